@@ -1,0 +1,4 @@
+subdir('sim')
+subdir('testpmd')
+subdir('bench')
+subdir('examples')

@@ -1,0 +1,1 @@
+prm_dep = declare_dependency(include_directories: include_directories('..'))

@@ -1,0 +1,56 @@
+// One line per message on standard error, filtered by a level per component.
+#pragma once
+
+#include <string_view>
+
+#include <millrace/detail/format.hpp>
+
+namespace millrace::log {
+
+/// Numbered as in DPDK, so that --log-level=N means the same.
+enum class Level { emergency = 1, alert, critical, error, warning, notice, info, debug };
+
+/// Shows messages up to `level` from the components that match the glob `pattern`. The last matching call wins;
+/// without one, the level is `notice`.
+void set_level(Level level, std::string_view pattern = "*");
+
+/// A named source of messages, such as "lib.eal" or "pmd.net.mlx5". Its lines start with "<label>: ".
+struct Component {
+    const char* name;
+    const char* label;
+
+    bool shows(Level level) const;
+    /// Control characters are escaped, so that a user's text can neither forge a line nor drive the terminal.
+    void write(Level level, std::string_view message) const noexcept;
+
+    template <typename Pattern, typename... Arguments>
+    void error(const Pattern& pattern, const Arguments&... arguments) const {
+        write(Level::error, format(pattern, arguments...));
+    }
+    template <typename Pattern, typename... Arguments>
+    void warning(const Pattern& pattern, const Arguments&... arguments) const {
+        write(Level::warning, format(pattern, arguments...));
+    }
+    template <typename Pattern, typename... Arguments>
+    void notice(const Pattern& pattern, const Arguments&... arguments) const {
+        write(Level::notice, format(pattern, arguments...));
+    }
+    template <typename Pattern, typename... Arguments>
+    void info(const Pattern& pattern, const Arguments&... arguments) const {
+        write(Level::info, format(pattern, arguments...));
+    }
+    template <typename Pattern, typename... Arguments>
+    void debug(const Pattern& pattern, const Arguments&... arguments) const {
+        write(Level::debug, format(pattern, arguments...));
+    }
+};
+
+/// The application's own component. Its lines start with the program's name.
+inline constexpr Component user{"user", nullptr};
+
+template <typename Pattern, typename... Arguments>
+void error(const Pattern& pattern, const Arguments&... arguments) {
+    user.error(pattern, arguments...);
+}
+
+}  // namespace millrace::log

@@ -1,0 +1,64 @@
+#include <millrace/log.hpp>
+
+#include <fnmatch.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <mutex>
+#include <vector>
+
+#include <millrace/detail/text.hpp>
+
+namespace millrace::log {
+
+namespace {
+
+struct Rule {
+    std::string pattern;
+    Level level;
+};
+
+struct Rules {
+    std::mutex mutex;
+    std::vector<Rule> newest_first;
+};
+
+// Never destroyed: destructors of static objects may still log.
+Rules& rules() {
+    static auto* const instance = new Rules;
+    return *instance;
+}
+
+const char* prefix(Level level) {
+    if (level <= Level::error) return "error: ";
+    return level == Level::warning ? "warning: " : "";
+}
+
+}  // namespace
+
+void set_level(Level level, std::string_view pattern) {
+    const std::lock_guard lock{rules().mutex};
+    auto& list = rules().newest_first;
+    std::erase_if(list, [&](const Rule& rule) { return rule.pattern == pattern; });
+    list.insert(list.begin(), {std::string{pattern}, level});
+}
+
+bool Component::shows(Level level) const {
+    const std::lock_guard lock{rules().mutex};
+    for (const Rule& rule : rules().newest_first) {
+        if (fnmatch(rule.pattern.c_str(), name, 0) == 0) return level <= rule.level;
+    }
+    return level <= Level::notice;
+}
+
+void Component::write(Level level, std::string_view message) const noexcept {
+    try {
+        if (!shows(level)) return;
+        const char* source = label != nullptr ? label : program_invocation_short_name;
+        std::fputs(format("{}: {}{}\n", source, prefix(level), detail::printable(message)).c_str(), stderr);
+    } catch (const std::exception&) {
+        std::fputs("a log message was lost: out of memory\n", stderr);
+    }
+}
+
+}  // namespace millrace::log

@@ -1,0 +1,103 @@
+#include <millrace/detail/text.hpp>
+
+#include <algorithm>
+#include <charconv>
+#include <fstream>
+#include <numeric>
+
+#include <millrace/error.hpp>
+
+namespace millrace::detail {
+
+namespace {
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+    std::vector<std::size_t> row(to.size() + 1);
+    std::iota(row.begin(), row.end(), 0);
+    for (const char letter : from) {
+        std::size_t diagonal = row[0]++;
+        for (std::size_t i = 1; i <= to.size(); ++i) {
+            const std::size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
+            diagonal = row[i];
+            row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
+        }
+    }
+    return row.back();
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> to_number(std::string_view text) {
+    const bool hexadecimal = text.starts_with("0x") || text.starts_with("0X");
+    if (hexadecimal) text.remove_prefix(2);
+    std::uint64_t value = 0;
+    const char* const end = text.data() + text.size();
+    const auto [stop, status] = std::from_chars(text.data(), end, value, hexadecimal ? 16 : 10);
+    if (status != std::errc{} || stop != end) return std::nullopt;
+    return value;
+}
+
+std::uint64_t parse_number(std::string_view what, std::string_view text, std::uint64_t min, std::uint64_t max) {
+    const auto value = to_number(text);
+    if (value && *value >= min && *value <= max) return *value;
+    throw Error{EINVAL, format("{} cannot be '{}'", what, text), format("give a whole number from {} to {}", min, max)};
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+    std::vector<std::string_view> pieces;
+    for (;;) {
+        const std::size_t end = text.find(separator);
+        pieces.push_back(text.substr(0, end));
+        if (end == std::string_view::npos) return pieces;
+        text.remove_prefix(end + 1);
+    }
+}
+
+std::string join(std::span<const std::string_view> words, std::string_view separator) {
+    std::string text;
+    for (const std::string_view& word : words) {
+        if (&word != words.data()) text += separator;
+        text += word;
+    }
+    return text;
+}
+
+std::optional<std::string_view> nearest(std::string_view word, std::span<const std::string_view> candidates) {
+    std::optional<std::string_view> best;
+    std::size_t best_distance = std::min<std::size_t>(word.size() / 3, 3) + 2;
+    for (const std::string_view candidate : candidates) {
+        const std::size_t distance = edit_distance(word, candidate);
+        if (distance < best_distance && distance < word.size()) {
+            best = candidate;
+            best_distance = distance;
+        }
+    }
+    return best;
+}
+
+std::string suggest(std::string_view word, std::span<const std::string_view> candidates) {
+    if (const auto guess = nearest(word, candidates)) return format("did you mean {}?", *guess);
+    return format("choose from {}", join(candidates));
+}
+
+std::string printable(std::string_view text) {
+    std::string result;
+    for (const char letter : text) {
+        const auto byte = static_cast<unsigned char>(letter);
+        if (byte < 0x20 || byte == 0x7f) {
+            result += format("\\x{:02x}", byte);
+        } else {
+            result += letter;
+        }
+    }
+    return result;
+}
+
+std::optional<std::string> read_line(const std::string& path) {
+    std::ifstream file{path};
+    std::string line;
+    if (!std::getline(file, line)) return std::nullopt;
+    return line;
+}
+
+}  // namespace millrace::detail

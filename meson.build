@@ -1,0 +1,23 @@
+project('millrace', 'cpp',
+  version: '0.1.0',
+  license: 'BSD-3-Clause',
+  meson_version: '>=1.0',
+  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2'])
+
+cpp = meson.get_compiler('cpp')
+# Designated initialisers are the way configuration structs are written here.
+add_project_arguments('-Wno-missing-field-initializers', language: 'cpp')
+
+threads = dependency('threads')
+
+# Each part of libmillrace adds its archive here.
+millrace_parts = []
+
+subdir('drivers/mlx5/prm')  # layouts only, and shared with the simulated card
+subdir('lib')
+subdir('drivers')
+subdir('app')
+subdir('usertools')
+if get_option('tests')
+  subdir('test')
+endif

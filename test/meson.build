@@ -1,0 +1,8 @@
+unit_dep = declare_dependency(
+  include_directories: include_directories('.'),
+  link_whole: static_library('unit', 'support/unit.cpp', dependencies: [base_dep, dependency('cunit')]),
+  dependencies: [base_dep, dependency('cunit')])
+
+foreach part : ['base', 'ring', 'eal', 'mempool', 'mbuf', 'net', 'ethdev', 'simcard', 'mlx5']
+  subdir(part)
+endforeach
