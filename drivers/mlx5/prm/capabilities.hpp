@@ -1,0 +1,101 @@
+// The pages in which a card says what it can do.
+#pragma once
+
+#include "prm/field.hpp"
+
+namespace millrace::prm {
+
+/// Not numbered as a queue's TimestampFormat is.
+enum class TimestampSupport : std::uint8_t { free_running = 0, real_time = 1, both = 2 };
+enum class InlineRequirement : std::uint8_t { l2 = 0, ask_vport = 1, none = 2 };
+
+struct GeneralCaps {
+    static constexpr std::size_t size = 4096;
+    static constexpr unsigned type = 0;
+    static constexpr Flag<GeneralCaps> hca_cap_2{0x20, 1};
+    static constexpr Field<GeneralCaps> vhca_id{0x30, 16};
+    static constexpr Field<GeneralCaps> log_max_qp_sz{0x88, 8};
+    static constexpr Field<GeneralCaps> log_max_qp{0x9b, 5};
+    static constexpr Field<GeneralCaps> log_max_cq_sz{0xc8, 8};
+    static constexpr Field<GeneralCaps> log_max_cq{0xdb, 5};
+    static constexpr Flag<GeneralCaps> relaxed_ordering_write{0xe8, 1};
+    static constexpr Field<GeneralCaps> log_max_mkey{0xea, 6};
+    static constexpr Field<GeneralCaps> max_indirection{0x100, 8};
+    static constexpr Flag<GeneralCaps> null_mkey{0x119, 1};
+    static constexpr Field<GeneralCaps> log_max_klm_list_size{0x11a, 6};
+    static constexpr Flag<GeneralCaps> end_pad{0x160, 1};
+    static constexpr Field<GeneralCaps> max_qp_cnt{0x186, 10};
+    static constexpr Flag<GeneralCaps> vport_group_manager{0x1a0, 1};
+    static constexpr Flag<GeneralCaps> nic_flow_table{0x1a6, 1};
+    static constexpr Flag<GeneralCaps> eswitch_manager{0x1a7, 1};
+    static constexpr Field<GeneralCaps> port_type{0x1b6, 2};  // 1 is Ethernet
+    static constexpr Field<GeneralCaps> num_ports{0x1b8, 8};
+    static constexpr Field<GeneralCaps> cqe_version{0x1fc, 4};
+    static constexpr Flag<GeneralCaps> striding_rq{0x201, 1};
+    static constexpr Flag<GeneralCaps> repeated_block_disabled{0x206, 1};
+    static constexpr Flag<GeneralCaps> eth_net_offloads{0x21c, 1};
+    static constexpr Flag<GeneralCaps> cq_oi{0x220, 1};
+    static constexpr Field<GeneralCaps> log_pg_sz{0x258, 8};
+    static constexpr Flag<GeneralCaps> bf{0x260, 1};
+    static constexpr Flag<GeneralCaps> pad_tx_eth_packet{0x262, 1};
+    static constexpr Field<GeneralCaps> log_bf_reg_size{0x26b, 5};
+    static constexpr Field<GeneralCaps> max_wqe_sz_sq{0x290, 16};
+    static constexpr Field<GeneralCaps> max_wqe_sz_rq{0x2b0, 16};
+    static constexpr Field<GeneralCaps> max_flow_counter_31_16{0x2c0, 16};
+    static constexpr Field<GeneralCaps> log_max_transport_domain{0x323, 5};
+    static constexpr Field<GeneralCaps> log_max_pd{0x32b, 5};
+    static constexpr Field<GeneralCaps> max_flow_counter_15_0{0x350, 16};
+    static constexpr Field<GeneralCaps> log_max_rq{0x363, 5};
+    static constexpr Field<GeneralCaps> log_max_sq{0x36b, 5};
+    static constexpr Field<GeneralCaps> log_max_tir{0x373, 5};
+    static constexpr Field<GeneralCaps> log_max_tis{0x37b, 5};
+    static constexpr Field<GeneralCaps> log_max_rqt{0x38b, 5};
+    static constexpr Field<GeneralCaps> log_max_rqt_size{0x393, 5};
+    static constexpr Flag<GeneralCaps> ext_stride_num_range{0x3a0, 1};
+    static constexpr Field<GeneralCaps> log_max_stride_sz_rq{0x3a3, 5};
+    static constexpr Field<GeneralCaps> log_min_stride_sz_rq{0x3ab, 5};
+    static constexpr Field<GeneralCaps> log_max_wq_sz{0x3db, 5};
+    static constexpr Field<GeneralCaps> log_max_current_mc_list{0x3f3, 5};
+    static constexpr Field<GeneralCaps> log_max_current_uc_list{0x3fb, 5};
+    static constexpr Field<GeneralCaps, TimestampSupport> sq_ts_format{0x440, 2};
+    static constexpr Field<GeneralCaps, TimestampSupport> rq_ts_format{0x442, 2};
+    static constexpr Field<GeneralCaps> log_max_uctx{0x463, 5};
+    static constexpr Field<GeneralCaps> log_max_umem{0x46b, 5};
+    static constexpr Field<GeneralCaps> device_frequency_khz{0x4e0, 32};
+    static constexpr Field<GeneralCaps> flex_parser_protocols{0x540, 32};
+    static constexpr Flag<GeneralCaps> enhanced_cqe_compression{0x5b0, 1};
+    static constexpr Flag<GeneralCaps> mini_cqe_resp_l3_l4_tag{0x5b9, 1};
+    static constexpr Flag<GeneralCaps> mini_cqe_resp_flow_tag{0x5ba, 1};
+    static constexpr Flag<GeneralCaps> mini_cqe_resp_stride_index{0x5bc, 1};
+    static constexpr Flag<GeneralCaps> cqe_compression{0x5bf, 1};
+    static constexpr Field<GeneralCaps> cqe_compression_max_num{0x5d0, 16};
+};
+
+struct EthernetCaps {
+    static constexpr std::size_t size = 4096;
+    static constexpr unsigned type = 1;
+    static constexpr Flag<EthernetCaps> csum_cap{0x00, 1};
+    static constexpr Flag<EthernetCaps> vlan_cap{0x01, 1};
+    static constexpr Flag<EthernetCaps> wqe_vlan_insert{0x07, 1};
+    static constexpr Flag<EthernetCaps> self_lb_en_modifiable{0x08, 1};
+    static constexpr Field<EthernetCaps> max_lso_cap{0x0b, 5};
+    static constexpr Field<EthernetCaps> multi_pkt_send_wqe{0x10, 2};
+    static constexpr Field<EthernetCaps, InlineRequirement> wqe_inline_mode{0x12, 2};
+    static constexpr Field<EthernetCaps> rss_ind_tbl_cap{0x14, 4};
+    static constexpr Flag<EthernetCaps> scatter_fcs{0x19, 1};
+    static constexpr Flag<EthernetCaps> enhanced_multi_pkt_send_wqe{0x1a, 1};
+    static constexpr Flag<EthernetCaps> tunnel_stateless_gre{0x1e, 1};
+    static constexpr Flag<EthernetCaps> tunnel_stateless_vxlan{0x1f, 1};
+    static constexpr Flag<EthernetCaps> swp{0x20, 1};
+    static constexpr Flag<EthernetCaps> swp_csum{0x21, 1};
+    static constexpr Flag<EthernetCaps> swp_lso{0x22, 1};
+};
+
+/// Present when GeneralCaps::hca_cap_2 is set.
+struct GeneralCaps2 {
+    static constexpr std::size_t size = 4096;
+    static constexpr unsigned type = 0x20;
+    static constexpr Field<GeneralCaps2> log_min_stride_wqe_sz{0xc3, 5};
+};
+
+}  // namespace millrace::prm
