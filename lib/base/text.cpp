@@ -53,6 +53,22 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
     }
 }
 
+std::optional<std::vector<std::string_view>> split_outside_brackets(std::string_view text, char separator) {
+    std::vector<std::string_view> pieces;
+    std::size_t start = 0;
+    int depth = 0;
+    for (std::size_t i = 0; i < text.size() && depth >= 0; ++i) {
+        if (text[i] == '(' || text[i] == '[') ++depth;
+        if (text[i] == ')' || text[i] == ']') --depth;
+        if (text[i] != separator || depth != 0) continue;
+        pieces.push_back(text.substr(start, i - start));
+        start = i + 1;
+    }
+    if (depth != 0) return std::nullopt;
+    pieces.push_back(text.substr(start));
+    return pieces;
+}
+
 std::string join(std::span<const std::string_view> words, std::string_view separator) {
     std::string text;
     for (const std::string_view& word : words) {

@@ -18,6 +18,8 @@ std::uint64_t parse_number(std::string_view what, std::string_view text, std::ui
 
 /// Empty pieces are kept.
 std::vector<std::string_view> split(std::string_view text, char separator);
+/// The same, but a separator within () or [] does not split; nothing if they are unbalanced.
+std::optional<std::vector<std::string_view>> split_outside_brackets(std::string_view text, char separator);
 std::string join(std::span<const std::string_view> words, std::string_view separator = ", ");
 
 /// The candidate that `word` is most likely a misspelling of, if any is near.
