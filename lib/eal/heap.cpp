@@ -1,0 +1,183 @@
+#include "heap.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include <millrace/detail/cpu.hpp>
+
+#include "core_list.hpp"
+
+namespace millrace {
+
+Memory::~Memory() {
+    if (heap_) heap_->release(data_, size_);
+}
+
+}  // namespace millrace
+
+namespace millrace::detail {
+
+namespace {
+
+constexpr std::size_t max_bytes = std::size_t{1} << 46;
+constexpr std::size_t max_alignment = std::size_t{1} << 30;
+
+void check_request(std::size_t bytes, std::size_t alignment) {
+    if (bytes == 0 || bytes > max_bytes) {
+        throw Error{bytes == 0 ? EINVAL : ENOMEM, format("{} bytes cannot be allocated", bytes),
+                    "ask for 1 byte to 64 TB"};
+    }
+    if (!std::has_single_bit(alignment) || alignment > max_alignment) {
+        throw Error{EINVAL, format("memory cannot be aligned to {} bytes", alignment),
+                    "give a power of two up to 1 GB"};
+    }
+}
+
+Error over_limit(std::size_t bytes, std::size_t used, std::size_t limit, const std::string& where, const char* option) {
+    return {ENOMEM,
+            format("{} MB of memory are needed{} and {} MB are available within the limit of {} MB",
+                   megabytes_up(bytes), where, (limit - used) / megabyte, limit / megabyte),
+            format("raise {} to {} or more, or leave it out", option, megabytes_up(used + bytes))};
+}
+
+}  // namespace
+
+std::byte* Heap::Chunk::carve(std::size_t bytes, std::size_t alignment) {
+    std::byte* const base = mapping.start.get();
+    const auto address = reinterpret_cast<std::uintptr_t>(base);
+    for (const auto& gap : gaps) {
+        const auto [gap_start, gap_end] = gap;
+        const std::size_t start = align_up(address + gap_start, alignment) - address;
+        const std::size_t end = start + bytes;
+        if (end > gap_end) continue;
+        if (end < gap_end) gaps[end] = gap_end;
+        if (start > gap_start) {
+            gaps[gap_start] = start;
+        } else {
+            gaps.erase(gap_start);
+        }
+        if (start < untouched) std::memset(base + start, 0, std::min(end, untouched) - start);
+        untouched = std::max(untouched, end);
+        ++blocks;
+        return base + start;
+    }
+    return nullptr;
+}
+
+void Heap::Chunk::give_back(std::size_t start, std::size_t end) {
+    if (const auto next = gaps.extract(end)) end = next.mapped();
+    const auto after = gaps.lower_bound(start);
+    if (after != gaps.begin() && std::prev(after)->second == start) start = std::prev(after)->first;
+    gaps[start] = end;
+}
+
+// A small block in the tail of a large one would keep all its pages from going back. But the tail of a gigabyte page
+// is too much to waste.
+bool Heap::Chunk::takes_lodgers() const {
+    return mapping.size() == mapping.page_size || mapping.page_size > 2 * megabyte;
+}
+
+Heap::Heap(const EalConfig& config, int home, const HostMemory& host)
+    : pages_{config, host},
+      nodes_{host.nodes()},
+      limit_{config.memory_limit},
+      node_limits_{config.socket_limits},
+      used_on_node_(nodes_.back() + 1) {
+    const auto given_memory = [this](unsigned node) { return limit_on(node) != 0; };
+    if (std::ranges::any_of(node_limits_, std::identity{}) && std::ranges::none_of(nodes_, given_memory)) {
+        throw Error{EINVAL, "--socket-mem gives memory only to NUMA nodes that this process cannot use",
+                    format("give some to node {}", format_ranges(nodes_))};
+    }
+    std::ranges::stable_partition(nodes_, [home](unsigned node) { return static_cast<int>(node) == home; });
+    std::ranges::stable_partition(nodes_, given_memory);
+}
+
+Memory Heap::allocate(const std::string& name, std::size_t bytes, std::size_t alignment, int socket) {
+    check_request(bytes, alignment);
+    // Whole cache lines, so that two blocks never share one.
+    const std::size_t rounded = align_up(bytes, cache_line);
+
+    Memory memory;  // outlives the lock, which its destructor takes
+    const std::lock_guard lock{mutex_};
+    if (zones_.contains(name)) throw Error{EEXIST, format("a zone named '{}' exists", name), "choose another name"};
+    const auto [data, node] = place(rounded, alignment, within_limits(nodes_for(socket), rounded));
+    used_ += rounded;
+    used_on_node_[node] += rounded;
+    memory.heap_ = shared_from_this();
+    memory.data_ = data;
+    memory.size_ = bytes;
+    memory.socket_ = static_cast<int>(node);
+    if (!name.empty()) zones_[name] = {data, bytes};
+    return memory;
+}
+
+void Heap::release(std::byte* data, std::size_t bytes) noexcept {
+    const std::size_t rounded = align_up(bytes, cache_line);
+    const std::lock_guard lock{mutex_};
+    std::erase_if(zones_, [data](const auto& zone) { return zone.second.data() == data; });
+    const auto owner = std::prev(chunks_.upper_bound(data));
+    Chunk& chunk = owner->second;
+    used_ -= rounded;
+    used_on_node_[chunk.mapping.node] -= rounded;
+    if (--chunk.blocks == 0) {
+        chunks_.erase(owner);
+    } else {
+        const std::size_t start = data - owner->first;
+        chunk.give_back(start, start + rounded);
+    }
+}
+
+std::span<std::byte> Heap::find(const std::string& name) const {
+    const std::lock_guard lock{mutex_};
+    const auto zone = zones_.find(name);
+    return zone != zones_.end() ? zone->second : std::span<std::byte>{};
+}
+
+std::size_t Heap::in_use() const {
+    const std::lock_guard lock{mutex_};
+    return used_;
+}
+
+std::vector<unsigned> Heap::nodes_for(int socket) const {
+    if (socket < any_socket) {
+        throw Error{EINVAL, format("there is no NUMA node {}", socket), "give a node's number or any_socket"};
+    }
+    const auto node = static_cast<unsigned>(socket);
+    if (std::ranges::count(nodes_, node) != 0) return {node};
+    // Cards and CPUs do sit on nodes that have no memory, or none that the cpuset allows.
+    std::vector<unsigned> nodes = nodes_;
+    if (limit_on(nodes.front()) != 0) std::erase_if(nodes, [this](unsigned each) { return limit_on(each) == 0; });
+    return nodes;
+}
+
+std::vector<unsigned> Heap::within_limits(std::vector<unsigned> nodes, std::size_t bytes) const {
+    if (limit_ != 0 && used_ + bytes > limit_) throw over_limit(bytes, used_, limit_, "", "-m");
+    const unsigned first = nodes.front();
+    std::erase_if(nodes,
+                  [&](unsigned node) { return limit_on(node) != 0 && used_on_node_[node] + bytes > limit_on(node); });
+    if (!nodes.empty()) return nodes;
+    throw over_limit(bytes, used_on_node_[first], limit_on(first), format(" on node {}", first),
+                     "its --socket-mem or --socket-limit");
+}
+
+std::pair<std::byte*, unsigned> Heap::place(std::size_t bytes, std::size_t alignment, std::span<const unsigned> nodes) {
+    const auto lodge_on = [&](unsigned node) -> std::byte* {
+        for (auto& [start, chunk] : chunks_) {
+            if (chunk.mapping.node != node || !chunk.takes_lodgers()) continue;
+            if (std::byte* const data = chunk.carve(bytes, alignment)) return data;
+        }
+        return nullptr;
+    };
+    if (std::byte* const data = lodge_on(nodes.front())) return {data, nodes.front()};
+    Mapping mapping = pages_.map(bytes, alignment, nodes);
+    const unsigned node = mapping.node;
+    // The first choice has no pages. Where the fresh ones came from there may be room without them.
+    if (std::byte* const data = node != nodes.front() ? lodge_on(node) : nullptr) return {data, node};
+    Chunk& chunk = chunks_[mapping.start.get()];
+    chunk.gaps[0] = mapping.size();
+    chunk.mapping = std::move(mapping);
+    return {chunk.carve(bytes, alignment), node};
+}
+
+}  // namespace millrace::detail

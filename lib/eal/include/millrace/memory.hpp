@@ -1,0 +1,48 @@
+// Memory fit for a card and a polling core: on huge pages, on a chosen NUMA node, and never faulting.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace millrace {
+
+/// In place of a NUMA node ("socket", as DPDK calls it): no preference, or not known.
+inline constexpr int any_socket = -1;
+
+namespace detail {
+class Heap;
+}
+
+/// One virtually contiguous region from Eal::allocate(), zeroed and faulted in. It is given back on destruction,
+/// which may come after the Eal's. A child made by fork() does not inherit it.
+class Memory {
+public:
+    Memory() = default;
+    Memory(Memory&& other) noexcept { swap(other); }
+    Memory& operator=(Memory other) noexcept {
+        swap(other);
+        return *this;
+    }
+    ~Memory();
+
+    std::byte* data() const noexcept { return data_; }
+    std::size_t size() const noexcept { return size_; }
+    int socket() const noexcept { return socket_; }
+
+private:
+    friend class detail::Heap;
+
+    void swap(Memory& other) noexcept {
+        heap_.swap(other.heap_);
+        std::swap(data_, other.data_);
+        std::swap(size_, other.size_);
+        std::swap(socket_, other.socket_);
+    }
+
+    std::shared_ptr<detail::Heap> heap_;
+    std::byte* data_ = nullptr;
+    std::size_t size_ = 0;
+    int socket_ = any_socket;
+};
+
+}  // namespace millrace

@@ -1,0 +1,56 @@
+// PCI devices as sysfs shows them, and the way users name one.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <millrace/memory.hpp>
+
+namespace millrace {
+
+struct PciAddress {
+    std::uint32_t domain = 0;
+    std::uint8_t bus = 0;
+    std::uint8_t device = 0;
+    std::uint8_t function = 0;
+
+    /// Reads "0000:05:00.0" or "05:00.0"; nothing for any other text.
+    static std::optional<PciAddress> parse(std::string_view text);
+    /// The full form, in lower case.
+    std::string to_string() const;
+
+    bool operator==(const PciAddress&) const = default;
+    std::strong_ordering operator<=>(const PciAddress&) const = default;
+};
+
+struct PciDevice {
+    PciAddress address;
+    std::uint16_t vendor = 0;
+    std::uint16_t device = 0;
+    std::uint32_t class_code = 0;  ///< 0x020000 for Ethernet
+    int socket = any_socket;       ///< its NUMA node, where the firmware tells
+    std::string kernel_driver;     ///< empty if none is bound
+    std::string path;              ///< its folder in sysfs
+};
+
+/// Every PCI device, in order of address, from $SYSFS_PCI_DEVICES or else from under sysfs_root().
+std::vector<PciDevice> scan_pci();
+
+/// Where PCI, RDMA and interface paths start: $SYSFS_PATH, or /sys.
+std::string sysfs_root();
+
+/// A device that the user asks for, with the arguments for its driver.
+struct DeviceRequest {
+    std::string name;  ///< a PCI address is in its full form
+    std::vector<std::pair<std::string, std::string>> arguments;
+
+    /// Reads "NAME,key=value,...". A comma within brackets belongs to the value; a key alone has the value "".
+    static DeviceRequest parse(std::string_view text);
+};
+
+}  // namespace millrace

@@ -1,0 +1,99 @@
+#include <millrace/pci.hpp>
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <climits>
+#include <cstdlib>
+
+#include <millrace/detail/text.hpp>
+#include <millrace/error.hpp>
+
+#include "files.hpp"
+
+namespace millrace {
+
+namespace {
+
+std::optional<std::uint32_t> hexadecimal(std::string_view digits, std::uint32_t max) {
+    const auto value = detail::to_number(format("0x{}", digits));
+    if (!value || *value > max) return std::nullopt;
+    return static_cast<std::uint32_t>(*value);
+}
+
+std::string environment_or(const char* variable, const std::string& fallback) {
+    const char* const value = secure_getenv(variable);
+    return value != nullptr && *value != '\0' ? value : fallback;
+}
+
+std::string link_name(const std::string& path) {
+    std::string target(PATH_MAX, '\0');
+    target.resize(std::max<ssize_t>(readlink(path.c_str(), target.data(), target.size()), 0));
+    return target.substr(target.rfind('/') + 1);
+}
+
+PciDevice read_device(PciAddress address, const std::string& path) {
+    const auto node = detail::read_number(path + "/numa_node");  // -1, which is no number here, means unknown
+    return {.address = address,
+            .vendor = static_cast<std::uint16_t>(detail::read_number(path + "/vendor").value_or(0)),
+            .device = static_cast<std::uint16_t>(detail::read_number(path + "/device").value_or(0)),
+            .class_code = static_cast<std::uint32_t>(detail::read_number(path + "/class").value_or(0)),
+            .socket = node ? static_cast<int>(*node) : any_socket,
+            .kernel_driver = link_name(path + "/driver"),
+            .path = path};
+}
+
+}  // namespace
+
+std::optional<PciAddress> PciAddress::parse(std::string_view text) {
+    auto fields = detail::split(text, ':');
+    if (fields.size() == 2) fields.insert(fields.begin(), "0");
+    const auto slot = detail::split(fields.back(), '.');
+    if (fields.size() != 3 || slot.size() != 2) return std::nullopt;
+    const auto domain = hexadecimal(fields[0], UINT32_MAX);
+    const auto bus = hexadecimal(fields[1], 0xff);
+    const auto device = hexadecimal(slot[0], 0x1f);
+    const auto function = hexadecimal(slot[1], 7);
+    if (!domain || !bus || !device || !function) return std::nullopt;
+    return PciAddress{*domain, static_cast<std::uint8_t>(*bus), static_cast<std::uint8_t>(*device),
+                      static_cast<std::uint8_t>(*function)};
+}
+
+std::string PciAddress::to_string() const { return format("{:04x}:{:02x}:{:02x}.{:x}", domain, bus, device, function); }
+
+std::string sysfs_root() { return environment_or("SYSFS_PATH", "/sys"); }
+
+std::vector<PciDevice> scan_pci() {
+    const std::string folder = environment_or("SYSFS_PCI_DEVICES", sysfs_root() + "/bus/pci/devices");
+    std::vector<PciDevice> devices;
+    for (const std::string& name : detail::list_folder(folder)) {
+        if (const auto address = PciAddress::parse(name)) {
+            devices.push_back(read_device(*address, format("{}/{}", folder, name)));
+        }
+    }
+    std::ranges::sort(devices, {}, &PciDevice::address);
+    return devices;
+}
+
+DeviceRequest DeviceRequest::parse(std::string_view text) {
+    const auto malformed = [text](const char* problem) {
+        return Error{EINVAL, format("the device '{}' {}", text, problem), "write NAME,key=value,key=value"};
+    };
+    const auto pieces = detail::split_outside_brackets(text, ',');
+    if (!pieces) throw malformed("has unbalanced brackets");
+    if (pieces->front().empty()) throw malformed("has no name");
+
+    DeviceRequest request{.name = std::string{pieces->front()}};
+    const std::string_view name = pieces->front().substr(text.starts_with("pci:") ? 4 : 0);
+    if (const auto address = PciAddress::parse(name)) request.name = address->to_string();
+    for (const std::string_view piece : std::span{*pieces}.subspan(1)) {
+        if (piece.empty()) continue;  // scripts that join arguments leave stray commas
+        const std::size_t equals = std::min(piece.find('='), piece.size());
+        if (equals == 0) throw malformed("has a value without a key");
+        request.arguments.emplace_back(piece.substr(0, equals), piece.substr(std::min(equals + 1, piece.size())));
+    }
+    return request;
+}
+
+}  // namespace millrace
