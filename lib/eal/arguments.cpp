@@ -82,6 +82,11 @@ std::string checked_prefix(const OptionValue& value) {
     throw Error{EINVAL, format("{} cannot be '{}'", value.name, text), "give a name that a folder could have"};
 }
 
+std::string checked_folder(const OptionValue& value) {
+    if (value.text.empty()) throw Error{EINVAL, format("{} cannot be ''", value.name), "give a folder"};
+    return std::string{value.text};
+}
+
 class Arguments {
 public:
     EalConfig config;
@@ -134,7 +139,7 @@ private:
                  has_node_limits_ = true;
              }},
             {"--huge-dir", "FOLDER", "take pages through this hugetlbfs mount (default: no mount is used)",
-             [this](Value value) { config.huge_dir = value.text; }},
+             [this](Value value) { config.huge_dir = checked_folder(value); }},
             {"--no-huge", "", "leave reserved huge pages alone", [this](Value) { config.no_huge = true; }},
         };
     }

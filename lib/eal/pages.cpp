@@ -61,20 +61,20 @@ Mapping reserve_addresses(std::size_t bytes, std::size_t alignment, std::size_t 
     return {{start, Unmap{size}}, page_size, node};
 }
 
-/// A huge page that a node or a cgroup cannot give kills with SIGBUS the process that touches it. When the kernel
-/// does the touching, for any call that stores a result, that call merely fails.
-bool fault_in_huge_page(std::byte* page) {
-    if (syscall(SYS_getcpu, page, nullptr, nullptr) != 0) return false;
-    std::memset(page, 0, sizeof(unsigned));
-    return true;
-}
-
 void fault_in_ordinary_pages(const Mapping& mapping) {
     if (madvise(mapping.start.get(), mapping.size(), MADV_POPULATE_WRITE) == 0) return;
     std::memset(mapping.start.get(), 0, mapping.size());  // before Linux 5.14
 }
 
 }  // namespace
+
+// A huge page that a node or a cgroup cannot give kills with SIGBUS the process that touches it. When the kernel
+// does the touching, for any call that stores a result, that call merely fails.
+bool fault_in_huge_page(std::byte* page) {
+    if (syscall(SYS_getcpu, page, nullptr, nullptr) != 0) return false;
+    std::memset(page, 0, sizeof(unsigned));
+    return true;
+}
 
 void Unmap::operator()(std::byte* start) const noexcept { munmap(start, size); }
 

@@ -26,6 +26,9 @@ struct Mapping {
     std::size_t size() const { return start.get_deleter().size; }
 };
 
+/// False if the kernel has no page to put there.
+bool fault_in_huge_page(std::byte* page);
+
 class PageSource {
 public:
     PageSource(const EalConfig& config, HostMemory host);
