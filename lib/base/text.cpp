@@ -1,8 +1,11 @@
 #include <millrace/detail/text.hpp>
 
+#include <dirent.h>
+
 #include <algorithm>
 #include <charconv>
 #include <fstream>
+#include <memory>
 #include <numeric>
 
 #include <millrace/error.hpp>
@@ -114,6 +117,16 @@ std::optional<std::string> read_line(const std::string& path) {
     std::string line;
     if (!std::getline(file, line)) return std::nullopt;
     return line;
+}
+
+std::vector<std::string> list_folder(const std::string& path) {
+    std::vector<std::string> names;
+    const std::unique_ptr<DIR, int (*)(DIR*)> folder{opendir(path.c_str()), closedir};
+    while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) {
+        if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
+    }
+    std::sort(names.begin(), names.end());
+    return names;
 }
 
 }  // namespace millrace::detail

@@ -34,4 +34,7 @@ std::string printable(std::string_view text);
 /// The first line of a small file such as a sysfs attribute; nothing if it cannot be read.
 std::optional<std::string> read_line(const std::string& path);
 
+/// The names in a folder, sorted, without the hidden ones. Empty if it cannot be read.
+std::vector<std::string> list_folder(const std::string& path);
+
 }  // namespace millrace::detail
