@@ -1,0 +1,72 @@
+#include <millrace/detail/dma_listener.hpp>
+
+#include <mutex>
+#include <vector>
+
+#include <millrace/error.hpp>
+
+namespace millrace {
+
+namespace {
+
+struct Registry {
+    std::mutex mutex;
+    std::vector<const DmaMemory*> ranges;
+    std::vector<detail::DmaListener*> listeners;
+
+    void forget(const DmaMemory& memory) noexcept {
+        for (detail::DmaListener* listener : listeners) listener->unmap(memory);
+        std::erase(ranges, &memory);
+    }
+    void forget(detail::DmaListener& listener) noexcept {
+        for (const DmaMemory* memory : ranges) listener.unmap(*memory);
+        std::erase(listeners, &listener);
+    }
+};
+
+// Never destroyed: a static pool may go after it.
+Registry& registry() {
+    static auto* const instance = new Registry;
+    return *instance;
+}
+
+}  // namespace
+
+DmaMemory::DmaMemory(std::span<std::byte> range, PacketPool* pool) : range_{range}, pool_{pool} {
+    if (range.empty()) throw Error{EINVAL, "an empty range cannot be registered for DMA", "give at least one byte"};
+    const std::lock_guard lock{registry().mutex};
+    if (registry().ranges.size() == max_ranges) {
+        throw Error{ENOSPC, format("{} memory ranges are registered for DMA already", max_ranges),
+                    "register one large range and divide it"};
+    }
+    registry().ranges.push_back(this);
+    try {
+        for (detail::DmaListener* listener : registry().listeners) listener->map(*this);
+    } catch (...) {
+        registry().forget(*this);
+        throw;
+    }
+}
+
+DmaMemory::~DmaMemory() {
+    const std::lock_guard lock{registry().mutex};
+    registry().forget(*this);
+}
+
+void detail::add_dma_listener(DmaListener& listener) {
+    const std::lock_guard lock{registry().mutex};
+    registry().listeners.push_back(&listener);
+    try {
+        for (const DmaMemory* memory : registry().ranges) listener.map(*memory);
+    } catch (...) {
+        registry().forget(listener);
+        throw;
+    }
+}
+
+void detail::remove_dma_listener(DmaListener& listener) noexcept {
+    const std::lock_guard lock{registry().mutex};
+    registry().forget(listener);
+}
+
+}  // namespace millrace

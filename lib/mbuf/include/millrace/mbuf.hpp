@@ -1,0 +1,201 @@
+// The packet header, and the two owners of packets: Packet for one and Burst for many.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include <millrace/ethernet.hpp>
+#include <millrace/packet_flags.hpp>
+#include <millrace/packet_type.hpp>
+
+namespace millrace {
+
+class PacketPool;
+
+/// Shared by the segments that show one piece of the application's memory.
+struct ExternalBuffer {
+    /// Called on whichever thread frees the last such segment, with that segment's buf_addr.
+    void (*free_cb)(void* address, void* opaque);
+    void* fcb_opaque;
+    /// Start it at 0: attach() counts up.
+    std::uint16_t refcnt;
+};
+
+/// One segment of a packet; the first stands for the whole. A plain C struct under DPDK's field names.
+struct alignas(64) Mbuf {
+    static constexpr std::uint16_t default_headroom = 128;
+    static constexpr std::uint16_t no_port = 0xffff;
+
+    // Plain receive, send and free touch this cache line only. The order serves their 16-byte loads and stores.
+    PacketPool* pool;
+    void* buf_addr;
+    std::uint16_t data_off;
+    std::uint16_t refcnt;
+    std::uint16_t nb_segs;
+    std::uint16_t port;
+    std::uint64_t ol_flags;
+    std::uint32_t pkt_len;   ///< of all segments
+    std::uint16_t data_len;  ///< of this segment
+    std::uint16_t vlan_tci;
+    std::uint32_t packet_type;
+    union {
+        std::uint32_t rss;
+        struct {
+            std::uint32_t lo;
+            std::uint32_t hi;
+        } fdir;
+    } hash;
+    std::uint16_t buf_len;
+    std::uint16_t priv_size;
+    Mbuf* next;
+
+    // Allocation leaves the second line as it was: set what the flags that you set call for.
+    std::uint64_t l2_len : 7;  ///< in a tunnel: from the outer L4 header to the inner L3 header
+    std::uint64_t l3_len : 9;
+    std::uint64_t l4_len : 8;
+    std::uint64_t tso_segsz : 16;
+    std::uint64_t outer_l3_len : 9;
+    std::uint64_t outer_l2_len : 7;
+    union {
+        ExternalBuffer* shinfo;  ///< with buffer_flag::external
+        Mbuf* direct;            ///< with buffer_flag::indirect: the segment that owns the buffer
+    };
+    std::uint64_t timestamp;  ///< in ticks of the port's clock
+    std::uint32_t dynfield1[10];
+
+    template <typename T = std::uint8_t>
+    T* data(std::size_t offset = 0) const noexcept {
+        return reinterpret_cast<T*>(static_cast<std::uint8_t*>(buf_addr) + data_off + offset);
+    }
+    /// This segment's bytes.
+    std::span<std::uint8_t> bytes() const noexcept { return {data(), data_len}; }
+    EthernetHeader& ethernet() const noexcept { return *data<EthernetHeader>(); }
+    /// The pool's private_bytes, which the library never touches.
+    void* private_area() noexcept { return this + 1; }
+
+    std::size_t headroom() const noexcept { return data_off; }
+    std::size_t tailroom() const noexcept { return buf_len - data_off - data_len; }
+    Mbuf& last_segment() noexcept { return next == nullptr ? *this : next->find_last(); }
+
+    /// Grow the packet at one end and return the new bytes; null, with nothing changed, if the segment lacks room.
+    std::uint8_t* prepend(std::size_t count) noexcept {
+        if (count > headroom()) return nullptr;
+        data_off -= count;
+        data_len += count;
+        pkt_len += count;
+        return data();
+    }
+    std::uint8_t* append(std::size_t count) noexcept {
+        Mbuf& last = last_segment();
+        if (count > last.tailroom()) return nullptr;
+        last.data_len += count;
+        pkt_len += count;
+        return last.data(last.data_len - count);
+    }
+
+    /// Shrink the packet at one end; false, with nothing changed, if that segment is shorter than `count`.
+    bool trim_front(std::size_t count) noexcept;
+    bool trim_back(std::size_t count) noexcept;
+
+    /// Copies from `offset` on, across segments, until `out` is full or the packet ends. Returns the bytes copied.
+    std::size_t copy_to(std::span<std::uint8_t> out, std::size_t offset = 0) const noexcept;
+
+    /// Makes this unshared segment show `memory`, empty and with no headroom, until it is freed. False if the segment
+    /// is shared or attached already, `memory` is over 65535 bytes, or `shared` has 65535 users.
+    /// To be sent, the memory must lie in a DmaMemory.
+    bool attach(std::span<std::byte> memory, ExternalBuffer& shared) noexcept;
+
+private:
+    Mbuf& find_last() noexcept;
+};
+
+static_assert(std::is_standard_layout_v<Mbuf> && std::is_trivial_v<Mbuf> && sizeof(Mbuf) == 128);
+static_assert(offsetof(Mbuf, buf_addr) == 8 && offsetof(Mbuf, data_off) == 16 && offsetof(Mbuf, ol_flags) == 24);
+static_assert(offsetof(Mbuf, pkt_len) == 32 && offsetof(Mbuf, hash) == 44 && offsetof(Mbuf, next) == 56);
+
+/// Drops one reference to each segment; a segment's last reference returns it to its pool. Null is ignored.
+void free_packet(Mbuf* packet) noexcept;
+void free_packets(std::span<Mbuf* const> packets) noexcept;
+
+namespace detail {
+struct FreePacket {
+    void operator()(Mbuf* packet) const noexcept { free_packet(packet); }
+};
+}  // namespace detail
+
+using Packet = std::unique_ptr<Mbuf, detail::FreePacket>;
+
+/// A second reference to the same headers and bytes, which neither holder may then change. Empty past 65535.
+Packet share(Mbuf& packet) noexcept;
+
+/// Joins `tail` to the end of `head`. False, with `tail` still the caller's, past 65535 segments.
+bool chain(Mbuf& head, Packet&& tail) noexcept;
+
+/// Up to N packets. Receive appends, send consumes from the front, and what is left is freed with the burst.
+template <unsigned N>
+class Burst {
+public:
+    // Written out so that `Burst<N> burst{}` does not zero the array.
+    Burst() noexcept {}
+    Burst(const Burst&) = delete;
+    Burst& operator=(const Burst&) = delete;
+    ~Burst() { clear(); }
+
+    struct Iterator {
+        Mbuf* const* position;
+        Mbuf& operator*() const noexcept { return **position; }
+        Iterator& operator++() noexcept {
+            ++position;
+            return *this;
+        }
+        bool operator==(const Iterator&) const = default;
+    };
+    Iterator begin() const noexcept { return {packets_ + first_}; }
+    Iterator end() const noexcept { return {packets_ + last_}; }
+    Mbuf& operator[](unsigned index) const noexcept { return *packets_[first_ + index]; }
+    unsigned size() const noexcept { return last_ - first_; }
+    bool empty() const noexcept { return first_ == last_; }
+
+    /// False, with `packet` still the caller's, if the burst is full or `packet` is empty.
+    bool push(Packet&& packet) noexcept {
+        if (!packet || space().empty()) return false;
+        packets_[last_++] = packet.release();
+        return true;
+    }
+
+    /// Removes one packet for keeping; the others keep their order.
+    Packet take(unsigned index = 0) noexcept {
+        Mbuf** const front = packets_ + first_++;
+        Packet packet{front[index]};
+        std::copy_backward(front, front + index, front + index + 1);
+        return packet;
+    }
+
+    void clear() noexcept {
+        if (!empty()) free_packets(packets());
+        first_ = last_ = 0;
+    }
+
+    /// For handing packets on, as to a Ring: pass packets() and release() as many as were accepted.
+    std::span<Mbuf*> packets() noexcept { return {packets_ + first_, size()}; }
+    void release(unsigned count) noexcept { first_ += count; }
+
+    /// For taking packets in: fill the start of space() and adopt() that many.
+    std::span<Mbuf*> space() noexcept {
+        if (first_ != 0) {
+            std::copy(packets_ + first_, packets_ + last_, packets_);
+            last_ -= std::exchange(first_, 0);
+        }
+        return {packets_ + last_, N - last_};
+    }
+    void adopt(unsigned count) noexcept { last_ += count; }
+
+private:
+    unsigned first_ = 0;
+    unsigned last_ = 0;
+    Mbuf* packets_[N];
+};
+
+}  // namespace millrace

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <mutex>
+#include <vector>
+
+#include <millrace/dma_memory.hpp>
+#include <millrace/mbuf.hpp>
+#include <millrace/mempool.hpp>
+
+namespace millrace {
+
+struct PacketPoolConfig {
+    std::size_t packets = 8192;
+    /// Headroom included, 65535 at most. DPDK calls this the data room.
+    std::size_t buffer_bytes = Mbuf::default_headroom + 2048;
+    unsigned cache_size = 256;
+    /// The application's own bytes behind each header; rounded up to a cache line.
+    std::size_t private_bytes = 0;
+    int socket = any_socket;
+    std::string name = "packet pool";
+};
+
+/// Each element is a header, the private area and the buffer, in that order. A free one has one reference and one
+/// segment, and shows its own buffer. The pool must outlive its packets and the ports that receive into it.
+class PacketPool : public Mempool {
+public:
+    PacketPool(Eal& eal, const PacketPoolConfig& config);
+
+    /// An empty packet with headroom; no packet when the pool is empty.
+    Packet allocate() noexcept {
+        Mbuf* packet = nullptr;
+        return Packet{allocate(std::span{&packet, 1}) ? packet : nullptr};
+    }
+
+    /// Fills all of `packets`, or takes none and returns false.
+    [[nodiscard]] bool allocate(std::span<Mbuf*> packets) noexcept {
+        if (!get_bulk(packets)) return false;
+        const Blank blank = blank_;
+        for (Mbuf* packet : packets) std::memcpy(&packet->data_off, &blank, sizeof blank);
+        return true;
+    }
+
+    /// Adds `count` packets to the burst, or none if it or the pool has too few places.
+    template <unsigned N>
+    [[nodiscard]] bool allocate(Burst<N>& burst, unsigned count) noexcept {
+        if (count > N - burst.size() || !allocate(burst.space().first(count))) return false;
+        burst.adopt(count);
+        return true;
+    }
+
+    /// A packet holding a copy of `bytes`, chained if need be. Empty if the pool runs out.
+    Packet copy(std::span<const std::uint8_t> bytes) noexcept;
+
+    /// New headers over the same bytes, which stay until both packets are freed. Empty if the pool runs out.
+    Packet clone(Mbuf& packet) noexcept;
+
+    std::uint16_t buffer_bytes() const noexcept { return buffer_bytes_; }
+    std::uint16_t headroom() const noexcept { return blank_.data_off; }
+    /// From a header to its own buffer.
+    std::size_t buffer_offset() const noexcept { return buffer_offset_; }
+
+    /// For drivers that attach their own memory to these packets and stop while some are out: `all_returned`, and
+    /// whatever it has captured, is kept until it returns true or the pool ends.
+    void keep_until(std::function<bool()> all_returned);
+
+private:
+    // The header from data_off to hash.rss, as allocation leaves it.
+    struct Blank {
+        std::uint16_t data_off;
+        std::uint16_t refcnt = 1;
+        std::uint16_t nb_segs = 1;
+        std::uint16_t port = Mbuf::no_port;
+        std::uint64_t zero[3] = {};
+    };
+
+    Blank blank_;
+    std::uint16_t buffer_bytes_;
+    std::size_t buffer_offset_;
+    DmaMemory dma_;
+    std::mutex kept_mutex_;
+    std::vector<std::function<bool()>> kept_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,119 @@
+#include <millrace/packet_pool.hpp>
+
+#include "references.hpp"
+
+namespace millrace {
+
+namespace {
+
+void free_segment(Mbuf& segment) noexcept;
+
+void detach(Mbuf& segment) noexcept {
+    if ((segment.ol_flags & buffer_flag::indirect) != 0) {
+        free_segment(*segment.direct);
+    } else if (detail::drop_reference(segment.shinfo->refcnt, 0)) {
+        segment.shinfo->free_cb(segment.buf_addr, segment.shinfo->fcb_opaque);
+    }
+    segment.buf_addr = reinterpret_cast<std::byte*>(&segment) + segment.pool->buffer_offset();
+    segment.buf_len = segment.pool->buffer_bytes();
+    segment.ol_flags = 0;
+}
+
+void free_segment(Mbuf& segment) noexcept {
+    if (!detail::drop_reference(segment.refcnt, 1)) return;
+    if ((segment.ol_flags & buffer_flag::mask) != 0) detach(segment);
+    segment.next = nullptr;
+    segment.nb_segs = 1;
+    segment.pool->put(&segment);
+}
+
+// Such a packet is already as the pool keeps it.
+bool is_plain(Mbuf& packet, const PacketPool* pool) noexcept {
+    return std::atomic_ref{packet.refcnt}.load(std::memory_order_acquire) == 1 && packet.pool == pool &&
+           ((packet.ol_flags & buffer_flag::mask) | reinterpret_cast<std::uintptr_t>(packet.next)) == 0;
+}
+
+}  // namespace
+
+void free_packet(Mbuf* packet) noexcept {
+    while (packet != nullptr) free_segment(*std::exchange(packet, packet->next));
+}
+
+void free_packets(std::span<Mbuf* const> packets) noexcept {
+    while (!packets.empty()) {
+        PacketPool* const pool = packets[0] != nullptr ? packets[0]->pool : nullptr;
+        std::size_t run = 0;
+        while (run < packets.size() && packets[run] != nullptr && is_plain(*packets[run], pool)) ++run;
+        if (run != 0) {
+            pool->put_bulk(packets.first(run));
+        } else {
+            free_packet(packets[run++]);
+        }
+        packets = packets.subspan(run);
+    }
+}
+
+Packet share(Mbuf& packet) noexcept {
+    for (Mbuf* segment = &packet; segment != nullptr; segment = segment->next) {
+        if (detail::add_reference(segment->refcnt)) continue;
+        for (Mbuf* done = &packet; done != segment; done = done->next) detail::drop_reference(done->refcnt, 1);
+        return {};
+    }
+    return Packet{&packet};
+}
+
+bool chain(Mbuf& head, Packet&& tail) noexcept {
+    if (!tail || head.nb_segs + tail->nb_segs > UINT16_MAX) return false;
+    head.nb_segs += tail->nb_segs;
+    head.pkt_len += tail->pkt_len;
+    head.last_segment().next = tail.release();
+    return true;
+}
+
+Mbuf& Mbuf::find_last() noexcept {
+    Mbuf* last = this;
+    while (last->next != nullptr) last = last->next;
+    return *last;
+}
+
+bool Mbuf::trim_front(std::size_t count) noexcept {
+    if (count > data_len) return false;
+    data_off += count;
+    data_len -= count;
+    pkt_len -= count;
+    return true;
+}
+
+bool Mbuf::trim_back(std::size_t count) noexcept {
+    Mbuf& last = last_segment();
+    if (count > last.data_len) return false;
+    last.data_len -= count;
+    pkt_len -= count;
+    return true;
+}
+
+std::size_t Mbuf::copy_to(std::span<std::uint8_t> out, std::size_t offset) const noexcept {
+    std::size_t copied = 0;
+    for (const Mbuf* segment = this; segment != nullptr && copied < out.size(); segment = segment->next) {
+        const std::size_t skipped = std::min<std::size_t>(offset, segment->data_len);
+        const std::size_t count = std::min(segment->data_len - skipped, out.size() - copied);
+        std::memcpy(out.data() + copied, segment->data(skipped), count);
+        offset -= skipped;
+        copied += count;
+    }
+    return copied;
+}
+
+bool Mbuf::attach(std::span<std::byte> memory, ExternalBuffer& shared) noexcept {
+    if (refcnt != 1 || (ol_flags & buffer_flag::mask) != 0 || memory.size() > UINT16_MAX) return false;
+    if (!detail::add_reference(shared.refcnt)) return false;
+    shinfo = &shared;
+    ol_flags |= buffer_flag::external;
+    buf_addr = memory.data();
+    buf_len = memory.size();
+    pkt_len -= data_len;
+    data_off = data_len = 0;
+    return true;
+}
+
+}  // namespace millrace

@@ -1,0 +1,119 @@
+#include <millrace/packet_pool.hpp>
+
+#include <millrace/detail/cpu.hpp>
+#include <millrace/error.hpp>
+
+#include "references.hpp"
+
+namespace millrace {
+
+namespace {
+
+constexpr std::size_t max_private_bytes = 32768;
+
+std::size_t offset_of_buffer(const PacketPoolConfig& config) {
+    return sizeof(Mbuf) + detail::align_up(config.private_bytes, detail::cache_line);
+}
+
+MempoolConfig elements_for(PacketPool* pool, const PacketPoolConfig& config) {
+    if (config.buffer_bytes > UINT16_MAX) {
+        throw Error{EINVAL, format("a packet buffer cannot have {} bytes", config.buffer_bytes),
+                    "ask for 65535 at most, and chain buffers for more"};
+    }
+    if (config.private_bytes > max_private_bytes) {
+        throw Error{EINVAL, format("a packet cannot have {} private bytes", config.private_bytes),
+                    format("ask for {} at most", max_private_bytes)};
+    }
+    const std::size_t offset = offset_of_buffer(config);
+    const auto initialise = [pool, offset, bytes = config.buffer_bytes](void* element, std::size_t) {
+        Mbuf& packet = *static_cast<Mbuf*>(element);
+        packet.pool = pool;
+        packet.buf_addr = static_cast<std::byte*>(element) + offset;
+        packet.buf_len = bytes;
+        packet.priv_size = offset - sizeof(Mbuf);
+        packet.refcnt = 1;
+        packet.nb_segs = 1;
+    };
+    return {config.packets, offset + config.buffer_bytes, config.cache_size, config.socket, config.name, initialise};
+}
+
+// Makes `view` one more user of the buffer that `segment` shows.
+bool show(Mbuf& view, Mbuf& segment) noexcept {
+    if ((segment.ol_flags & buffer_flag::external) != 0) {
+        if (!detail::add_reference(segment.shinfo->refcnt)) return false;
+        view.shinfo = segment.shinfo;
+        view.ol_flags = segment.ol_flags;
+    } else {
+        Mbuf& owner = (segment.ol_flags & buffer_flag::indirect) != 0 ? *segment.direct : segment;
+        if (!detail::add_reference(owner.refcnt)) return false;
+        view.direct = &owner;
+        view.ol_flags = segment.ol_flags | buffer_flag::indirect;
+    }
+    view.buf_addr = segment.buf_addr;
+    view.buf_len = segment.buf_len;
+    view.data_off = segment.data_off;
+    view.data_len = segment.data_len;
+    return true;
+}
+
+void copy_metadata(Mbuf& to, const Mbuf& from) noexcept {
+    to.pkt_len = from.pkt_len;
+    to.nb_segs = from.nb_segs;
+    to.port = from.port;
+    to.vlan_tci = from.vlan_tci;
+    to.packet_type = from.packet_type;
+    to.hash = from.hash;
+    to.l2_len = from.l2_len;
+    to.l3_len = from.l3_len;
+    to.l4_len = from.l4_len;
+    to.tso_segsz = from.tso_segsz;
+    to.outer_l2_len = from.outer_l2_len;
+    to.outer_l3_len = from.outer_l3_len;
+    to.timestamp = from.timestamp;
+    std::memcpy(to.dynfield1, from.dynfield1, sizeof to.dynfield1);
+}
+
+}  // namespace
+
+PacketPool::PacketPool(Eal& eal, const PacketPoolConfig& config)
+    : Mempool{eal, elements_for(this, config)},
+      blank_{static_cast<std::uint16_t>(std::min<std::size_t>(Mbuf::default_headroom, config.buffer_bytes))},
+      buffer_bytes_(config.buffer_bytes),
+      buffer_offset_{offset_of_buffer(config)},
+      dma_{{arena().data(), arena().size()}, this} {}
+
+Packet PacketPool::copy(std::span<const std::uint8_t> bytes) noexcept {
+    Packet head = allocate();
+    for (Mbuf* last = head.get(); last != nullptr; last = last->next) {
+        last->data_len = std::min(bytes.size(), last->tailroom());
+        std::copy_n(bytes.data(), last->data_len, last->data());
+        head->pkt_len += last->data_len;
+        bytes = bytes.subspan(last->data_len);
+        if (bytes.empty()) return head;
+        if (last->data_len == 0 || head->nb_segs++ == UINT16_MAX) break;
+        last->next = allocate().release();
+    }
+    return {};
+}
+
+Packet PacketPool::clone(Mbuf& packet) noexcept {
+    Packet head = allocate();
+    Mbuf* view = head.get();
+    for (Mbuf* segment = &packet; view != nullptr && show(*view, *segment); view = view->next) {
+        segment = segment->next;
+        if (segment == nullptr) {
+            copy_metadata(*head, packet);
+            return head;
+        }
+        view->next = allocate().release();
+    }
+    return {};
+}
+
+void PacketPool::keep_until(std::function<bool()> all_returned) {
+    const std::lock_guard lock{kept_mutex_};
+    kept_.push_back(std::move(all_returned));
+    std::erase_if(kept_, [](const auto& returned) { return returned(); });
+}
+
+}  // namespace millrace

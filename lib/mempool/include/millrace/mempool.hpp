@@ -1,0 +1,125 @@
+// A fixed set of equal-sized elements in one contiguous arena.
+#pragma once
+
+#include <cstring>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include <millrace/lcore.hpp>
+#include <millrace/memory.hpp>
+
+namespace millrace {
+
+class Eal;
+
+struct MempoolConfig {
+    static constexpr std::size_t max_elements = std::size_t{1} << 28;
+    static constexpr std::size_t max_element_bytes = std::size_t{1} << 30;
+    static constexpr unsigned max_cache_size = 4096;
+
+    std::size_t elements = 0;
+    std::size_t element_bytes = 0;
+    /// The most that one lcore keeps to itself. It is lowered so that all caches together hold half the pool at most.
+    unsigned cache_size = 256;
+    int socket = any_socket;
+    /// For messages.
+    std::string name = "pool";
+    /// Called once for each element, on zeroed memory, when the pool is made.
+    std::function<void(void* element, std::size_t index)> initialise;
+};
+
+/// Any thread may get and put. An lcore works on its own cache; other threads use the lock-free shared store.
+/// Elements start on a cache line. The pool must outlive every use of them.
+class Mempool {
+public:
+    Mempool(Eal& eal, const MempoolConfig& config);
+    Mempool(const Mempool&) = delete;
+    Mempool& operator=(const Mempool&) = delete;
+    ~Mempool();
+
+    /// Fills all of `elements`, or takes none and returns false.
+    template <typename T>
+    [[nodiscard]] bool get_bulk(std::span<T*> elements) noexcept {
+        return take_cached(elements.data(), elements.size()) || take(elements.data(), elements.size(), true) != 0 ||
+               elements.empty();
+    }
+
+    /// Takes as many as there are, and returns that number.
+    template <typename T>
+    [[nodiscard]] std::size_t get_burst(std::span<T*> elements) noexcept {
+        if (take_cached(elements.data(), elements.size())) return elements.size();
+        return take(elements.data(), elements.size(), false);
+    }
+
+    /// Null when the pool is empty.
+    [[nodiscard]] void* get() noexcept {
+        void* element = nullptr;
+        return get_bulk(std::span<void*>{&element, 1}) ? element : nullptr;
+    }
+
+    template <typename T>
+    void put_bulk(std::span<T* const> elements) noexcept {
+        Cache* const cache = own_cache();
+        if (cache == nullptr || cache->count + elements.size() > cache_size_) [[unlikely]] {
+            return give(elements.data(), elements.size());
+        }
+        const std::size_t top = cache->count;
+        cache->count = top + elements.size();
+        std::memcpy(cache->elements() + top, elements.data(), elements.size_bytes());
+    }
+
+    void put(void* element) noexcept { put_bulk(std::span<void* const>{&element, 1}); }
+
+    /// Hands the calling lcore's cache to the others.
+    void flush_cache() noexcept;
+
+    /// Free elements, those in caches included. Exact only while no thread gets or puts.
+    std::size_t available() const noexcept;
+    std::size_t size() const noexcept { return size_; }
+    unsigned cache_size() const noexcept { return cache_size_; }
+    const std::string& name() const noexcept { return name_; }
+    const Memory& arena() const noexcept { return arena_; }
+
+private:
+    // A stack, so that the element freed last, which is warmest, is used first.
+    struct Cache {
+        std::size_t count;
+        void** elements() noexcept { return reinterpret_cast<void**>(this + 1); }
+    };
+    struct Store;
+
+    Cache* cache_at(std::size_t slot) const noexcept {
+        return reinterpret_cast<Cache*>(caches_ + slot * cache_stride_);
+    }
+    Cache* own_cache() const noexcept {
+        const unsigned slot = detail::lcore_slot();
+        return slot < cache_count_ ? cache_at(slot) : nullptr;
+    }
+
+    bool take_cached(void* elements, std::size_t count) noexcept {
+        Cache* const cache = own_cache();
+        if (cache == nullptr || cache->count < count) [[unlikely]] {
+            return false;
+        }
+        cache->count -= count;
+        std::memcpy(elements, cache->elements() + cache->count, count * sizeof(void*));
+        return true;
+    }
+
+    std::size_t take(void* elements, std::size_t count, bool all_or_none) noexcept;
+    void give(const void* elements, std::size_t count) noexcept;
+
+    std::byte* caches_ = nullptr;
+    std::size_t cache_stride_ = 0;
+    unsigned cache_count_ = 0;
+    unsigned cache_size_ = 0;
+    std::unique_ptr<Store> store_;
+    std::size_t size_;
+    std::string name_;
+    Memory arena_;
+    Memory cache_memory_;
+};
+
+}  // namespace millrace

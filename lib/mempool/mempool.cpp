@@ -1,0 +1,115 @@
+#include <millrace/mempool.hpp>
+
+#include <algorithm>
+
+#include <millrace/detail/cpu.hpp>
+#include <millrace/eal.hpp>
+#include <millrace/error.hpp>
+#include <millrace/ring.hpp>
+
+namespace millrace {
+
+struct Mempool::Store : Ring<void*> {
+    using Ring::Ring;
+};
+
+namespace {
+
+// A whole number of these lets a driver test "inside the arena" on the upper bits of an offset alone.
+constexpr std::size_t arena_granule = 65536;
+
+void check_range(const MempoolConfig& config, const char* what, std::size_t value, std::size_t min, std::size_t max) {
+    if (value >= min && value <= max) return;
+    throw Error{EINVAL, format("{} cannot have {} {}", config.name, value, what), format("ask for {} to {}", min, max)};
+}
+
+// An odd number of cache lines spreads the elements' first lines over all cache sets and memory channels.
+std::size_t element_stride(std::size_t bytes) {
+    return (detail::align_up(bytes, detail::cache_line) / detail::cache_line | 1) * detail::cache_line;
+}
+
+Memory allocate_arena(Eal& eal, const MempoolConfig& config) {
+    const std::size_t bytes = detail::align_up(config.elements * element_stride(config.element_bytes), arena_granule);
+    try {
+        return eal.allocate(bytes, 4096, config.socket);
+    } catch (const Error& error) {
+        throw Error{error.code().value(),
+                    format("{} of {} elements does not fit: {}", config.name, config.elements, error.cause()),
+                    error.remedy()};
+    }
+}
+
+}  // namespace
+
+Mempool::Mempool(Eal& eal, const MempoolConfig& config) : size_{config.elements}, name_{config.name} {
+    check_range(config, "elements", config.elements, 1, MempoolConfig::max_elements);
+    check_range(config, "bytes in an element", config.element_bytes, 1, MempoolConfig::max_element_bytes);
+    check_range(config, "elements in a cache", config.cache_size, 0, MempoolConfig::max_cache_size);
+    arena_ = allocate_arena(eal, config);
+
+    cache_size_ = std::min<std::size_t>(config.cache_size, size_ / 2 / eal.lcore_count());
+    if (cache_size_ > 0) {
+        // Two lines apart, as CPUs fetch lines in pairs.
+        cache_stride_ = detail::align_up(sizeof(Cache) + cache_size_ * sizeof(void*), 2 * detail::cache_line);
+        cache_count_ = eal.lcore_count();
+        cache_memory_ = eal.allocate(cache_count_ * cache_stride_, 2 * detail::cache_line, config.socket);
+        caches_ = cache_memory_.data();
+    }
+
+    store_ = std::make_unique<Store>(size_);
+    for (std::size_t index = 0; index < size_; ++index) {
+        void* const element = arena_.data() + index * element_stride(config.element_bytes);
+        if (config.initialise) config.initialise(element, index);
+        store_->enqueue_bulk({&element, 1});
+    }
+}
+
+Mempool::~Mempool() = default;
+
+std::size_t Mempool::take(void* elements, std::size_t count, bool all_or_none) noexcept {
+    const std::span wanted{static_cast<void**>(elements), count};
+    Cache* const cache = own_cache();
+    if (cache == nullptr) return all_or_none ? store_->dequeue_bulk(wanted) : store_->dequeue_burst(wanted);
+
+    const std::size_t cached = cache->count;
+    if (count <= cache_size_ / 2) {
+        cache->count += store_->dequeue_burst({cache->elements() + cached, cache_size_ / 2 + count - cached});
+        const std::size_t granted = all_or_none ? count : std::min(count, cache->count);
+        return take_cached(elements, granted) ? granted : 0;
+    }
+    const auto rest = wanted.subspan(cached);
+    const std::size_t fetched = all_or_none ? store_->dequeue_bulk(rest) : store_->dequeue_burst(rest);
+    if (all_or_none && fetched == 0) return 0;
+    take_cached(elements, cached);
+    return cached + fetched;
+}
+
+// The store has room for every element, so it never refuses one.
+void Mempool::give(const void* elements, std::size_t count) noexcept {
+    Cache* const cache = own_cache();
+    if (cache == nullptr || count > cache_size_ / 2) {
+        store_->enqueue_bulk({static_cast<void* const*>(elements), count});
+        return;
+    }
+    const std::size_t kept = cache_size_ / 2 - count;
+    store_->enqueue_bulk({cache->elements() + kept, cache->count - kept});
+    std::memcpy(cache->elements() + kept, elements, count * sizeof(void*));
+    cache->count = kept + count;
+}
+
+void Mempool::flush_cache() noexcept {
+    Cache* const cache = own_cache();
+    if (cache == nullptr) return;
+    store_->enqueue_bulk({cache->elements(), cache->count});
+    cache->count = 0;
+}
+
+std::size_t Mempool::available() const noexcept {
+    std::size_t total = store_->size();
+    for (unsigned slot = 0; slot < cache_count_; ++slot) {
+        total += __atomic_load_n(&cache_at(slot)->count, __ATOMIC_RELAXED);
+    }
+    return std::min(total, size_);
+}
+
+}  // namespace millrace
