@@ -1,0 +1,135 @@
+// Matches devices to drivers.
+#include <algorithm>
+
+#include <millrace/detail/text.hpp>
+
+#include "port_state.hpp"
+#include "routes.hpp"
+
+namespace millrace {
+
+struct Devices::Entry {
+    const Driver* driver;
+    PciDevice pci;
+    DeviceRequest request;
+    std::unique_ptr<detail::Device> probed;  // until it is first opened
+    DeviceInfo info;
+    std::weak_ptr<void> claim;
+};
+
+namespace {
+
+using Drivers = std::span<const Driver* const>;
+
+const Driver* driver_for(const PciDevice& device, Drivers drivers) {
+    const auto found =
+        std::find_if(drivers.begin(), drivers.end(), [&](const Driver* driver) { return driver->matches(device); });
+    return found == drivers.end() ? nullptr : *found;
+}
+
+const DeviceRequest* request_for(const PciDevice& device, std::span<const DeviceRequest> requests) {
+    for (const DeviceRequest& request : requests) {
+        if (request.name == device.address.to_string()) return &request;
+    }
+    return nullptr;
+}
+
+std::string usable_devices(std::span<const PciDevice> bus, Drivers drivers) {
+    std::string list;
+    for (const PciDevice& device : bus) {
+        if (driver_for(device, drivers) != nullptr) list += format(" {}", device.address.to_string());
+    }
+    if (!list.empty()) return format("usable devices:{}", list);
+    return "there is no usable device here (to try a simulated card, put millrace-sim -- before the command)";
+}
+
+void check_named(const DeviceRequest& request, std::span<const PciDevice> bus, Drivers drivers) {
+    const auto device = std::find_if(bus.begin(), bus.end(),
+                                     [&](const PciDevice& each) { return each.address.to_string() == request.name; });
+    if (device == bus.end()) {
+        throw Error{ENODEV, format("there is no PCI device {}", request.name), usable_devices(bus, drivers)};
+    }
+    if (driver_for(*device, drivers) == nullptr) {
+        throw Error{ENODEV,
+                    format("{} ({:04x}:{:04x}) is not an mlx5 card", request.name, device->vendor, device->device),
+                    usable_devices(bus, drivers)};
+    }
+}
+
+bool carries_default_route(const PciDevice& device) {
+    const auto interface = default_route_through(device);
+    if (interface) {
+        ethdev_log.notice("skipping {0}, which carries the default route through {1}; name it with -a {0} to use it",
+                          device.address.to_string(), *interface);
+    }
+    return interface.has_value();
+}
+
+}  // namespace
+
+Devices::Devices(Eal& eal, Drivers drivers) : eal_{eal} {
+    const EalConfig& config = eal.config();
+    if (!config.virtual_devices.empty()) {
+        throw Error{ENOTSUP, format("there is no driver for the virtual device {}", config.virtual_devices[0].name),
+                    "for a port without a card, put millrace-sim -- before the command"};
+    }
+    if (config.no_pci) return;
+    const std::vector<PciDevice> bus = scan_pci();
+    for (const DeviceRequest& request : config.allow) check_named(request, bus, drivers);
+
+    for (const PciDevice& device : bus) {
+        const Driver* const driver = driver_for(device, drivers);
+        const DeviceRequest* const named = request_for(device, config.allow);
+        if (driver == nullptr || request_for(device, config.block) != nullptr) continue;
+        if (named == nullptr && (!config.allow.empty() || carries_default_route(device))) continue;
+        if (entries_.size() == max_ports) {
+            throw Error{ENOSPC, format("there are more than {} ports", max_ports), "name those to use with -a"};
+        }
+        Entry entry{driver, device, named != nullptr ? *named : DeviceRequest{device.address.to_string()}};
+        log::Component{"lib.eal", "EAL"}.notice("Probe PCI driver: {} ({:04x}:{:04x}) device: {} (socket {})",
+                                                driver->name, device.vendor, device.device, entry.request.name,
+                                                device.socket);
+        try {
+            entry.probed = driver->probe(eal, device, entry.request);
+        } catch (const Error& error) {
+            if (named != nullptr) throw;
+            ethdev_log.warning("skipping a device: {}", error.what());
+            continue;
+        }
+        entry.info = entry.probed->info();
+        entries_.push_back(std::move(entry));
+    }
+}
+
+Devices::~Devices() = default;
+
+unsigned Devices::count() const noexcept { return entries_.size(); }
+
+const Devices::Entry& Devices::entry(unsigned id) const {
+    if (id < count()) return entries_[id];
+    throw Error{ENODEV, format("there is no port {}", id),
+                count() == 0 ? "no device was found: name one with -a, or put millrace-sim -- before the command"
+                             : format("{} found, numbered from 0: name more with -a", count())};
+}
+
+const DeviceInfo& Devices::info(unsigned id) const { return entry(id).info; }
+
+Port Devices::open(unsigned id) {
+    if (!entry(id).claim.expired()) {
+        throw Error{EBUSY, format("port {} is open already", id), "use that Port, or destroy it first"};
+    }
+    Entry& found = entries_[id];
+    auto device = found.probed ? std::move(found.probed) : found.driver->probe(eal_, found.pci, found.request);
+    const auto claim = std::make_shared<char>();
+    found.claim = claim;
+    return Port{std::make_unique<Port::State>(eal_, id, std::move(device), claim)};
+}
+
+Port Devices::start(unsigned id, const PortConfig& config) {
+    Port port = open(id);
+    port.configure(config);
+    port.start();
+    return port;
+}
+
+}  // namespace millrace

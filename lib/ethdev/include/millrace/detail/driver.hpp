@@ -1,0 +1,89 @@
+// What a driver implements. ethdev checks every argument against DeviceInfo first, and serialises the control calls.
+#pragma once
+
+#include <millrace/eal.hpp>
+#include <millrace/pci.hpp>
+#include <millrace/port.hpp>
+
+namespace millrace::detail {
+
+class QueueDriver {
+public:
+    virtual ~QueueDriver() = default;
+
+    /// Sets the slot's `state`, and returns the function to call with that slot.
+    virtual BurstFunction start() = 0;
+    /// Frees every packet that the queue holds, counting those lost.
+    virtual void stop() noexcept = 0;
+    virtual std::string mode() const = 0;
+    virtual std::optional<QueueError> last_error() const = 0;
+};
+
+class RxQueueDriver : public QueueDriver {
+public:
+    virtual unsigned waiting() const noexcept = 0;
+    virtual int fd() const noexcept = 0;
+    virtual bool arm() noexcept = 0;
+};
+
+class TxQueueDriver : public QueueDriver {
+public:
+    virtual Prepared prepare(std::span<Mbuf* const> packets) const noexcept = 0;
+    /// Frees what has left, and sees to it that the card reports the rest.
+    virtual void reclaim() noexcept = 0;
+    virtual unsigned in_flight() const noexcept = 0;
+};
+
+/// The settings that can change while a port runs.
+struct PortSetup {
+    PortConfig config;  ///< with nothing left optional, and the RSS table and key filled in
+    ReceiveFilter filter;
+};
+
+class Device {
+public:
+    virtual ~Device() = default;
+
+    virtual const DeviceInfo& info() const noexcept = 0;
+    virtual std::vector<std::uint8_t> default_rss_key() const = 0;
+
+    /// Makes the queues, stopped, and sets each slot's `rx` or `tx`.
+    virtual void create_queues(const PortConfig& config, unsigned port, std::span<QueueSlot> rx,
+                               std::span<QueueSlot> tx) = 0;
+    /// Lets traffic in; called again whenever the filter, RSS or the address changes.
+    virtual void steer(const PortSetup& setup) = 0;
+    virtual void stop_steering() noexcept = 0;
+    virtual void destroy_queues() noexcept = 0;
+
+    virtual Link link() = 0;
+    virtual MacAddress mac_address() = 0;
+    virtual void set_mac_address(const MacAddress& address) = 0;
+    virtual unsigned mtu() = 0;
+    virtual void set_mtu(unsigned mtu) = 0;
+    virtual PauseSettings pause() = 0;
+    virtual void set_pause(const PauseSettings& settings) = 0;
+
+    /// These count from any fixed start, and never fall.
+    virtual std::uint64_t missed() = 0;
+    virtual std::vector<NamedCounter> counters() = 0;
+    virtual PortClock clock() = 0;
+
+    /// Readable when service() has events; -1 if never.
+    virtual int event_fd() const noexcept = 0;
+    /// Called then, and every few milliseconds while started, since the data path cannot wake anyone.
+    /// Repairs failed queues.
+    virtual std::vector<PortEvent> service(bool readable) = 0;
+};
+
+}  // namespace millrace::detail
+
+namespace millrace {
+
+/// One constant per driver, which builtin_drivers() lists.
+struct Driver {
+    const char* name;
+    bool (*matches)(const PciDevice& device);
+    std::unique_ptr<detail::Device> (*probe)(Eal& eal, const PciDevice& device, const DeviceRequest& request);
+};
+
+}  // namespace millrace

@@ -1,0 +1,50 @@
+// Where the queue handles of applications meet the burst functions of drivers.
+#pragma once
+
+#include <atomic>
+
+#include <millrace/mbuf.hpp>
+#include <millrace/port_stats.hpp>
+
+namespace millrace::detail {
+
+/// One writer, which needs no locked instruction, and any number of readers.
+class Counter {
+public:
+    void add(std::uint64_t amount) noexcept { value_.store(get() + amount, std::memory_order_relaxed); }
+    void subtract(std::uint64_t amount) noexcept { add(-amount); }
+    std::uint64_t get() const noexcept { return value_.load(std::memory_order_relaxed); }
+
+private:
+    std::atomic<std::uint64_t> value_{0};
+};
+
+struct QueueSlot;
+class RxQueueDriver;
+class TxQueueDriver;
+struct QueueCallback;
+
+using BurstFunction = unsigned (*)(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept;
+
+unsigned stopped_burst(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept;
+
+/// Owned by the port, so that handles and counts outlast a restart.
+struct alignas(128) QueueSlot {
+    std::atomic<BurstFunction> burst{stopped_burst};  ///< driver_burst, or a wrapper that runs the callbacks too
+    void* state = nullptr;                            ///< the driver's
+    Counter packets;
+    Counter bytes;
+    Counter no_buffers;
+    Counter drops[drop_reasons];
+
+    BurstFunction driver_burst = stopped_burst;
+    std::atomic<QueueCallback*> callbacks{nullptr};
+    RxQueueDriver* rx = nullptr;
+    TxQueueDriver* tx = nullptr;
+
+    void count_drop(Drop reason, std::uint64_t count = 1) noexcept {
+        drops[static_cast<std::size_t>(reason)].add(count);
+    }
+};
+
+}  // namespace millrace::detail

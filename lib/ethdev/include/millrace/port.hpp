@@ -1,0 +1,133 @@
+// Finding devices, and controlling one as a port. Errors are thrown as millrace::Error.
+#pragma once
+
+#include <millrace/port_config.hpp>
+#include <millrace/queue.hpp>
+
+namespace millrace {
+
+struct Driver;
+class Devices;
+namespace detail {
+class QueueDriver;
+}
+
+/// An open device. Any thread may call it. Destruction stops it, and puts back what it changed of the MTU, address,
+/// pause settings and admin state.
+class Port {
+public:
+    /// Sees each burst, after receive or before send; may reorder or change the packets. It returns how many of them,
+    /// from the front, go on. On receive it must free the rest; on send they stay the caller's. It must not throw.
+    using Callback = std::function<unsigned(std::span<Mbuf*> packets)>;
+
+    Port(Port&& other) noexcept;
+    Port& operator=(Port&& other) noexcept;
+    ~Port();
+
+    unsigned id() const noexcept;
+    const DeviceInfo& info() const noexcept;
+
+    /// While stopped. What the device cannot do is refused by name, and the earlier configuration stands.
+    void configure(const PortConfig& config);
+    /// The last configuration, with every default and rounding filled in.
+    PortConfig config() const;
+    void start();
+    /// Waits briefly for packets in flight. The kernel's interface stays up.
+    void stop() noexcept;
+    bool started() const;
+
+    /// Cheap enough for the polling loop. A stopped queue receives and sends nothing.
+    RxQueue rx(unsigned queue) const {
+        if (queue >= rx_slots_.size()) refuse_queue(Direction::rx, queue);
+        return RxQueue{rx_slots_[queue]};
+    }
+    TxQueue tx(unsigned queue) const {
+        if (queue >= tx_slots_.size()) refuse_queue(Direction::tx, queue);
+        return TxQueue{tx_slots_[queue]};
+    }
+
+    /// While the port is started and no thread uses that queue. Frames for a stopped queue count as missed.
+    void stop_queue(Direction direction, unsigned queue);
+    void start_queue(Direction direction, unsigned queue);
+    /// Which burst function the started port chose.
+    std::string burst_mode(Direction direction, unsigned queue) const;
+
+    /// Callbacks run in the order added and cost nothing while there are none. They may come and go under traffic;
+    /// a removed one may be running still, and is destroyed when the port stops. configure() removes all.
+    std::uint64_t add_callback(Direction direction, unsigned queue, Callback callback);
+    void remove_callback(std::uint64_t id);
+
+    Link link() const;
+    MacAddress mac_address() const;
+    void set_mac_address(const MacAddress& address);
+    unsigned mtu() const;
+    /// While started, only as far as the receive buffers allow.
+    void set_mtu(unsigned mtu);
+    PauseSettings pause() const;
+    void set_pause(const PauseSettings& settings);
+
+    // These take effect at once on a started port, and hold across a restart.
+    ReceiveFilter filter() const;
+    void set_filter(const ReceiveFilter& filter);
+    void set_promiscuous(bool on);
+    void set_rss(const RssConfig& rss);
+
+    /// Since the port was opened or reset_stats() was called.
+    PortStats stats() const;
+    /// The same under DPDK's names, with each drop reason and the card's own counters.
+    std::vector<NamedCounter> xstats() const;
+    void reset_stats();
+    /// The queue's latest error completion since the port started. Those that only flush a failed queue are left out.
+    std::optional<QueueError> last_error(Direction direction, unsigned queue) const;
+
+    /// Reads the clock that stamps packets.
+    PortClock clock() const;
+
+    /// `handler` replaces any earlier one. It runs on the port's own thread, and may call the port but not destroy it.
+    void on_event(std::function<void(const PortEvent&)> handler);
+    /// True once the device is gone. Such a port can only be stopped and destroyed.
+    bool removed() const noexcept;
+
+    struct State;
+
+private:
+    friend Devices;
+    explicit Port(std::unique_ptr<State> state);
+    [[noreturn]] void refuse_queue(Direction direction, unsigned queue) const;
+    detail::QueueSlot& slot(Direction direction, unsigned queue) const;
+    detail::QueueDriver& queue_driver(Direction direction, unsigned queue) const;
+
+    std::span<detail::QueueSlot> rx_slots_;
+    std::span<detail::QueueSlot> tx_slots_;
+    std::unique_ptr<State> state_;
+};
+
+/// The devices named with -a, in PCI order; without -a, all that a driver knows but those carrying the default route.
+/// A named device that cannot be used is an error; any other is skipped with a message.
+class Devices {
+public:
+    static constexpr unsigned max_ports = 64;
+
+    Devices(Eal& eal, std::span<const Driver* const> drivers);
+    Devices(const Devices&) = delete;
+    Devices& operator=(const Devices&) = delete;
+    ~Devices();
+
+    /// Ports are numbered from 0.
+    unsigned count() const noexcept;
+    const DeviceInfo& info(unsigned id) const;
+
+    /// One Port at a time for each device. It may outlive this object, but not the Eal.
+    Port open(unsigned id);
+    /// Opens, configures and starts.
+    Port start(unsigned id, const PortConfig& config);
+
+private:
+    struct Entry;
+    const Entry& entry(unsigned id) const;
+
+    Eal& eal_;
+    std::vector<Entry> entries_;
+};
+
+}  // namespace millrace

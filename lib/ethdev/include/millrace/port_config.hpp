@@ -1,0 +1,163 @@
+// What an application asks of a port, and what a port can do.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <millrace/packet_pool.hpp>
+
+namespace millrace {
+
+// Sets of bits, numbered as in DPDK: join with |, test with has().
+
+enum class RxOffload : std::uint64_t {
+    none = 0,
+    vlan_strip = 1U << 0,
+    ipv4_checksum = 1U << 1,
+    udp_checksum = 1U << 2,
+    tcp_checksum = 1U << 3,
+    checksums = ipv4_checksum | udp_checksum | tcp_checksum,
+    vlan_filter = 1U << 9,  ///< take untagged frames and the VLANs of ReceiveFilter only
+    scatter = 1U << 13,     ///< chain buffers for frames longer than one
+    timestamp = 1U << 14,
+    rss_hash = 1U << 19,  ///< hash on a single queue too
+};
+
+enum class TxOffload : std::uint64_t {
+    none = 0,
+    vlan_insert = 1U << 0,
+    ipv4_checksum = 1U << 1,
+    udp_checksum = 1U << 2,
+    tcp_checksum = 1U << 3,
+    checksums = ipv4_checksum | udp_checksum | tcp_checksum,
+    tcp_segmentation = 1U << 5,
+    outer_ipv4_checksum = 1U << 7,
+    vxlan_segmentation = 1U << 9,
+    gre_segmentation = 1U << 10,
+    multi_segment = 1U << 15,  ///< chains are sent with or without it
+    fast_free = 1U << 16,      ///< unshared packets of one pool are freed in bulk with or without it
+};
+
+/// What RSS hashes. `ipv4` is the addresses of any IPv4 packet that no chosen type with ports covers.
+enum class HashType : std::uint64_t {
+    none = 0,
+    ipv4 = 1U << 2,
+    ipv4_tcp = 1U << 4,
+    ipv4_udp = 1U << 5,
+    ipv6 = 1U << 8,
+    ipv6_tcp = 1U << 10,
+    ipv6_udp = 1U << 11,
+    ip = ipv4 | ipv6,
+    tcp = ipv4_tcp | ipv6_tcp,
+    udp = ipv4_udp | ipv6_udp,
+    all = ip | tcp | udp,
+};
+
+template <typename T>
+concept BitSet = std::is_same_v<T, RxOffload> || std::is_same_v<T, TxOffload> || std::is_same_v<T, HashType>;
+
+template <BitSet T>
+constexpr T operator|(T left, T right) noexcept {
+    return static_cast<T>(static_cast<std::uint64_t>(left) | static_cast<std::uint64_t>(right));
+}
+template <BitSet T>
+constexpr T without(T set, T removed) noexcept {
+    return static_cast<T>(static_cast<std::uint64_t>(set) & ~static_cast<std::uint64_t>(removed));
+}
+/// Whether `set` has any of `wanted`.
+template <BitSet T>
+constexpr bool has(T set, T wanted) noexcept {
+    return without(set, wanted) != set;
+}
+
+/// The members' names, with spaces between them.
+std::string to_string(RxOffload offloads);
+std::string to_string(TxOffload offloads);
+std::string to_string(HashType types);
+
+struct RssConfig {
+    HashType types = HashType::all;
+    /// DeviceInfo::rss_key_bytes long. Empty means the driver's own.
+    std::vector<std::uint8_t> key;
+    /// Puts both directions of a connection on one queue, by the choice of key.
+    bool symmetric = false;
+    /// Queue numbers, indexed by the low bits of the hash; a power of two of them. Empty means all queues evenly.
+    std::vector<std::uint16_t> table;
+};
+
+struct PortConfig {
+    /// Receive buffers come from here.
+    PacketPool& pool;
+    /// In each direction, unless rx_queues or tx_queues says otherwise.
+    unsigned queues = 1;
+    bool promiscuous = false;
+    std::optional<unsigned> rx_queues;
+    std::optional<unsigned> tx_queues;
+    /// Buffers waiting for frames, and packets in flight, per queue. Rounded up to a power of two.
+    unsigned rx_descriptors = 1024;
+    unsigned tx_descriptors = 1024;
+    /// Without one, the port keeps the MTU that it has.
+    std::optional<unsigned> mtu;
+    RxOffload rx_offloads = RxOffload::none;
+    TxOffload tx_offloads = TxOffload::none;
+    RssConfig rss;
+    /// Gives each receive queue a file descriptor to sleep on.
+    bool waitable = false;
+};
+
+/// Which frames a port takes, besides broadcasts, IPv6 multicasts and those to its own address.
+struct ReceiveFilter {
+    bool promiscuous = false;
+    bool all_multicast = false;
+    /// Further unicast and multicast addresses.
+    std::vector<MacAddress> addresses;
+    /// With RxOffload::vlan_filter. A promiscuous port takes every VLAN.
+    std::vector<std::uint16_t> vlans;
+};
+
+struct Link {
+    bool up = false;
+    unsigned megabits = 0;  ///< per second; 0 if unknown
+    bool full_duplex = false;
+    bool autonegotiated = false;
+};
+
+/// Ethernet flow control.
+struct PauseSettings {
+    bool receive = false;  ///< stop sending when the peer says so
+    bool send = false;     ///< tell the peer to stop
+    bool autonegotiate = false;
+
+    bool operator==(const PauseSettings&) const = default;
+};
+
+struct DeviceInfo {
+    std::string name;  ///< the PCI address
+    std::string driver;
+    std::string model;
+    std::string firmware;
+    std::string interface;  ///< the kernel's, if it has one here
+    std::string arguments;
+    int socket = any_socket;
+    unsigned max_rx_queues = 0;
+    unsigned max_tx_queues = 0;
+    unsigned min_descriptors = 0;
+    unsigned max_rx_descriptors = 0;
+    unsigned max_tx_descriptors = 0;
+    unsigned min_mtu = 0;
+    unsigned max_mtu = 0;
+    unsigned max_segments = 0;  ///< of a packet to send, whatever its offloads
+    unsigned max_addresses = 0;
+    unsigned max_vlans = 0;
+    RxOffload rx_offloads = RxOffload::none;
+    TxOffload tx_offloads = TxOffload::none;
+    HashType hash_types = HashType::none;
+    unsigned rss_key_bytes = 0;
+    unsigned max_rss_table = 0;
+};
+
+/// What a frame may have beyond the MTU: the Ethernet header and one VLAN tag.
+inline constexpr unsigned frame_overhead = 18;
+
+}  // namespace millrace

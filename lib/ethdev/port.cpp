@@ -1,0 +1,156 @@
+// A port's life: configure, start and stop, of the whole and of single queues.
+#include <algorithm>
+
+#include "port_setup.hpp"
+#include "port_state.hpp"
+
+namespace millrace {
+
+using detail::QueueSlot;
+
+namespace {
+
+detail::QueueDriver* driver_of(const QueueSlot& slot) noexcept {
+    if (slot.rx != nullptr) return slot.rx;
+    return slot.tx;
+}
+
+void start_slot(QueueSlot& slot, Direction direction) {
+    if (slot.driver_burst != detail::stopped_burst) return;
+    slot.driver_burst = driver_of(slot)->start();
+    connect_burst(slot, direction);
+}
+
+void stop_slot(QueueSlot& slot) noexcept {
+    if (slot.driver_burst == detail::stopped_burst) return;
+    slot.burst = slot.driver_burst = detail::stopped_burst;
+    driver_of(slot)->stop();
+}
+
+}  // namespace
+
+void Port::State::require_present() const {
+    if (removed) throw Error{ENODEV, format("{} has been removed", name()), "close it, and open it when it is back"};
+}
+
+detail::PortSetup& Port::State::require_setup() {
+    if (!setup) throw Error{EINVAL, format("{} is not configured", name()), "call configure() first"};
+    return *setup;
+}
+
+void Port::State::start() {
+    require_present();
+    const detail::PortSetup& wanted = require_setup();
+    try {
+        device->create_queues(wanted.config, id, rx_slots, tx_slots);
+        for (QueueSlot& slot : tx_slots) start_slot(slot, Direction::tx);
+        for (QueueSlot& slot : rx_slots) start_slot(slot, Direction::rx);
+        device->steer(wanted);  // last, so that the first frame finds a buffer
+    } catch (...) {
+        stop();
+        throw;
+    }
+    started = true;
+    wake_event_thread();
+}
+
+void Port::State::stop() noexcept {
+    // Sends drain first, so that a frame which comes back is still received, or counted.
+    for (QueueSlot& slot : tx_slots) stop_slot(slot);
+    device->stop_steering();
+    for (QueueSlot& slot : rx_slots) stop_slot(slot);
+    device->destroy_queues();
+    for (QueueSlot& slot : rx_slots) slot.rx = nullptr;
+    for (QueueSlot& slot : tx_slots) slot.tx = nullptr;
+    callbacks.remove_if([](const detail::QueueCallback& callback) { return callback.slot == nullptr; });
+    started = false;
+}
+
+Port::Port(std::unique_ptr<State> state) : state_{std::move(state)} {}
+Port::Port(Port&& other) noexcept = default;
+Port& Port::operator=(Port&& other) noexcept = default;
+Port::~Port() = default;
+
+unsigned Port::id() const noexcept { return state_->id; }
+const DeviceInfo& Port::info() const noexcept { return state_->device->info(); }
+bool Port::removed() const noexcept { return state_->removed; }
+
+void Port::configure(const PortConfig& config) {
+    const std::lock_guard lock{state_->mutex};
+    state_->require_present();
+    if (state_->started) throw Error{EBUSY, format("{} is started", state_->name()), "stop it, then configure it"};
+    const PortConfig resolved = resolve(config, *state_->device, state_->name());
+    std::vector<QueueSlot> rx(*resolved.rx_queues);
+    std::vector<QueueSlot> tx(*resolved.tx_queues);
+
+    state_->earlier_queues = state_->raw_stats();
+    state_->stats_zero.rx_queues.clear();
+    state_->stats_zero.tx_queues.clear();
+    state_->callbacks.clear();
+    rx_slots_ = state_->rx_slots = std::move(rx);
+    tx_slots_ = state_->tx_slots = std::move(tx);
+    state_->filter.promiscuous = config.promiscuous;
+    state_->setup.emplace(detail::PortSetup{resolved, state_->filter});
+}
+
+PortConfig Port::config() const {
+    const std::lock_guard lock{state_->mutex};
+    return state_->require_setup().config;
+}
+
+void Port::start() {
+    const std::lock_guard lock{state_->mutex};
+    if (!state_->started) state_->start();
+}
+
+void Port::stop() noexcept {
+    const std::lock_guard lock{state_->mutex};
+    if (state_->started) state_->stop();
+}
+
+bool Port::started() const {
+    const std::lock_guard lock{state_->mutex};
+    return state_->started;
+}
+
+void Port::refuse_queue(Direction direction, unsigned queue) const {
+    const bool rx = direction == Direction::rx;
+    throw Error{EINVAL, format("{} has no {} queue {}", state_->name(), rx ? "receive" : "send", queue),
+                format("it is configured with {}, numbered from 0", (rx ? rx_slots_ : tx_slots_).size())};
+}
+
+QueueSlot& Port::slot(Direction direction, unsigned queue) const {
+    const auto slots = direction == Direction::rx ? rx_slots_ : tx_slots_;
+    if (queue >= slots.size()) refuse_queue(direction, queue);
+    return slots[queue];
+}
+
+detail::QueueDriver& Port::queue_driver(Direction direction, unsigned queue) const {
+    detail::QueueDriver* const driver = driver_of(slot(direction, queue));
+    if (driver == nullptr) throw Error{EINVAL, format("{} is stopped", state_->name()), "start it first"};
+    return *driver;
+}
+
+void Port::start_queue(Direction direction, unsigned queue) {
+    const std::lock_guard lock{state_->mutex};
+    state_->require_present();
+    queue_driver(direction, queue);
+    start_slot(slot(direction, queue), direction);
+}
+
+void Port::stop_queue(Direction direction, unsigned queue) {
+    const std::lock_guard lock{state_->mutex};
+    stop_slot(slot(direction, queue));
+}
+
+std::string Port::burst_mode(Direction direction, unsigned queue) const {
+    const std::lock_guard lock{state_->mutex};
+    return queue_driver(direction, queue).mode();
+}
+
+std::optional<QueueError> Port::last_error(Direction direction, unsigned queue) const {
+    const std::lock_guard lock{state_->mutex};
+    return queue_driver(direction, queue).last_error();
+}
+
+}  // namespace millrace

@@ -1,0 +1,106 @@
+// What can be read and changed while a port runs.
+#include "port_setup.hpp"
+#include "port_state.hpp"
+
+namespace millrace {
+
+namespace {
+
+// Holds the lock for one call on a device that must still be there.
+class Locked {
+public:
+    explicit Locked(Port::State& state) : lock_{state.mutex}, state_{state} { state.require_present(); }
+    detail::Device* operator->() const { return state_.device.get(); }
+
+private:
+    std::lock_guard<std::mutex> lock_;
+    Port::State& state_;
+};
+
+void change_filter(Port::State& state, const ReceiveFilter& filter) {
+    check(filter, state.device->info(), state.name());
+    if (state.setup) {
+        detail::PortSetup next{state.setup->config, filter};
+        next.config.promiscuous = filter.promiscuous;
+        state.replace_setup(next);
+    }
+    state.filter = filter;
+}
+
+}  // namespace
+
+void Port::State::replace_setup(const detail::PortSetup& next) {
+    if (started) {
+        try {
+            device->steer(next);
+        } catch (const Error&) {
+            device->steer(*setup);
+            throw;
+        }
+    }
+    setup.emplace(next);
+}
+
+Link Port::link() const {
+    const std::lock_guard lock{state_->mutex};
+    return state_->removed ? Link{} : state_->device->link();
+}
+
+MacAddress Port::mac_address() const {
+    return Locked { *state_ } -> mac_address();
+}
+unsigned Port::mtu() const {
+    return Locked { *state_ } -> mtu();
+}
+PauseSettings Port::pause() const {
+    return Locked { *state_ } -> pause();
+}
+void Port::set_pause(const PauseSettings& settings) {
+    Locked { *state_ } -> set_pause(settings);
+}
+PortClock Port::clock() const {
+    return Locked { *state_ } -> clock();
+}
+
+void Port::set_mac_address(const MacAddress& address) {
+    const Locked device{*state_};
+    if (address.is_multicast() || address == MacAddress{}) {
+        throw Error{EINVAL, format("{} cannot be the address of {}", address.to_string(), state_->name()),
+                    "give a non-zero address whose first byte is even"};
+    }
+    device->set_mac_address(address);
+    if (state_->started) device->steer(*state_->setup);
+}
+
+void Port::set_mtu(unsigned mtu) {
+    const Locked device{*state_};
+    check_mtu(mtu, device->info(), state_->name());
+    device->set_mtu(mtu);
+    if (state_->setup) state_->setup->config.mtu = mtu;
+}
+
+ReceiveFilter Port::filter() const {
+    const std::lock_guard lock{state_->mutex};
+    return state_->filter;
+}
+
+void Port::set_filter(const ReceiveFilter& filter) {
+    const Locked device{*state_};
+    change_filter(*state_, filter);
+}
+
+void Port::set_promiscuous(bool on) {
+    const Locked device{*state_};
+    ReceiveFilter filter = state_->filter;
+    filter.promiscuous = on;
+    change_filter(*state_, filter);
+}
+
+void Port::set_rss(const RssConfig& rss) {
+    const Locked device{*state_};
+    detail::PortSetup next = state_->require_setup();
+    next.config.rss = resolve(rss, *next.config.rx_queues, *state_->device, state_->name());
+    state_->replace_setup(next);
+}
+
+}  // namespace millrace

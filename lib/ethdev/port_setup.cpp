@@ -1,0 +1,137 @@
+#include "port_setup.hpp"
+
+#include <bit>
+
+#include "port_state.hpp"
+
+namespace millrace {
+
+namespace {
+
+// Queue counts that are no power of two get within 1% of an even share from a table this many times larger.
+constexpr unsigned table_entries_per_queue = 128;
+constexpr unsigned max_vlan_id = 4095;
+
+unsigned queue_count(unsigned asked, unsigned most, const char* kind, const std::string& port) {
+    if (asked <= most) return asked;
+    throw Error{EINVAL, format("{} cannot have {} {} queues", port, asked, kind), format("ask for {} at most", most)};
+}
+
+unsigned ring_size(unsigned asked, unsigned least, unsigned most, const char* kind, const std::string& port) {
+    if (asked == 0) {
+        throw Error{EINVAL, format("{} cannot have 0 {} descriptors", port, kind),
+                    format("ask for {} to {}", least, most)};
+    }
+    const unsigned size = std::bit_ceil(std::clamp(asked, least, most));
+    if (asked > most) {
+        ethdev_log.warning("{}: {} {} descriptors are past the card's limit; using {}", port, asked, kind, size);
+    } else if (size != asked) {
+        ethdev_log.notice("{}: {} {} descriptors are rounded up to {}", port, asked, kind, size);
+    }
+    return size;
+}
+
+template <typename Set>
+void check_supported(Set asked, Set supported, const char* kind, const std::string& port) {
+    const Set missing = without(asked, supported);
+    if (missing == Set::none) return;
+    throw Error{ENOTSUP, format("{} lacks the {} {}", port, kind, to_string(missing)),
+                format("it has: {}", to_string(supported))};
+}
+
+// Swapping the addresses and the ports moves them by multiples of 16 bits, so a key of that period ignores the swap.
+bool is_symmetric(std::span<const std::uint8_t> key) { return std::equal(key.begin() + 2, key.end(), key.begin()); }
+
+std::vector<std::uint8_t> resolve_key(const RssConfig& asked, const detail::Device& device, const std::string& port) {
+    const unsigned size = device.info().rss_key_bytes;
+    if (asked.key.empty()) {
+        std::vector<std::uint8_t> key = device.default_rss_key();
+        for (std::size_t i = 0; asked.symmetric && i < key.size(); ++i) key[i] = i % 2 == 0 ? 0x6d : 0x5a;
+        return key;
+    }
+    if (asked.key.size() != size) {
+        throw Error{EINVAL, format("{} cannot use an RSS key of {} bytes", port, asked.key.size()),
+                    format("give {} bytes", size)};
+    }
+    if (asked.symmetric && !is_symmetric(asked.key)) {
+        throw Error{EINVAL, format("{}: this RSS key does not hash both directions alike", port),
+                    "leave the key empty, or repeat one pair of bytes throughout"};
+    }
+    return asked.key;
+}
+
+std::vector<std::uint16_t> even_table(unsigned queues, unsigned most) {
+    const unsigned wanted = std::has_single_bit(queues) ? queues : std::bit_ceil(queues * table_entries_per_queue);
+    std::vector<std::uint16_t> table(queues == 0 ? 0 : std::min(wanted, most));
+    for (std::size_t i = 0; i < table.size(); ++i) table[i] = i % queues;
+    return table;
+}
+
+void check_table(std::span<const std::uint16_t> table, unsigned queues, unsigned most, const std::string& port) {
+    if (!std::has_single_bit(table.size()) || table.size() > most) {
+        throw Error{EINVAL, format("{} cannot use an RSS table of {} entries", port, table.size()),
+                    format("give a power of two, {} at most", most)};
+    }
+    for (const unsigned queue : table) {
+        if (queue < queues) continue;
+        throw Error{EINVAL, format("the RSS table names queue {}, but {} has {} receive queues", queue, port, queues),
+                    "queues are numbered from 0"};
+    }
+}
+
+}  // namespace
+
+RssConfig resolve(const RssConfig& asked, unsigned queues, const detail::Device& device, const std::string& port) {
+    const DeviceInfo& info = device.info();
+    RssConfig rss = asked;
+    if (asked.types == HashType::all) rss.types = info.hash_types;
+    check_supported(rss.types, info.hash_types, "hash type", port);
+    rss.key = resolve_key(asked, device, port);
+    if (asked.table.empty()) {
+        rss.table = even_table(queues, info.max_rss_table);
+    } else {
+        check_table(asked.table, queues, info.max_rss_table, port);
+    }
+    return rss;
+}
+
+PortConfig resolve(const PortConfig& asked, const detail::Device& device, const std::string& port) {
+    const DeviceInfo& info = device.info();
+    PortConfig config = asked;
+    const unsigned rx = queue_count(asked.rx_queues.value_or(asked.queues), info.max_rx_queues, "receive", port);
+    const unsigned tx = queue_count(asked.tx_queues.value_or(asked.queues), info.max_tx_queues, "send", port);
+    if (rx == 0 && tx == 0) throw Error{EINVAL, format("{} would have no queues", port), "ask for one at least"};
+    config.rx_queues = rx;
+    config.tx_queues = tx;
+    config.rx_descriptors =
+        ring_size(asked.rx_descriptors, info.min_descriptors, info.max_rx_descriptors, "receive", port);
+    config.tx_descriptors =
+        ring_size(asked.tx_descriptors, info.min_descriptors, info.max_tx_descriptors, "send", port);
+    check_supported(asked.rx_offloads, info.rx_offloads, "receive offload", port);
+    check_supported(asked.tx_offloads, info.tx_offloads, "send offload", port);
+    if (asked.mtu) check_mtu(*asked.mtu, info, port);
+    config.rss = resolve(asked.rss, rx, device, port);
+    return config;
+}
+
+void check(const ReceiveFilter& filter, const DeviceInfo& info, const std::string& port) {
+    if (filter.addresses.size() > info.max_addresses) {
+        throw Error{ENOSPC, format("{} cannot listen to {} more addresses", port, filter.addresses.size()),
+                    format("give {} at most, or use all-multicast or promiscuous mode", info.max_addresses)};
+    }
+    if (filter.vlans.size() > info.max_vlans) {
+        throw Error{ENOSPC, format("{} cannot filter {} VLANs", port, filter.vlans.size()),
+                    format("give {} at most, or turn the filter off", info.max_vlans)};
+    }
+    for (const unsigned vlan : filter.vlans) {
+        if (vlan > max_vlan_id) throw Error{EINVAL, format("{} is no VLAN id", vlan), "give 0 to 4095"};
+    }
+}
+
+void check_mtu(unsigned mtu, const DeviceInfo& info, const std::string& port) {
+    if (mtu >= info.min_mtu && mtu <= info.max_mtu) return;
+    throw Error{EINVAL, format("{} cannot have an MTU of {}", port, mtu),
+                format("give {} to {}", info.min_mtu, info.max_mtu)};
+}
+
+}  // namespace millrace
