@@ -1,0 +1,106 @@
+// The card's objects, made through DevX or through Verbs. The rings come out alike, so one data path serves both.
+#pragma once
+
+#include <millrace/eal.hpp>
+
+#include "capabilities.hpp"
+#include "datapath/rx_striding.hpp"
+
+namespace millrace::mlx5 {
+
+struct Compression {
+    MiniFormat format;
+    bool enhanced;
+};
+
+struct ReceiveShape {
+    unsigned wqes;
+    unsigned segments = 1;  // in a WQE
+    std::optional<StrideShape> striding;
+    std::optional<Compression> compression;
+    bool strip_vlan;
+    bool pad_frames;
+    bool waitable;
+
+    /// One for each frame that the ring can hold, so that the completion queue cannot overrun.
+    unsigned completions() const noexcept { return striding ? wqes << striding->log_strides : wqes; }
+    unsigned wqe_bytes() const noexcept { return striding ? sizeof(prm::StridingWqe) : segments * prm::segment_bytes; }
+};
+
+/// A ring of WQEs with a completion queue of its own. It is made in the reset state.
+class WorkQueue {
+public:
+    virtual ~WorkQueue() = default;
+
+    /// From any state. The card lets go of all buffers, and counts WQEs from 0 again.
+    virtual void reset() = 0;
+    /// From the reset state, with the record at 0.
+    virtual void make_ready() = 0;
+
+    CompletionRing completions{};
+    std::byte* wqes = nullptr;
+    be32* record = nullptr;
+    std::uint32_t entries = 0;
+    std::uint32_t number = 0;
+};
+
+class ReceiveQueue : public WorkQueue {
+public:
+    /// Takes the completion events that wait on event_fd, and returns how many.
+    virtual unsigned take_events() noexcept = 0;
+
+    int event_fd = -1;
+    void* cq_doorbell = nullptr;
+    std::uint32_t cq_number = 0;
+};
+
+class SendQueue : public WorkQueue {
+public:
+    void* doorbell = nullptr;
+    bool write_combining = true;
+};
+
+/// The card hashes only one combination of headers for each destination of a rule, so full RSS needs a destination for
+/// each of these. The most specific come first.
+inline constexpr HashType traffic_classes[] = {HashType::ipv4_tcp, HashType::ipv4_udp, HashType::ipv6_tcp,
+                                               HashType::ipv6_udp, HashType::ipv4,     HashType::ipv6,
+                                               HashType::none};
+
+inline constexpr HashType any_ipv6 = HashType::ipv6 | HashType::ipv6_tcp | HashType::ipv6_udp;
+
+/// What is hashed of a class of traffic: its ports too, its addresses only, or nothing.
+constexpr HashType hashed_part(HashType traffic, HashType chosen) noexcept {
+    const HashType addresses = has(traffic, any_ipv6) ? HashType::ipv6 : HashType::ipv4;
+    if (has(chosen, traffic)) return traffic;
+    return traffic != HashType::none && has(chosen, addresses) ? addresses : HashType::none;
+}
+
+/// Spreads frames over receive queues by their hash.
+class Spreader {
+public:
+    virtual ~Spreader() = default;
+
+    /// For a rule that matches only this class of traffic. It lasts as long as the spreader.
+    virtual mlx5dv_flow_action_attr destination(HashType traffic) = 0;
+    /// Changes key, types and table under the rules. False if that takes a new spreader.
+    virtual bool update(const RssConfig& rss) = 0;
+};
+
+class Backend {
+public:
+    virtual ~Backend() = default;
+
+    virtual std::unique_ptr<ReceiveQueue> create_receive_queue(const ReceiveShape& shape) = 0;
+    /// With a completion slot for each block, so that even a flush cannot overrun.
+    virtual std::unique_ptr<SendQueue> create_send_queue(unsigned blocks) = 0;
+    /// The numbers in the RSS table index `queues`.
+    virtual std::unique_ptr<Spreader> create_spreader(std::vector<ReceiveQueue*> queues, const RssConfig& rss) = 0;
+    /// Frames dropped for want of a buffer, modulo 2^32; nothing if that cannot be read.
+    virtual std::optional<std::uint32_t> out_of_buffer() = 0;
+};
+
+std::unique_ptr<Backend> make_devx_backend(Eal& eal, const Context& context, const Capabilities& capabilities,
+                                           bool uncached_doorbells);
+std::unique_ptr<Backend> make_verbs_backend(const Context& context, const Capabilities& capabilities);
+
+}  // namespace millrace::mlx5

@@ -1,0 +1,46 @@
+// One open card, and the words for what it refuses.
+#pragma once
+
+#include "discovery.hpp"
+
+namespace millrace::mlx5 {
+
+class Context {
+public:
+    Context(const PciDevice& pci, bool try_devx);
+
+    ibv_context* get() const noexcept { return device_.context.get(); }
+    ibv_pd* pd() const noexcept { return pd_.get(); }
+    bool has_devx() const noexcept { return device_.devx; }
+    const std::string& name() const noexcept { return name_; }
+    int socket() const noexcept { return socket_; }
+
+    /// `operation` is such as "creating a send queue".
+    Error failure(int error, const std::string& operation) const;
+    Error pinning_failure(int error, std::size_t bytes) const;
+
+    /// For a call that returns null and sets errno.
+    template <typename T>
+    T* require(T* object, const char* operation) const {
+        if (object == nullptr) throw failure(errno, operation);
+        return object;
+    }
+    /// For a call that returns errno.
+    void require_zero(int result, const char* operation) const {
+        if (result != 0) throw failure(result < 0 ? errno : result, operation);
+    }
+
+private:
+    std::string name_;
+    int socket_;
+    OpenedDevice device_;
+    Handle<ibv_pd, ibv_dealloc_pd> pd_;
+};
+
+/// How to get CAP_NET_RAW.
+extern const char* const raw_rights_remedy;
+
+/// So that reading events never waits.
+void make_nonblocking(int descriptor) noexcept;
+
+}  // namespace millrace::mlx5

@@ -1,0 +1,30 @@
+// The card's own counters, under DPDK's names.
+#pragma once
+
+#include "backend.hpp"
+#include "kernel_port.hpp"
+
+namespace millrace::mlx5 {
+
+/// They keep their last values when the card can no longer be asked.
+class Counters {
+public:
+    Counters(Backend& backend, const KernelPort& port)
+        : backend_{backend}, port_{port}, last_missed_{backend.out_of_buffer()} {}
+
+    std::uint64_t missed();
+    /// The port's counts include the kernel's traffic.
+    std::vector<NamedCounter> all();
+    /// The card counts missed frames in 32 bits, which at its full rate lasts 14 seconds.
+    void outrun_wrap();
+
+private:
+    Backend& backend_;
+    const KernelPort& port_;
+    std::optional<std::uint32_t> last_missed_;
+    std::uint64_t missed_ = 0;
+    std::chrono::steady_clock::time_point last_read_ = std::chrono::steady_clock::now();
+    std::vector<NamedCounter> last_statistics_;
+};
+
+}  // namespace millrace::mlx5

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <atomic>
+#include <bit>
+
+#include "datapath/barriers.hpp"
+#include "prm/cqe.hpp"
+
+namespace millrace::mlx5 {
+
+/// A completion queue's memory. The index runs on for ever, also through a reset of the work queue.
+struct CompletionRing {
+    static constexpr std::uint32_t index_mask = 0xffffff;  // as much of it as the card keeps
+
+    prm::Cqe* slots;
+    be32* record;
+    std::uint32_t mask;
+    std::uint32_t index = 0;
+
+    prm::Cqe& at(std::uint32_t position) const noexcept { return slots[position & mask]; }
+    std::uint32_t until_wrap() const noexcept { return mask + 1 - (index & mask); }
+    std::uint8_t lap(std::uint32_t position) const noexcept { return position >> std::countr_zero(mask + 1); }
+
+    /// The card flips the owner bit on each lap.
+    bool written(std::uint32_t position) const noexcept {
+        const unsigned op_own = read_once(at(position).op_own);
+        return (op_own & prm::Cqe::owner) == (lap(position) & 1U) && op_own < prm::Cqe::invalid - prm::Cqe::owner;
+    }
+
+    void give_back() const noexcept {
+        before_giving_back();
+        write_record(record, index & index_mask);
+    }
+};
+
+/// How a poller hands a failed queue to the thread that repairs it, and gets it back.
+class QueueHealth {
+public:
+    struct Error {
+        std::uint16_t wqe_counter;
+        prm::Syndrome syndrome;
+        std::uint8_t vendor_syndrome;
+        std::uint32_t present;
+    };
+
+    /// Each acquires what the other side released in set_failed.
+    bool failed() const noexcept { return failed_.load(std::memory_order_acquire); }
+    /// The caller's last touch of the queue.
+    void set_failed(bool failed) noexcept { failed_.store(failed, std::memory_order_release); }
+
+    void note(const prm::Cqe& cqe) noexcept {
+        const Error error{cqe.wqe_counter, cqe.syndrome(), cqe.vendor_syndrome(), 1};
+        error_.store(std::bit_cast<std::uint64_t>(error), std::memory_order_relaxed);
+    }
+    Error last_error() const noexcept { return std::bit_cast<Error>(error_.load(std::memory_order_relaxed)); }
+
+private:
+    std::atomic<bool> failed_{false};
+    std::atomic<std::uint64_t> error_{0};
+};
+
+}  // namespace millrace::mlx5

@@ -1,0 +1,74 @@
+// The memory that one card may reach, and the key to each range. Senders read it while the control path changes it.
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include <millrace/dma_memory.hpp>
+#include <millrace/endian.hpp>
+
+namespace millrace::mlx5 {
+
+/// A region as one reader saw it. An empty one holds nothing.
+struct Region {
+    std::uintptr_t start;
+    std::size_t size;
+    PacketPool* pool;
+    be32 key;
+
+    bool holds(const void* bytes, std::size_t count) const noexcept {
+        const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(bytes) - start;
+        return offset < size && count <= size - offset;
+    }
+};
+
+class RegionTable {
+public:
+    class Entry {
+    public:
+        Region read() const noexcept {
+            const std::size_t size = size_.load(std::memory_order_acquire);  // released by write()
+            return {start_.load(relaxed), size, pool_.load(relaxed), key_.load(relaxed)};
+        }
+        void write(const Region& region) noexcept {
+            start_.store(region.start, relaxed);
+            pool_.store(region.pool, relaxed);
+            key_.store(region.key, relaxed);
+            size_.store(region.size, std::memory_order_release);
+        }
+        void clear() noexcept { size_.store(0, relaxed); }
+
+    private:
+        static constexpr auto relaxed = std::memory_order_relaxed;
+        std::atomic<std::uintptr_t> start_{0};
+        std::atomic<std::size_t> size_{0};
+        std::atomic<PacketPool*> pool_{nullptr};
+        std::atomic<be32> key_{0};
+    };
+
+    /// Any entry will do for a reader to start from.
+    const Entry& first() const noexcept { return entries_[0]; }
+
+    const Entry* find(const void* bytes, std::size_t count) const noexcept {
+        const std::size_t used = used_.load(std::memory_order_relaxed);
+        for (std::size_t i = 0; i < used; ++i) {
+            if (entries_[i].read().holds(bytes, count)) return &entries_[i];
+        }
+        return nullptr;
+    }
+
+    /// There is a place for every DmaMemory that can exist.
+    Entry& add(const Region& region) noexcept {
+        std::size_t place = 0;
+        while (entries_[place].read().size != 0) ++place;
+        entries_[place].write(region);
+        if (place == used_) ++used_;
+        return entries_[place];
+    }
+
+private:
+    std::unique_ptr<Entry[]> entries_{new Entry[DmaMemory::max_ranges]};
+    std::atomic<std::size_t> used_{0};
+};
+
+}  // namespace millrace::mlx5

@@ -1,0 +1,84 @@
+// The usual receive ring: one buffer for each frame.
+#pragma once
+
+#include <vector>
+
+#include "datapath/rx_ring.hpp"
+
+namespace millrace::mlx5 {
+
+class PlainRing final : public RxRing {
+public:
+    enum class Step : std::uint8_t { delivered, dropped, empty, failed };
+
+    /// `vector` allows the vector path, where the CPU and the queue's settings do too.
+    PlainRing(const RxRingSetup& setup, bool vector);
+
+    BurstFunction burst() const noexcept override;
+    const char* mode() const noexcept override { return vector_ ? "Vector AVX2" : "Scalar"; }
+    std::uint32_t frame_room() const noexcept override { return pool->buffer_bytes() - pool->headroom(); }
+    bool post_buffers(QueueSlot& slot) noexcept override;
+
+    /// Takes one completion. The vector path calls it for whatever is unusual.
+    Step step(QueueSlot& slot, Mbuf*& packet) noexcept {
+        const prm::Cqe* const cqe = completions.peek();
+        if (cqe == nullptr) return Step::empty;
+        Mbuf* const buffer = buffers[consumed & wqe_mask];
+        if (cqe->opcode() != prm::CqeOpcode::received) [[unlikely]] {
+            if (!skip_error(slot, *cqe)) return Step::failed;
+            ++consumed;
+            pool->put(buffer);
+            return Step::dropped;
+        }
+        fields.fill(*buffer, *cqe, cqe->byte_count);
+        completions.pop();
+        ++consumed;
+        packet = buffer;
+        return Step::delivered;
+    }
+
+    std::uint32_t empty_wqes() const noexcept { return wqe_mask + 1 - (posted - consumed); }
+    bool wants_refill() const noexcept { return empty_wqes() >= refill_batch_; }
+
+    /// Fills the empty WQEs in whole batches. `Write` points WQEs at buffers.
+    template <auto Write>
+    [[gnu::always_inline]] void refill(QueueSlot& slot) noexcept {
+        if (!wants_refill()) return;
+        std::uint32_t empty = empty_wqes() & ~(refill_batch_ - 1);
+        do {
+            const std::uint32_t first = posted & wqe_mask;
+            const std::uint32_t wanted = std::min(empty, wqe_mask + 1 - first);
+            const std::uint32_t got = pool->get_burst(std::span{&buffers[first], wanted});
+            Write(*this, &wqes[first], &buffers[first], got);
+            posted += got;
+            empty -= got;
+            if (got < wanted) [[unlikely]] {
+                slot.no_buffers.add(empty);
+                break;
+            }
+        } while (empty != 0);
+        publish();
+    }
+
+    /// A free buffer is at a fixed distance from its header, which therefore need not be read.
+    static void write_wqes(const PlainRing& ring, prm::DataSegment* wqes, Mbuf* const* buffers,
+                           unsigned count) noexcept {
+        const std::uint64_t distance = ring.data_distance;
+        for (unsigned i = 0; i < count; ++i) wqes[i].address = reinterpret_cast<std::uintptr_t>(buffers[i]) + distance;
+    }
+
+    prm::DataSegment* wqes;
+    std::vector<Mbuf*> buffers;
+    std::uint64_t data_distance;
+    bool tags_seen = false;
+
+private:
+    void free_buffers() noexcept override;
+
+    bool vector_;
+    std::uint32_t refill_batch_;
+};
+
+unsigned receive_avx2(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept;
+
+}  // namespace millrace::mlx5

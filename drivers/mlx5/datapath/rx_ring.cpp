@@ -1,0 +1,47 @@
+#include "datapath/rx_ring.hpp"
+
+namespace millrace::mlx5 {
+
+constinit const RxTables rx_tables = [] {
+    RxTables tables{};
+    for (unsigned headers = 0; headers < 256; ++headers) {
+        for (unsigned tunnel = 0; tunnel < 4; ++tunnel) {
+            tables.packet_types[tunnel][headers] = packet_type_for(tunnel, headers);
+        }
+        for (unsigned checks = 0; checks < 8; ++checks) tables.flags[checks][headers] = flags_for(checks, headers);
+    }
+    return tables;
+}();
+
+RxRing::RxRing(const RxRingSetup& setup) noexcept
+    : wqe_mask{setup.wqe_count - 1},
+      key{setup.key},
+      record{setup.record},
+      pool{setup.pool},
+      fields{setup.fields},
+      completions{setup.completions} {}
+
+// Any sender can cause a length error. It uses up one WQE, and the queue carries on.
+bool RxRing::skip_error(QueueSlot& slot, const prm::Cqe& cqe) noexcept {
+    health.note(cqe);
+    if (cqe.syndrome() != prm::Syndrome::length) return false;
+    slot.count_drop(Drop::too_long);
+    completions.pop();
+    return true;
+}
+
+void RxRing::clear(QueueSlot& slot, Drop reason) noexcept {
+    for (const prm::Cqe* cqe = nullptr; (cqe = completions.peek()) != nullptr; completions.pop()) {
+        if (cqe->opcode() == prm::CqeOpcode::received) {
+            if ((cqe->byte_count & prm::Cqe::filler) == 0) slot.count_drop(reason);
+        } else if (cqe->syndrome() != prm::Syndrome::flushed) {
+            slot.count_drop(cqe->syndrome() == prm::Syndrome::length ? Drop::too_long : Drop::queue_error);
+        }
+    }
+    completions.ring.give_back();
+    free_buffers();
+    posted = consumed = 0;
+    publish();
+}
+
+}  // namespace millrace::mlx5

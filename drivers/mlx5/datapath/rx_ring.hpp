@@ -1,0 +1,80 @@
+// What the three kinds of receive ring share: plain, scattered and striding.
+#pragma once
+
+#include <millrace/detail/queue_slot.hpp>
+#include <millrace/packet_pool.hpp>
+
+#include "datapath/rx_completions.hpp"
+#include "datapath/rx_fields.hpp"
+#include "prm/wqe.hpp"
+
+namespace millrace::mlx5 {
+
+using detail::BurstFunction;
+using detail::QueueSlot;
+
+struct RxRingSetup {
+    RxCompletions completions;
+    RxFields fields;
+    void* wqes;
+    be32* record;
+    std::uint32_t wqe_count;
+    PacketPool* pool;
+    be32 key;  // of the memory that frames land in
+};
+
+class RxRing {
+public:
+    explicit RxRing(const RxRingSetup& setup) noexcept;
+    virtual ~RxRing() = default;
+
+    virtual BurstFunction burst() const noexcept = 0;
+    virtual const char* mode() const noexcept = 0;
+    /// The longest frame that it can deliver.
+    virtual std::uint32_t frame_room() const noexcept = 0;
+    /// Gives buffers to a queue that has none. False if the pool had too few; receive then goes on trying.
+    virtual bool post_buffers(QueueSlot& slot) noexcept = 0;
+
+    /// Once the card has reset the queue: counts unread packets under `reason`, and frees the buffers.
+    void clear(QueueSlot& slot, Drop reason) noexcept;
+
+    /// Whether the card is without a buffer, so that no completion can come until a burst finds some.
+    bool starved() const noexcept { return posted == consumed; }
+
+    /// Deals with the error completion in front. False if it has failed the queue.
+    bool skip_error(QueueSlot& slot, const prm::Cqe& cqe) noexcept;
+
+    /// Ends a burst. The card may fill a new buffer at once, so there must be room for its completion first.
+    unsigned finish(QueueSlot& slot, unsigned packets, std::uint64_t bytes) const noexcept {
+        completions.ring.give_back();
+        slot.packets.add(packets);
+        slot.bytes.add(bytes);
+        return packets;
+    }
+
+    /// Receive has no doorbell: the card reads this record when a frame arrives.
+    void publish() const noexcept {
+        before_posting();
+        write_record(record, posted & 0xffff);
+    }
+
+    template <typename Ring>
+    static Ring& of(QueueSlot& slot) noexcept {
+        return static_cast<Ring&>(*static_cast<RxRing*>(slot.state));
+    }
+
+    QueueHealth health;
+    std::uint32_t posted = 0;  // these count WQEs
+    std::uint32_t consumed = 0;
+    std::uint32_t wqe_mask;
+    be32 key;
+    be32* record;
+    PacketPool* pool;
+    RxFields fields;
+    RxCompletions completions;
+
+private:
+    virtual void free_buffers() noexcept = 0;
+};
+
+}  // namespace millrace::mlx5

@@ -1,0 +1,135 @@
+#include "datapath/rx_striding.hpp"
+
+namespace millrace::mlx5 {
+
+using prm::Cqe;
+
+namespace {
+constexpr std::int32_t full_headroom = StrideBuffers::lead_bytes;
+}
+
+StridingRing::StridingRing(const RxRingSetup& setup, StrideShape shape, unsigned copy_limit, StrideBuffers& buffers)
+    : RxRing{setup},
+      wqe_bytes_(shape.wqe_bytes()),
+      log_stride_bytes_{shape.log_stride_bytes},
+      copy_room_(pool->buffer_bytes() - pool->headroom()),
+      copy_limit_{std::min(copy_limit, copy_room_)},
+      charge_((1U << shape.log_strides) + 1),
+      wqes_{static_cast<prm::StridingWqe*>(setup.wqes)},
+      buffers_{buffers},
+      posted_buffers_(setup.wqe_count) {}
+
+std::uint32_t StridingRing::frame_room() const noexcept { return std::min<std::uint32_t>(wqe_bytes_, INT16_MAX); }
+
+// A posted buffer is charged for as many packets as it could hold, so that attaching one needs no locked instruction.
+void StridingRing::post(std::uint32_t place) noexcept {
+    StrideBuffers::Buffer& buffer = *posted_buffers_[place];
+    buffer.shared.refcnt = charge_;
+    wqes_[place] = {{}, {wqe_bytes_, key, reinterpret_cast<std::uintptr_t>(buffer.strides)}};
+    ++posted;
+}
+
+bool StridingRing::post_buffers(QueueSlot& slot) noexcept {
+    if (buffers_.available() < posted_buffers_.size()) {
+        slot.no_buffers.add(posted_buffers_.size());
+        return false;
+    }
+    for (std::uint32_t place = 0; place <= wqe_mask; ++place) {
+        posted_buffers_[place] = buffers_.get();
+        post(place);
+    }
+    leave_current();
+    publish();
+    return true;
+}
+
+// Refunds the unused charge. If packets still show the buffer, the last of them returns it and the spare takes over.
+void StridingRing::leave_current() noexcept {
+    if (attached_ != 0) {
+        const std::uint16_t refund = charge_ - attached_;
+        if (std::atomic_ref{current()->shared.refcnt}.fetch_sub(refund, std::memory_order_acq_rel) != refund) {
+            current() = std::exchange(spare_, nullptr);
+        }
+    }
+    offset_ = attached_ = 0;
+    unclaimed_from_ = -full_headroom;
+}
+
+void StridingRing::free_buffers() noexcept {
+    if (starved()) return;
+    leave_current();
+    for (StrideBuffers::Buffer* buffer : posted_buffers_) buffers_.put(buffer);
+    if (spare_ != nullptr) buffers_.put(std::exchange(spare_, nullptr));
+    pool->put_bulk(std::span<Mbuf* const>{headers_, std::exchange(headers_left_, 0)});
+}
+
+// The card leaves no headroom, so a packet gets what its neighbour left over. With too little, a copy is better.
+bool StridingRing::attach(Mbuf& packet, std::uint32_t length, std::uint32_t end) noexcept {
+    const std::int32_t headroom = std::min(static_cast<std::int32_t>(offset_) - unclaimed_from_, full_headroom);
+    if (headroom < pool->headroom() && length <= copy_room_) return false;
+    if (spare_ == nullptr && (spare_ = buffers_.get()) == nullptr) return false;
+    unclaimed_from_ = std::max<std::int32_t>(offset_ + length, static_cast<std::int32_t>(end) - full_headroom);
+    packet.buf_addr = current()->strides + offset_ - headroom;
+    packet.buf_len = unclaimed_from_ - offset_ + headroom;
+    packet.data_off = headroom;
+    packet.shinfo = &current()->shared;
+    packet.ol_flags |= buffer_flag::external;
+    ++attached_;
+    return true;
+}
+
+// Null if the frame must wait in the ring: for a header, or, being too long to copy, for a spare buffer.
+inline Mbuf* StridingRing::take_frame(QueueSlot& slot, const Cqe& cqe, std::uint32_t length,
+                                      std::uint32_t end) noexcept {
+    if (headers_left_ == 0) headers_left_ = pool->get_burst(std::span<Mbuf*>{headers_});
+    if (headers_left_ != 0) [[likely]] {
+        Mbuf& packet = *headers_[headers_left_ - 1];
+        fields.fill(packet, cqe, length);
+        const bool attached = length > copy_limit_ && attach(packet, length, end);
+        if (attached || length <= copy_room_) {
+            if (!attached) std::memcpy(packet.data(), current()->strides + offset_, length);
+            --headers_left_;
+            return &packet;
+        }
+    }
+    slot.no_buffers.add(1);
+    return nullptr;
+}
+
+unsigned StridingRing::receive(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept {
+    auto& ring = of<StridingRing>(slot);
+    if (ring.health.failed() || (ring.starved() && !ring.post_buffers(slot)) || !ring.completions.ready()) return 0;
+    const std::uint32_t posted_before = ring.posted;
+    unsigned received = 0;
+    std::uint64_t bytes = 0;
+    bool failed = false;
+    for (const Cqe* cqe = nullptr; received < count && (cqe = ring.completions.peek()) != nullptr;) {
+        // An error does not say how many strides it took, so even a length error needs a reset.
+        if (cqe->opcode() != prm::CqeOpcode::received) [[unlikely]] {
+            ring.health.note(*cqe);
+            failed = true;
+            break;
+        }
+        const std::uint32_t word = cqe->byte_count;
+        std::uint32_t end = ring.wqe_bytes_;  // a filler takes all that is left
+        if ((word & Cqe::filler) == 0) [[likely]] {
+            end = ring.offset_ + ((word >> Cqe::strides_shift & Cqe::strides_mask) << ring.log_stride_bytes_);
+            Mbuf* const packet = ring.take_frame(slot, *cqe, word & Cqe::length_mask, end);
+            if (packet == nullptr) break;
+            bytes += word & Cqe::length_mask;
+            packets[received++] = packet;
+        }
+        ring.completions.pop();
+        ring.offset_ = end;
+        if (end >= ring.wqe_bytes_) {
+            ring.leave_current();
+            ring.post(ring.consumed++ & ring.wqe_mask);
+        }
+    }
+    ring.finish(slot, received, bytes);
+    if (ring.posted != posted_before) ring.publish();
+    if (failed) ring.health.set_failed(true);
+    return received;
+}
+
+}  // namespace millrace::mlx5

@@ -1,0 +1,160 @@
+#include "device.hpp"
+
+#include "clock.hpp"
+#include "rx_shape.hpp"
+
+namespace millrace::mlx5 {
+
+namespace {
+
+constexpr unsigned max_queues = 1024;
+constexpr unsigned min_descriptors = 32;
+constexpr unsigned max_addresses = 1024;
+constexpr unsigned max_vlans = 4096;
+
+// The key that DPDK's driver uses, so that each flow stays on its queue when an application moves over.
+constexpr std::uint8_t usual_rss_key[] = {0x2c, 0xc6, 0x81, 0xd1, 0x5b, 0xdb, 0xf4, 0xf7, 0xfc, 0xa2,
+                                          0x83, 0x19, 0xdb, 0x1a, 0x3e, 0x94, 0x6b, 0x9e, 0x38, 0xd9,
+                                          0x2c, 0x9c, 0x03, 0xd1, 0xad, 0x99, 0x44, 0xa7, 0xd9, 0x56,
+                                          0x3d, 0x59, 0x06, 0x3c, 0x25, 0xf3, 0xfc, 0x1f, 0xdc, 0x2a};
+
+void require_buffers(const std::string& device, const PortConfig& config) {
+    const std::size_t needed = std::size_t{*config.rx_queues} * config.rx_descriptors;
+    const std::size_t available = config.pool.available();
+    if (needed <= available) return;
+    throw Error{
+        ENOBUFS,
+        format("{}: {} receive queues of {} descriptors need {} buffers, and {} has {} free", device, *config.rx_queues,
+               config.rx_descriptors, needed, config.pool.name(), available),
+        format("give it {} packets, and more for sending and for the caches", config.pool.size() + needed - available)};
+}
+
+}  // namespace
+
+Device::Device(Eal& eal, const PciDevice& pci, const Model& model, const DeviceRequest& request)
+    : eal_{eal},
+      model_{model},
+      arguments_{request},
+      context_{pci, arguments_.dv_flow_en != 0U},
+      capabilities_{context_, model},
+      kernel_{context_, pci},
+      info_{describe()},
+      backend_{context_.has_devx() ? make_devx_backend(eal, context_, capabilities_, arguments_.tx_db_nc == 1U)
+                                   : make_verbs_backend(context_, capabilities_)},
+      counters_{*backend_, kernel_} {
+    if (!context_.has_devx() && arguments_.dv_flow_en != 0U) {
+        driver_log.notice(
+            "{0}: DevX is not allowed, so the queues are made through Verbs; to allow it, run: mstconfig -d {0} set "
+            "UCTX_EN=1",
+            context_.name());
+    }
+}
+
+DeviceInfo Device::describe() const {
+    const Netdev::MtuRange mtus = kernel_.mtu_range();
+    return {.name = context_.name(),
+            .driver = "mlx5_pci",
+            .model = model_.name,
+            .firmware = capabilities_.firmware,
+            .interface = kernel_.interface(),
+            .arguments = arguments_.text,
+            .socket = context_.socket(),
+            .max_rx_queues = std::min(max_queues, capabilities_.max_rss_table),
+            .max_tx_queues = max_queues,
+            .min_descriptors = min_descriptors,
+            .max_rx_descriptors = std::min(capabilities_.max_rx_wqes, capabilities_.max_completions),
+            .max_tx_descriptors = capabilities_.max_tx_blocks,
+            .min_mtu = mtus.least,
+            .max_mtu = mtus.most,
+            .max_segments = longest_chain(capabilities_),
+            .max_addresses = max_addresses,
+            .max_vlans = max_vlans,
+            .rx_offloads = capabilities_.rx_offloads,
+            .tx_offloads = capabilities_.tx_offloads,
+            .hash_types = HashType::all,
+            .rss_key_bytes = std::size(usual_rss_key),
+            .max_rss_table = capabilities_.max_rss_table};
+}
+
+std::vector<std::uint8_t> Device::default_rss_key() const {
+    return {std::begin(usual_rss_key), std::end(usual_rss_key)};
+}
+
+void Device::create_queues(const PortConfig& config, unsigned port, std::span<QueueSlot> rx, std::span<QueueSlot> tx) {
+    const QueueParts parts{eal_, context_, capabilities_, arguments_, *backend_, keys_.emplace(context_)};
+    const unsigned mtu = config.mtu ? *config.mtu : kernel_.mtu();
+    if (!rx.empty()) {
+        const ReceiveShape shape = choose_receive_shape(parts, config, mtu);
+        if (!shape.striding) require_buffers(context_.name(), config);
+        for (QueueSlot& slot : rx) {
+            slot.rx =
+                rx_queues_.emplace_back(std::make_unique<RxQueue>(parts, config, shape, port, rx_queues_.size(), slot))
+                    .get();
+        }
+    }
+    const TxRules rules = choose_send_rules(parts, config);
+    for (QueueSlot& slot : tx) {
+        slot.tx =
+            tx_queues_.emplace_back(std::make_unique<TxQueue>(parts, config, rules, tx_queues_.size(), slot)).get();
+        tx_queues_.back()->set_mtu(mtu);
+    }
+    kernel_.set_mtu(mtu);
+    kernel_.bring_up();
+}
+
+void Device::steer(const detail::PortSetup& setup) {
+    if (rx_queues_.empty()) return;
+    if (!steering_) {
+        std::vector<ReceiveQueue*> queues(rx_queues_.size());
+        for (std::size_t i = 0; i < queues.size(); ++i) queues[i] = &rx_queues_[i]->work_queue();
+        steering_.emplace(context_, *backend_, std::move(queues));
+    }
+    steering_->apply(setup, kernel_.address());
+    if (model_.virtual_function) kernel_.ask_host_for(setup.filter);
+}
+
+void Device::stop_steering() noexcept {
+    kernel_.stop_asking_host();
+    steering_.reset();
+}
+
+void Device::destroy_queues() noexcept {
+    rx_queues_.clear();
+    tx_queues_.clear();
+    keys_.reset();
+}
+
+void Device::set_mtu(unsigned mtu) {
+    if (!rx_queues_.empty() && mtu + frame_overhead > rx_queues_[0]->frame_room()) {
+        throw Error{EINVAL,
+                    format("{}: the running queues take frames of {} bytes, too few for an MTU of {}", context_.name(),
+                           rx_queues_[0]->frame_room(), mtu),
+                    "stop the port, and configure that MTU with the scatter offload or larger buffers"};
+    }
+    kernel_.set_mtu(mtu);
+    for (const auto& queue : tx_queues_) queue->set_mtu(mtu);
+}
+
+PortClock Device::clock() { return read_clock(context_, capabilities_); }
+
+void Device::take_async_events(std::vector<PortEvent>& events) {
+    for (ibv_async_event event{}; ibv_get_async_event(context_.get(), &event) == 0;) {
+        const ibv_event_type type = event.event_type;
+        ibv_ack_async_event(&event);
+        if (type == IBV_EVENT_PORT_ACTIVE) events.push_back({PortEvent::Kind::link_up});
+        if (type == IBV_EVENT_PORT_ERR) events.push_back({PortEvent::Kind::link_down});
+        if (type == IBV_EVENT_DEVICE_FATAL) return events.push_back({PortEvent::Kind::removed});
+    }
+    if (means_removed(errno)) events.push_back({PortEvent::Kind::removed});
+}
+
+std::vector<PortEvent> Device::service(bool readable) {
+    std::vector<PortEvent> events;
+    for (const auto& queue : rx_queues_) queue->repair(events);
+    for (const auto& queue : tx_queues_) queue->repair(events);
+    counters_.outrun_wrap();
+    if (readable) take_async_events(events);
+    return events;
+}
+
+}  // namespace millrace::mlx5

@@ -1,0 +1,58 @@
+// One port of a ConnectX. Members come in the order they are made in, and go in reverse.
+#pragma once
+
+#include "counters.hpp"
+#include "flow/steering.hpp"
+#include "rx_queue.hpp"
+#include "tx_queue.hpp"
+
+namespace millrace::mlx5 {
+
+class Device final : public detail::Device {
+public:
+    Device(Eal& eal, const PciDevice& pci, const Model& model, const DeviceRequest& request);
+
+    const DeviceInfo& info() const noexcept override { return info_; }
+    std::vector<std::uint8_t> default_rss_key() const override;
+
+    void create_queues(const PortConfig& config, unsigned port, std::span<QueueSlot> rx,
+                       std::span<QueueSlot> tx) override;
+    void steer(const detail::PortSetup& setup) override;
+    void stop_steering() noexcept override;
+    void destroy_queues() noexcept override;
+
+    Link link() override { return kernel_.link(); }
+    MacAddress mac_address() override { return kernel_.address(); }
+    void set_mac_address(const MacAddress& address) override { kernel_.set_address(address); }
+    unsigned mtu() override { return kernel_.mtu(); }
+    void set_mtu(unsigned mtu) override;
+    PauseSettings pause() override { return kernel_.pause(); }
+    void set_pause(const PauseSettings& settings) override { kernel_.set_pause(settings); }
+
+    std::uint64_t missed() override { return counters_.missed(); }
+    std::vector<NamedCounter> counters() override { return counters_.all(); }
+    PortClock clock() override;
+
+    int event_fd() const noexcept override { return context_.get()->async_fd; }
+    std::vector<PortEvent> service(bool readable) override;
+
+private:
+    DeviceInfo describe() const;
+    void take_async_events(std::vector<PortEvent>& events);
+
+    Eal& eal_;
+    const Model& model_;
+    const Arguments arguments_;
+    const Context context_;
+    const Capabilities capabilities_;
+    KernelPort kernel_;
+    const DeviceInfo info_;
+    const std::unique_ptr<Backend> backend_;
+    Counters counters_;
+    std::optional<MemoryKeys> keys_;
+    std::vector<std::unique_ptr<TxQueue>> tx_queues_;
+    std::vector<std::unique_ptr<RxQueue>> rx_queues_;
+    std::optional<Steering> steering_;
+};
+
+}  // namespace millrace::mlx5

@@ -1,0 +1,102 @@
+#include "devx/domain.hpp"
+
+namespace millrace::mlx5 {
+
+namespace devx {
+
+namespace {
+
+std::uint32_t query_pd_number(const Context& context) {
+    mlx5dv_pd pd{};
+    mlx5dv_obj objects{.pd = {context.pd(), &pd}};
+    context.require_zero(mlx5dv_init_obj(&objects, MLX5DV_OBJ_PD), "querying the protection domain");
+    return pd.pdn;
+}
+
+// A completion queue must name one even if it is only ever polled.
+std::uint32_t query_event_queue(const Context& context) {
+    std::uint32_t number = 0;
+    context.require_zero(mlx5dv_devx_query_eqn(context.get(), 0, &number), "querying an event queue");
+    return number;
+}
+
+Object create_transport_domain(const Context& context) {
+    return {context, "a transport domain", command<prm::Command>(prm::Opcode::alloc_transport_domain).bytes()};
+}
+
+Object create_tis(const Context& context, const Object& transport_domain) {
+    using Create = prm::Create<prm::TisContext>;
+    const auto create = command<Create>(prm::Opcode::create_tis);
+    create.at(Create::context).set(prm::TisContext::transport_domain, transport_domain.number());
+    return {context, "a send interface (TIS)", create.bytes()};
+}
+
+std::optional<Object> create_drop_counter(const Context& context) {
+    try {
+        return Object{context, "a queue counter", command<prm::Command>(prm::Opcode::alloc_q_counter).bytes()};
+    } catch (const Error& error) {
+        driver_log.warning("{}; missed frames will not be counted", error.cause());
+        return std::nullopt;
+    }
+}
+
+class DevxBackend final : public Backend {
+public:
+    DevxBackend(Eal& eal, const Context& context, const Capabilities& capabilities, bool uncached)
+        : domain_{eal, context, capabilities, uncached} {}
+
+    std::unique_ptr<ReceiveQueue> create_receive_queue(const ReceiveShape& shape) override {
+        return devx::create_receive_queue(domain_, shape);
+    }
+    std::unique_ptr<SendQueue> create_send_queue(unsigned blocks) override {
+        return devx::create_send_queue(domain_, blocks);
+    }
+    std::unique_ptr<Spreader> create_spreader(std::vector<ReceiveQueue*> queues, const RssConfig& rss) override {
+        return devx::create_spreader(domain_, std::move(queues), rss);
+    }
+
+    std::optional<std::uint32_t> out_of_buffer() override {
+        if (!domain_.drop_counter) return std::nullopt;
+        const auto query = command<prm::QueryQueueCounter>(prm::Opcode::query_q_counter);
+        query.set(prm::QueryQueueCounter::counter_set_id, domain_.drop_counter->number());
+        using Reply = prm::QueriedQueueCounter;
+        return domain_.drop_counter->query<Reply>(query.bytes()).get(Reply::out_of_buffer);
+    }
+
+private:
+    Domain domain_;
+};
+
+}  // namespace
+
+Uar::Uar(const Context& context, bool prefer_uncached) : write_combining{!prefer_uncached} {
+    const auto allocate = [&] {
+        return mlx5dv_devx_alloc_uar(context.get(),
+                                     write_combining ? MLX5DV_UAR_ALLOC_TYPE_BF : MLX5DV_UAR_ALLOC_TYPE_NC);
+    };
+    page.reset(allocate());
+    if (page) return;
+    write_combining = !write_combining;
+    page.reset(context.require(allocate(), "mapping a doorbell page"));
+}
+
+Domain::Domain(Eal& owner, const Context& opened, const Capabilities& card, bool uncached)
+    : eal{owner},
+      context{opened},
+      capabilities{card},
+      uncached_doorbells{uncached},
+      pd_number{query_pd_number(context)},
+      event_queue{query_event_queue(context)},
+      cq_uar{context, true},
+      transport_domain{create_transport_domain(context)},
+      tis{create_tis(context, transport_domain)},
+      drop_counter{create_drop_counter(context)} {}
+
+}  // namespace devx
+
+std::unique_ptr<Backend> make_devx_backend(Eal& eal, const Context& context, const Capabilities& capabilities,
+                                           bool uncached_doorbells) {
+    return std::make_unique<devx::DevxBackend>(eal, context, capabilities, uncached_doorbells);
+}
+
+}  // namespace millrace::mlx5

@@ -1,0 +1,38 @@
+// What all the DevX objects of one port refer to.
+#pragma once
+
+#include "backend.hpp"
+#include "devx/command.hpp"
+
+namespace millrace::mlx5::devx {
+
+/// A page of doorbell registers. A queue hears only the page that it was made with.
+struct Uar {
+    /// Either kind of mapping may be refused, so this falls back to the other.
+    Uar(const Context& context, bool prefer_uncached);
+
+    Handle<mlx5dv_devx_uar, mlx5dv_devx_free_uar> page;
+    bool write_combining;
+};
+
+struct Domain {
+    Domain(Eal& owner, const Context& opened, const Capabilities& card, bool uncached);
+
+    Eal& eal;
+    const Context& context;
+    const Capabilities& capabilities;
+    const bool uncached_doorbells;
+    const std::uint32_t pd_number;
+    const std::uint32_t event_queue;
+    const Uar cq_uar;
+    const Object transport_domain;
+    const Object tis;
+    const std::optional<Object> drop_counter;  // the card may have none left
+};
+
+std::unique_ptr<ReceiveQueue> create_receive_queue(const Domain& domain, const ReceiveShape& shape);
+std::unique_ptr<SendQueue> create_send_queue(const Domain& domain, unsigned blocks);
+std::unique_ptr<Spreader> create_spreader(const Domain& domain, std::vector<ReceiveQueue*> queues,
+                                          const RssConfig& rss);
+
+}  // namespace millrace::mlx5::devx

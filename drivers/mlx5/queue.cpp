@@ -1,0 +1,75 @@
+#include "queue.hpp"
+
+namespace millrace::mlx5 {
+
+namespace {
+
+constexpr unsigned attempts_to_stop = 3;
+
+const char* name_of(prm::Syndrome syndrome) {
+    switch (syndrome) {
+        case prm::Syndrome::length: return "local length error";
+        case prm::Syndrome::bad_descriptor: return "local queue operation error";
+        case prm::Syndrome::protection: return "local protection error";
+        case prm::Syndrome::flushed: return "work request flushed";
+    }
+    return "unknown error";
+}
+
+}  // namespace
+
+std::optional<QueueError> Queue::decode_last_error() const {
+    const QueueHealth::Error error = health().last_error();
+    if (error.present == 0) return std::nullopt;
+    return QueueError{direction_,
+                      index_,
+                      name_of(error.syndrome),
+                      static_cast<unsigned>(error.syndrome),
+                      error.vendor_syndrome,
+                      error.wqe_counter & (work_queue().entries - 1)};
+}
+
+void Queue::renew(Drop reason) {
+    ready_ = false;
+    work_queue().reset();
+    clear(reason);
+    work_queue().make_ready();
+    ready_ = true;
+}
+
+void Queue::renew_for_start() {
+    if (!ready_) renew(Drop::queue_stopped);
+}
+
+void Queue::renew_for_stop() noexcept {
+    health().set_failed(false);
+    failure_reported_ = false;
+    for (unsigned attempt = 1;; ++attempt) {
+        try {
+            return renew(Drop::queue_stopped);
+        } catch (const Error& error) {
+            if (means_removed(error.code().value())) return clear(Drop::queue_stopped);
+            if (attempt == attempts_to_stop) return driver_log.write(log::Level::error, error.what());
+        }
+    }
+}
+
+void Queue::repair(std::vector<PortEvent>& events) {
+    if (!health().failed()) return;
+    const bool first_attempt = !std::exchange(failure_reported_, true);
+    const auto error = decode_last_error();
+    if (first_attempt) events.push_back({PortEvent::Kind::queue_failed, error});
+    try {
+        renew(Drop::queue_error);
+    } catch (const Error& refusal) {
+        if (first_attempt && !means_removed(refusal.code().value()))
+            driver_log.warning("{}; trying again", refusal.cause());
+        return;
+    }
+    restock();
+    failure_reported_ = false;
+    health().set_failed(false);
+    events.push_back({PortEvent::Kind::queue_recovered, error});
+}
+
+}  // namespace millrace::mlx5

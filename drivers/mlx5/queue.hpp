@@ -1,0 +1,57 @@
+// What receive and send queues share: how one is stopped, and how one that has failed comes back.
+#pragma once
+
+#include <millrace/detail/driver.hpp>
+
+#include "arguments.hpp"
+#include "backend.hpp"
+#include "memory_keys.hpp"
+
+namespace millrace::mlx5 {
+
+/// What queues are made from.
+struct QueueParts {
+    Eal& eal;
+    const Context& context;
+    const Capabilities& capabilities;
+    const Arguments& arguments;
+    Backend& backend;
+    const MemoryKeys& keys;
+};
+
+class Queue {
+public:
+    Queue(const Context& context, QueueSlot& slot, Direction direction, unsigned index) noexcept
+        : context_{context}, slot_{slot}, direction_{direction}, index_{index} {}
+
+    /// If the poller has given up the queue, resets it and hands it back. A reset that fails is tried again next time.
+    void repair(std::vector<PortEvent>& events);
+
+protected:
+    ~Queue() = default;
+
+    virtual WorkQueue& work_queue() const noexcept = 0;
+    virtual QueueHealth& health() const noexcept = 0;
+    /// Frees what the ring held when the card let go of it.
+    virtual void clear(Drop reason) noexcept = 0;
+    /// Follows a repair.
+    virtual void restock() noexcept {}
+
+    /// Leaves the queue ready and empty.
+    void renew(Drop reason);
+    /// The same for a stop, which cannot fail. A card that will not let go keeps the buffers until the next start.
+    void renew_for_stop() noexcept;
+    void renew_for_start();
+    std::optional<QueueError> decode_last_error() const;
+
+    const Context& context_;
+    QueueSlot& slot_;
+
+private:
+    Direction direction_;
+    unsigned index_;
+    bool ready_ = false;
+    bool failure_reported_ = false;
+};
+
+}  // namespace millrace::mlx5

@@ -1,0 +1,92 @@
+#include "rx_queue.hpp"
+
+#include "datapath/rx_plain.hpp"
+#include "datapath/rx_scattered.hpp"
+#include "flow/steering.hpp"
+
+namespace millrace::mlx5 {
+
+namespace {
+
+std::uint64_t flags_of(const PortConfig& config) {
+    const auto when = [&](RxOffload offload, std::uint64_t flags) {
+        return has(config.rx_offloads, offload) ? flags : 0;
+    };
+    return when(RxOffload::checksums, rx_flag::ip_checksum_good | rx_flag::ip_checksum_bad | rx_flag::l4_checksum_good |
+                                          rx_flag::l4_checksum_bad) |
+           when(RxOffload::vlan_strip, rx_flag::vlan | rx_flag::vlan_stripped) |
+           when(RxOffload::timestamp, rx_flag::timestamp) | (uses_hash(config) ? rx_flag::rss_hash : 0);
+}
+
+// As many again as are posted can be out with the application. Beyond that, frames are copied.
+std::shared_ptr<StrideBuffers> make_stride_buffers(const QueueParts& parts, const ReceiveShape& shape) {
+    if (!shape.striding) return nullptr;
+    const unsigned count = 2 * shape.wqes + 1;
+    const std::size_t bytes = shape.striding->wqe_bytes();
+    return std::make_shared<StrideBuffers>(
+        parts.eal.allocate(count * (StrideBuffers::lead_bytes + bytes), 4096, parts.context.socket()), count, bytes);
+}
+
+}  // namespace
+
+RxQueue::RxQueue(const QueueParts& parts, const PortConfig& config, const ReceiveShape& shape, unsigned port,
+                 unsigned index, QueueSlot& slot)
+    : Queue{parts.context, slot, Direction::rx, index},
+      stride_buffers_{make_stride_buffers(parts, shape)},
+      queue_{parts.backend.create_receive_queue(shape)},
+      descriptors_{config.rx_descriptors} {
+    const Compression compression = shape.compression.value_or(Compression{MiniFormat::hash, false});
+    const RxRingSetup setup{
+        .completions = {queue_->completions, compression.enhanced, compression.format},
+        .fields = {{.data_off = config.pool.headroom(), .port = static_cast<std::uint16_t>(port)},
+                   flags_of(config),
+                   parts.capabilities.rx_clock == prm::TimestampFormat::real_time},
+        .wqes = queue_->wqes,
+        .record = queue_->record,
+        .wqe_count = queue_->entries,
+        .pool = &config.pool,
+        .key = parts.keys.key_of(stride_buffers_ ? stride_buffers_->memory() : config.pool.arena())};
+    if (shape.striding) {
+        ring_ = std::make_unique<StridingRing>(setup, *shape.striding, *parts.arguments.mprq_max_memcpy_len,
+                                               *stride_buffers_);
+    } else if (shape.segments > 1) {
+        ring_ = std::make_unique<ScatteredRing>(setup, shape.segments);
+    } else {
+        ring_ = std::make_unique<PlainRing>(setup, parts.arguments.rx_vec_en == 1U);
+    }
+}
+
+RxQueue::~RxQueue() {
+    queue_.reset();
+    if (stride_buffers_) ring_->pool->keep_until([buffers = stride_buffers_] { return buffers->all_returned(); });
+}
+
+// A stopped queue stays ready with no buffers, so that the card counts the frames that come for it.
+BurstFunction RxQueue::start() {
+    renew_for_start();
+    if (!ring_->post_buffers(slot_) && !stride_buffers_) {
+        renew_for_stop();
+        throw Error{ENOBUFS,
+                    format("{}: a receive queue needs {} buffers, and {} has only {} to give", context_.name(),
+                           descriptors_, ring_->pool->name(), ring_->pool->available()),
+                    "make the pool larger, or use fewer descriptors"};
+    }
+    slot_.state = ring_.get();
+    return ring_->burst();
+}
+
+// The card raises one event for each arming, and only for one that carries the number of events so far.
+bool RxQueue::arm() noexcept {
+    events_taken_ += queue_->take_events();
+    if (health().failed()) return false;
+    const CompletionRing& cq = ring_->completions.ring;
+    const std::uint32_t request = (events_taken_ & 3) << 28 | (cq.index & CompletionRing::index_mask);
+    write_record(cq.record + prm::cq_arm_word, request);
+    around_doorbell();
+    const be32 doorbell[] = {request, queue_->cq_number};
+    write_doorbell(queue_->cq_doorbell, doorbell);
+    around_doorbell();
+    return !ring_->completions.ready() && !ring_->starved();
+}
+
+}  // namespace millrace::mlx5

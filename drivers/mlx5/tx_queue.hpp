@@ -1,0 +1,39 @@
+// The control side of a send queue.
+#pragma once
+
+#include "datapath/tx_ring.hpp"
+#include "queue.hpp"
+
+namespace millrace::mlx5 {
+
+TxRules choose_send_rules(const QueueParts& parts, const PortConfig& config);
+
+/// The longest chain that fits a WQE beside the longest inlined headers.
+unsigned longest_chain(const Capabilities& capabilities) noexcept;
+
+class TxQueue final : public detail::TxQueueDriver, public Queue {
+public:
+    TxQueue(const QueueParts& parts, const PortConfig& config, const TxRules& rules, unsigned index, QueueSlot& slot);
+
+    BurstFunction start() override;
+    void stop() noexcept override;
+    std::string mode() const override;
+    std::optional<QueueError> last_error() const override { return decode_last_error(); }
+    Prepared prepare(std::span<Mbuf* const> packets) const noexcept override;
+    void reclaim() noexcept override;
+    /// The packets of a failed queue are no longer the poller's concern.
+    unsigned in_flight() const noexcept override { return health().failed() ? 0 : ring_->in_flight(); }
+
+    void set_mtu(unsigned mtu) noexcept { ring_->longest_frame = mtu + frame_overhead; }
+
+private:
+    WorkQueue& work_queue() const noexcept override { return *queue_; }
+    QueueHealth& health() const noexcept override { return ring_->health; }
+    void clear(Drop reason) noexcept override { ring_->clear(slot_, reason); }
+
+    std::unique_ptr<SendQueue> queue_;
+    std::unique_ptr<TxRing> ring_;
+    bool vector_;
+};
+
+}  // namespace millrace::mlx5
