@@ -89,8 +89,9 @@ Heap::Heap(const EalConfig& config, int home, const HostMemory& host)
         throw Error{EINVAL, "--socket-mem gives memory only to NUMA nodes that this process cannot use",
                     format("give some to node {}", format_ranges(nodes_))};
     }
-    std::ranges::stable_partition(nodes_, [home](unsigned node) { return static_cast<int>(node) == home; });
-    std::ranges::stable_partition(nodes_, given_memory);
+    std::ranges::stable_sort(nodes_, std::greater{}, [&](unsigned node) {
+        return std::pair{given_memory(node), static_cast<int>(node) == home};
+    });
 }
 
 Memory Heap::allocate(const std::string& name, std::size_t bytes, std::size_t alignment, int socket) {

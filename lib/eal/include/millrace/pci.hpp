@@ -24,7 +24,7 @@ struct PciAddress {
     /// The full form, in lower case.
     std::string to_string() const;
 
-    bool operator==(const PciAddress&) const = default;
+    // NOLINTNEXTLINE(modernize-use-nullptr): the 0 is in what the compiler writes
     std::strong_ordering operator<=>(const PciAddress&) const = default;
 };
 
