@@ -1,0 +1,1 @@
+test('mbuf', executable('test-mbuf', 'mbuf_test.cpp', dependencies: [unit_dep, mbuf_dep]))
