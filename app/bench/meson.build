@@ -1,0 +1,14 @@
+# millrace-bench runs these, and finds them relative to itself.
+bench_dir = get_option('libdir') / 'millrace'
+
+executable('race-millrace', 'race_millrace.cpp', dependencies: millrace_dep, install: true, install_dir: bench_dir)
+
+dpdk = dependency('libdpdk', required: get_option('dpdk'), include_type: 'system')
+if dpdk.found()
+  executable('race-dpdk', 'race_dpdk.cpp', dependencies: [dpdk, base_dep], install: true, install_dir: bench_dir)
+endif
+
+install_subdir('millrace_bench', install_dir: bench_dir, exclude_directories: '__pycache__')
+configure_file(input: 'millrace-bench.py', output: 'millrace-bench',
+  configuration: {'BENCH_DIR': bench_dir, 'BIN_DIR': get_option('bindir')},
+  install: true, install_dir: get_option('bindir'), install_mode: 'rwxr-xr-x')
