@@ -206,6 +206,19 @@ def test_the_doctor_lists_every_trouble_in_one_run_and_changes_nothing(tree):
     assert tree.snapshot() == before
 
 
+@pytest.mark.parametrize(
+    "path, mode, fix",
+    [("infiniband/mlx5_bond_0", "hardware bond", "cx0 nomaster"), ("net/cx0_1", "switchdev", "mode legacy")],
+)
+def test_a_port_in_an_unsupported_mode_is_not_ready(tree, path, mode, fix):
+    if "bond" in path:
+        shutil.rmtree(tree.path(CARD) / "infiniband")
+    put(tree.path(CARD) / path, phys_port_name="pf0vf1")
+    status = devbind(tree, "-s", CARD).stdout
+    assert mode in status and "ready" not in status
+    assert_finding(findings(tree, CARD), "stop", mode, fix)
+
+
 def test_the_doctor_names_missing_rights(tree):
     unprivileged = ["setpriv", "--bounding-set=-net_raw,-ipc_lock", "--inh-caps=-all"] if os.geteuid() == 0 else []
     found = findings(tree, CARD, within=["prlimit", "--memlock=65536", *unprivileged])

@@ -6,6 +6,7 @@ import ctypes
 import os
 import re
 import resource
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,7 +44,7 @@ def check_library() -> Finding:
 def check_capabilities() -> Finding:
     if has_capability(CAP_NET_RAW):
         return Finding(OK, "capabilities", "CAP_NET_RAW is held")
-    fix = "setcap cap_net_raw,cap_ipc_lock+ep PROGRAM  # or run as root"
+    fix = "setcap cap_net_raw,cap_net_admin,cap_ipc_lock+ep PROGRAM  # or run as root"
     return Finding(STOP, "capabilities", "CAP_NET_RAW is not held, and raw queues need it", fix)
 
 
@@ -96,6 +97,10 @@ def check_kernel(bus: Bus, device: Device) -> Iterator[Finding]:
     else:
         text = f"bound to {device.driver or 'no driver'}, not to {MLX5_DRIVER}"
         yield Finding(STOP, "driver", text, f"millrace-devbind -b {MLX5_DRIVER} {device.address}")
+    if device.is_hardware_bonded:
+        fix = "; ".join(f"ip link set {shlex.quote(path.name)} nomaster" for path in device.interfaces)
+        yield Finding(STOP, "bond", "the port is in a hardware bond", fix or "take the port out of its bond")
+        return
     node = bus.verbs_node(device)
     # What a module would have made is the better evidence. Further down a broken chain there is only its name.
     if not (device.verbs_device if bound else (bus.root / "module" / "mlx5_ib").is_dir()):
@@ -112,6 +117,9 @@ def check_port(device: Device) -> Iterator[Finding]:
         port = int(device.address[-1]) + 1
         fix = f"mstconfig -d {device.address} set LINK_TYPE_P{port}=ETH  # and reboot"
         yield Finding(STOP, "link layer", "the port is in InfiniBand mode, and Millrace needs Ethernet", fix)
+    if device.is_switchdev:
+        fix = f"devlink dev eswitch set pci/{device.address} mode legacy  # or use one of its virtual functions"
+        yield Finding(STOP, "switch mode", "the port is in switchdev mode", fix)
     if active := routes.active_through(device):
         text = f"the host has routes through {', '.join(active)}, and a program on this port can take their traffic"
         yield Finding(NOTE, "routes", text, "use another port, or a virtual function of this one")

@@ -108,6 +108,19 @@ class Device:
         return next((sysfs.read(path) for path in sorted(self.path.glob("infiniband/*/ports/*/link_layer"))), None)
 
     @property
+    def is_hardware_bonded(self) -> bool:
+        """Such a bond has one Verbs device, on its first port."""
+        if self.verbs_device:
+            return self.verbs_device.startswith("mlx5_bond")
+        return any((path / "bonding_slave").exists() for path in self.interfaces)
+
+    @property
+    def is_switchdev(self) -> bool:
+        """Its representors then show as further ports, and as interfaces named after a function."""
+        representors = [path for path in self.interfaces if sysfs.read(path / "phys_port_name").startswith("pf")]
+        return bool(representors) or len(list(self.path.glob("infiniband/*/ports/*"))) > 1
+
+    @property
     def virtual_functions(self) -> list[str]:
         return sorted(filter(None, map(sysfs.link_name, self.path.glob("virtfn*"))))
 

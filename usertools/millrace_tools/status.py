@@ -34,6 +34,10 @@ def unused_drivers(bus: Bus, device: Device) -> list[str]:
 def obstacle(bus: Bus, device: Device) -> str | None:
     if device.driver != MLX5_DRIVER:
         return f"needs {MLX5_DRIVER}"
+    if device.is_hardware_bonded:
+        return "in a hardware bond"
+    if device.is_switchdev:
+        return "in switchdev mode"
     if not device.verbs_device:
         return "needs mlx5_ib"
     if not bus.verbs_node(device):
