@@ -1,0 +1,263 @@
+// The send paths against a reader of WQEs that uses rdma-core's layouts, and reads as late as a card may.
+#include <infiniband/mlx5dv.h>
+
+#include <deque>
+#include <random>
+
+#include <millrace/detail/cpu.hpp>
+
+#include "datapath/tx_burst.hpp"
+#include "support/small_eal.hpp"
+#include "support/unit.hpp"
+
+using namespace millrace;
+using namespace millrace::mlx5;
+using Bytes = std::vector<std::uint8_t>;
+
+namespace {
+
+struct Frame {
+    Bytes bytes;
+    unsigned checksums = 0;
+    unsigned mss = 0;
+
+    bool operator==(const Frame&) const = default;
+};
+
+constexpr TxRules pointers{
+    .flag_mask = tx_flag::mask, .longest_tso = 65536, .max_segments = 60, .multi_packet = true, .tunnels_with_tso = 1};
+
+class Rig {
+public:
+    static constexpr unsigned blocks = 64;
+
+    Rig(const TxRules& rules, detail::BurstFunction burst) : burst_{burst} {
+        for (PacketPool& pool : pools) {
+            regions_.add(
+                {reinterpret_cast<std::uintptr_t>(pool.arena().data()), pool.arena().size(), &pool, key_of(pool)});
+        }
+        for (prm::Cqe& cqe : cqes_) cqe.op_own = prm::Cqe::invalid;
+        ring.emplace(TxRingSetup{{cqes_, &cq_record_, blocks - 1},
+                                 wqes_,
+                                 blocks,
+                                 128,
+                                 0x1234,
+                                 &record_,
+                                 &doorbell_,
+                                 true,
+                                 &regions_,
+                                 rules});
+        ring->longest_frame = 1518;
+        queue.state = &*ring;
+    }
+
+    unsigned send(std::span<Mbuf*> packets) { return burst_(queue, packets.data(), packets.size()); }
+    std::uint64_t dropped(Drop reason) const { return queue.drops[static_cast<unsigned>(reason)].get(); }
+
+    void run_card(unsigned most_wqes = UINT_MAX) {
+        for (; most_wqes != 0 && next_ != record_; --most_wqes) {
+            const Bytes wqe = fetch();
+            const auto& control = *reinterpret_cast<const mlx5_wqe_ctrl_seg*>(wqe.data());
+            const std::uint16_t start = std::exchange(next_, next_ + (wqe.size() + 63) / 64);
+            CHECK(be32toh(control.opmod_idx_opcode) >> 8 == start && be32toh(control.qpn_ds) >> 8 == 0x1234);
+            if (next_ == record_) CHECK(std::memcmp(&doorbell_, &control, 8) == 0);
+            if (const unsigned opcode = be32toh(control.opmod_idx_opcode) & 0xff; opcode != MLX5_OPCODE_NOP)
+                decode(wqe, opcode);
+            if ((control.fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE) == 0) continue;
+            cqes_[completions % blocks].wqe_counter = start;
+            cqes_[completions % blocks].op_own = completions / blocks & 1;
+            ++completions;
+        }
+    }
+
+    void drain() {
+        for (unsigned i = 0; i < 3; ++i) {
+            ring->ask_for_the_rest();
+            run_card();
+            CHECK(ring->reclaim());
+        }
+        for (const PacketPool& pool : pools) CHECK_EQ(pool.available(), pool.size());
+    }
+
+    PacketPool pools[2]{{unit::eal(), {.packets = 1000, .cache_size = 32}},
+                        {unit::eal(), {.packets = 6000, .buffer_bytes = 128 + 90}}};
+    QueueSlot queue;
+    std::optional<TxRing> ring;
+    std::deque<Frame> wire;
+    unsigned completions = 0;
+
+private:
+    std::uint32_t key_of(const PacketPool& pool) const { return 0x1100 + (&pool - pools); }
+
+    Bytes fetch() const {
+        Bytes wqe((std::to_integer<unsigned>(wqes_[next_ % blocks * 64 + 7]) & 0x3f) * 16);
+        CHECK(!wqe.empty() && wqe.size() <= 60 * 16);
+        for (std::size_t i = 0; i < wqe.size(); ++i)
+            wqe[i] = std::to_integer<std::uint8_t>(wqes_[(next_ * 64 + i) % sizeof wqes_]);
+        return wqe;
+    }
+
+    std::span<const std::uint8_t> follow(const mlx5_wqe_data_seg& data) const {
+        const auto* const start = reinterpret_cast<const std::uint8_t*>(be64toh(data.addr));
+        const Region region = regions_.find(start, be32toh(data.byte_count))->read();
+        CHECK(data.byte_count != 0 && data.lkey == region.key.raw());
+        return {start, be32toh(data.byte_count)};
+    }
+
+    void decode(const Bytes& wqe, unsigned opcode) {
+        mlx5_wqe_eth_seg ethernet{};
+        std::memcpy(&ethernet, &wqe[16], 16);
+        const unsigned inlined = be16toh(ethernet.inline_hdr_sz);
+        const bool multi = opcode == 0x29;
+        CHECK(opcode == (ethernet.mss != 0 ? MLX5_OPCODE_TSO : MLX5_OPCODE_SEND) || (multi && inlined == 0));
+        const Frame start{{&wqe[30], &wqe[30] + inlined}, ethernet.cs_flags, be16toh(ethernet.mss)};
+        if (!multi) wire.push_back(start);
+        for (std::size_t at = (30 + inlined + 15) / 16 * 16; at < wqe.size();) {
+            const auto& data = *reinterpret_cast<const mlx5_wqe_data_seg*>(&wqe[at]);
+            const bool included = (be32toh(data.byte_count) & MLX5_INLINE_SEG) != 0;
+            const auto bytes = included ? std::span{&wqe[at + 4], be32toh(data.byte_count) & 0x3ff} : follow(data);
+            if (multi) wire.push_back(start);
+            wire.back().bytes.insert(wire.back().bytes.end(), bytes.begin(), bytes.end());
+            at += included ? (4 + bytes.size() + 15) / 16 * 16 : 16;
+        }
+        CHECK(inlined >= std::min<std::size_t>(ring->rules.must_inline, wire.back().bytes.size()));
+    }
+
+    prm::Cqe cqes_[blocks]{};
+    alignas(64) std::byte wqes_[blocks * 64]{};
+    RegionTable regions_;
+    detail::BurstFunction burst_;
+    be32 record_ = 0;
+    be32 cq_record_ = 0;
+    std::uint64_t doorbell_ = 0;
+    std::uint16_t next_ = 0;
+};
+
+Bytes random_bytes(std::mt19937& random, std::size_t size) {
+    Bytes bytes(size);
+    std::iota(bytes.begin(), bytes.end(), random());
+    return bytes;
+}
+
+// `oddness` is how often, in 100, a packet is anything but plain.
+Packet random_packet(Rig& rig, std::mt19937& random, unsigned oddness, Frame& frame) {
+    const auto odd = [&] { return random() % 100 < oddness; };
+    frame = {random_bytes(random, 18 + random() % (random() % 2 == 0 ? 300 : 1497))};
+    Packet packet = rig.pools[odd() ? 1 : 0].copy(frame.bytes);
+    if (odd()) packet = rig.pools[1].clone(*packet);
+    if (odd()) CHECK(chain(*packet, rig.pools[0].allocate()));
+    if (odd()) {
+        packet->ol_flags |= tx_flag::ip_checksum;
+        frame.checksums = MLX5_ETH_WQE_L3_CSUM;
+    }
+    if (odd() && frame.bytes.size() > 192) {
+        packet->ol_flags |= tx_flag::tcp_segmentation;
+        packet->l2_len = 14;
+        packet->l3_len = 20 + random() % 99;
+        packet->l4_len = 20 + random() % 41;
+        packet->tso_segsz = frame.mss = 100;
+        frame.checksums |= MLX5_ETH_WQE_L4_CSUM;
+    }
+    if (odd()) {
+        packet->ol_flags |= tx_flag::vlan;
+        packet->vlan_tci = 0xe123;
+        frame.bytes.insert(frame.bytes.begin() + 12, {0x81, 0x00, 0xe1, 0x23});
+    }
+    return packet;
+}
+
+void run_traffic(const TxRules& rules, detail::BurstFunction burst) {
+    std::mt19937 random{3};
+    Rig rig{rules, burst};
+    std::deque<Frame> expected;
+    std::vector<Packet> shared;
+    std::uint64_t packets = 0;
+    std::uint64_t bytes = 0;
+    Burst<64> pending;
+    for (unsigned round = 0; round < 1500 || !pending.empty(); ++round) {
+        const unsigned oddness = round / 20 % 3 == 0 ? 30 : round / 20 % 3 - 1;
+        for (unsigned more = round < 1500 ? random() % 65 : 0; pending.size() < more; ++packets) {
+            Packet packet = random_packet(rig, random, oddness, expected.emplace_back());
+            bytes += packet->pkt_len;
+            if (random() % 200 == 0) shared.push_back(share(*packet));
+            pending.push(std::move(packet));
+        }
+        pending.release(rig.send(pending.packets()));
+        rig.run_card(random() % 40);
+        if (shared.size() > 5) shared.clear();
+    }
+    shared.clear();
+    rig.drain();
+    CHECK(rig.wire == expected);
+    CHECK(rig.queue.packets.get() == packets && rig.queue.bytes.get() == bytes);
+}
+
+std::vector<detail::BurstFunction> pointer_paths() {
+#if defined(__x86_64__)
+    if (detail::cpu_has_avx2()) return {send_scalar, send_avx2};
+#endif
+    return {send_scalar};
+}
+
+}  // namespace
+
+TEST(any_mixture_of_packets_leaves_whole_and_in_order_and_is_freed_once) {
+    for (const auto burst : pointer_paths()) run_traffic(pointers, burst);
+}
+
+TEST(inlined_bytes_wrap_round_the_ring_at_every_place) {
+    TxRules rules = pointers;
+    rules.inline_limit = 290;
+    rules.multi_inline_limit = 268;
+    run_traffic(rules, send_scalar);
+    rules.multi_packet = false;
+    rules.must_inline = 18;
+    run_traffic(rules, send_scalar);
+    rules.inline_limit = 0;
+    run_traffic(rules, send_scalar);
+}
+
+TEST(the_block_index_wraps_at_16_bits_and_completions_are_asked_for_sparingly) {
+    for (const auto burst : pointer_paths()) {
+        Rig rig{pointers, burst};
+        for (unsigned i = 0; i < 70000; ++i) {
+            Mbuf* packet = rig.pools[0].copy(Bytes(60)).release();
+            CHECK_EQ(rig.send({&packet, 1}), 1);
+            rig.run_card();
+            rig.wire.clear();
+        }
+        CHECK_EQ(rig.completions, 70000 / (Rig::blocks / 8));
+        rig.drain();
+    }
+}
+
+TEST(a_packet_that_the_card_would_choke_on_costs_only_itself) {
+    std::byte unregistered[64];
+    ExternalBuffer outside{[](void*, void*) {}, nullptr, 0};
+    const std::pair<Drop, std::function<void(Rig&, Mbuf&)>> spoilers[] = {
+        {Drop::too_short, [](Rig&, Mbuf& packet) { packet.trim_back(87); }},
+        {Drop::too_short, [](Rig&, Mbuf& packet) { packet.trim_back(100); }},
+        {Drop::too_long, [](Rig&, Mbuf& packet) { packet.append(1419); }},
+        {Drop::bad_chain, [](Rig&, Mbuf& packet) { packet.nb_segs = 2; }},
+        {Drop::bad_segmentation, [](Rig&, Mbuf& packet) { packet.ol_flags = tx_flag::tcp_segmentation; }},
+        {Drop::unregistered_memory,
+         [&](Rig&, Mbuf& packet) { CHECK(packet.attach(unregistered, outside) && packet.append(60)); }},
+        {Drop::too_many_segments, [](Rig& rig, Mbuf& packet) {
+             for (unsigned i = 0; i < 58; ++i) chain(packet, rig.pools[1].copy(Bytes(1)));
+         }}};
+    for (const auto burst : pointer_paths()) {
+        for (const auto& [reason, spoil] : spoilers) {
+            Rig rig{pointers, burst};
+            for (unsigned place = 0; place < 5; ++place) {
+                Mbuf* packets[5];
+                for (Mbuf*& packet : packets) packet = rig.pools[0].copy(Bytes(100, 7)).release();
+                spoil(rig, *packets[place]);
+                CHECK(refusal_of(*rig.ring, *packets[place]) == reason);
+                CHECK_EQ(rig.send(packets), 5);
+                rig.drain();
+            }
+            CHECK(rig.dropped(reason) == 5 && rig.queue.packets.get() == 20);
+            CHECK(rig.wire == std::deque<Frame>(20, {Bytes(100, 7)}));
+        }
+    }
+}
