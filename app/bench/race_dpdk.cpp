@@ -31,6 +31,26 @@ int collapse(const rte_memseg_list* list, void* /*unused*/) {
     return 0;
 }
 
+rte_eth_conf config_for(const Scenario& scenario) {
+    constexpr std::uint64_t tx_checksums =
+        RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_UDP_CKSUM | RTE_ETH_TX_OFFLOAD_TCP_CKSUM;
+    rte_eth_conf config{};
+    config.rxmode.mtu = scenario.mtu();
+    const auto offload = [&](bool wanted, std::uint64_t rx, std::uint64_t tx) {
+        config.rxmode.offloads |= wanted ? rx : 0;
+        config.txmode.offloads |= wanted ? tx : 0;
+    };
+    offload(scenario.fast_free != 0, 0, RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE);
+    offload(scenario.offloads != 0, RTE_ETH_RX_OFFLOAD_CHECKSUM | RTE_ETH_RX_OFFLOAD_RSS_HASH, tx_checksums);
+    offload(scenario.jumbo(), RTE_ETH_RX_OFFLOAD_SCATTER, RTE_ETH_TX_OFFLOAD_MULTI_SEGS);
+    offload(scenario.segment_bytes != 0, 0, RTE_ETH_TX_OFFLOAD_TCP_TSO | tx_checksums);
+    if (scenario.offloads != 0 || scenario.queues > 1) {
+        config.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+        config.rx_adv_conf.rss_conf.rss_hf = RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP | RTE_ETH_RSS_TCP;
+    }
+    return config;
+}
+
 class DpdkSide {
 public:
     using Packet = rte_mbuf;
@@ -39,12 +59,15 @@ public:
         : pool_{rte_pktmbuf_pool_create("race", scenario.buffers, scenario.cache, 0, RTE_MBUF_DEFAULT_BUF_SIZE,
                                         SOCKET_ID_ANY)} {
         check(pool_ != nullptr ? 0 : -1, "rte_pktmbuf_pool_create");
-        rte_eth_conf config{};
-        config.txmode.offloads = scenario.fast_free != 0 ? RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE : 0;
-        check(rte_eth_dev_configure(0, 1, 1, &config), "rte_eth_dev_configure");
-        check(rte_eth_rx_queue_setup(0, 0, scenario.descriptors, SOCKET_ID_ANY, nullptr, pool_),
-              "rte_eth_rx_queue_setup");
-        check(rte_eth_tx_queue_setup(0, 0, scenario.descriptors, SOCKET_ID_ANY, nullptr), "rte_eth_tx_queue_setup");
+        const rte_eth_conf config = config_for(scenario);
+        check(rte_eth_dev_configure(0, scenario.queues, scenario.queues, &config), "rte_eth_dev_configure");
+        check(rte_eth_dev_set_mtu(0, scenario.mtu()), "rte_eth_dev_set_mtu");
+        for (unsigned queue = 0; queue < scenario.queues; ++queue) {
+            check(rte_eth_rx_queue_setup(0, queue, scenario.descriptors, SOCKET_ID_ANY, nullptr, pool_),
+                  "rte_eth_rx_queue_setup");
+            check(rte_eth_tx_queue_setup(0, queue, scenario.descriptors, SOCKET_ID_ANY, nullptr),
+                  "rte_eth_tx_queue_setup");
+        }
         check(rte_eth_dev_start(0), "rte_eth_dev_start");
         if (scenario.small_pages == 0) rte_memseg_list_walk(collapse, nullptr);
     }
@@ -55,8 +78,20 @@ public:
         rte_eth_dev_close(0);
     }
 
-    static unsigned receive(rte_mbuf** packets, unsigned count) { return rte_eth_rx_burst(0, 0, packets, count); }
-    static unsigned send(rte_mbuf** packets, unsigned count) { return rte_eth_tx_burst(0, 0, packets, count); }
+    static unsigned receive(unsigned queue, rte_mbuf** packets, unsigned count) {
+        return rte_eth_rx_burst(0, queue, packets, count);
+    }
+    static unsigned send(unsigned queue, rte_mbuf** packets, unsigned count) {
+        return rte_eth_tx_burst(0, queue, packets, count);
+    }
+    static void free(rte_mbuf** packets, unsigned count) { rte_pktmbuf_free_bulk(packets, count); }
+
+    static void ask_for_tso(rte_mbuf& packet, unsigned segment_bytes) {
+        packet.ol_flags |= RTE_MBUF_F_TX_TCP_SEG | RTE_MBUF_F_TX_IP_CKSUM | RTE_MBUF_F_TX_IPV4;
+        packet.l2_len = 14;
+        packet.l3_len = packet.l4_len = 20;
+        packet.tso_segsz = segment_bytes;
+    }
 
     static std::uint64_t bytes_received() {
         rte_eth_stats stats{};
@@ -84,7 +119,7 @@ int main(int argc, char** argv) try {
     const millrace::bench::Scenario scenario{argc, argv};
     millrace::bench::check(rte_eal_init(argc, argv), "rte_eal_init");
     millrace::bench::DpdkSide side{scenario};
-    race(side, scenario);
+    millrace::bench::Race{side, scenario}.run();
 } catch (const std::exception& error) {
     millrace::log::error("{}", error.what());
     return 1;

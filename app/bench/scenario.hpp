@@ -10,18 +10,40 @@ namespace millrace::bench {
 
 struct Scenario {
     unsigned samples = 100;
-    unsigned burst = 32;
+    unsigned burst = 32;  ///< frames that arrive in a round; 0 measures a poll that finds none
     unsigned frame_bytes = 64;
+    unsigned mixed_sizes = 0;
+    unsigned queues = 1;  ///< each round uses the next
     unsigned descriptors = 1024;
     unsigned buffers = 8191;
     unsigned cache = 256;
     unsigned fast_free = 1;
+    unsigned offloads = 0;       ///< RSS and checksums, both ways
+    unsigned segment_bytes = 0;  ///< for TSO
+    unsigned swap_macs = 0;
+    unsigned receive_only = 0;  ///< packets are freed outside the timed region
     unsigned small_pages = 0;
 
+    /// An application asks for a whole burst, however few frames there are.
+    unsigned poll_size() const { return std::max(burst, 32U); }
+    bool jumbo() const { return frame_bytes > 1514; }
+    unsigned mtu() const { return jumbo() ? frame_bytes - 14 : 1500; }
+
     Scenario(int argc, char** argv) {
-        const std::map<std::string_view, unsigned*> keys{
-            {"samples", &samples}, {"burst", &burst}, {"frame_bytes", &frame_bytes}, {"descriptors", &descriptors},
-            {"buffers", &buffers}, {"cache", &cache}, {"fast_free", &fast_free},     {"small_pages", &small_pages}};
+        const std::map<std::string_view, unsigned*> keys{{"samples", &samples},
+                                                         {"burst", &burst},
+                                                         {"frame_bytes", &frame_bytes},
+                                                         {"mixed_sizes", &mixed_sizes},
+                                                         {"queues", &queues},
+                                                         {"descriptors", &descriptors},
+                                                         {"buffers", &buffers},
+                                                         {"cache", &cache},
+                                                         {"fast_free", &fast_free},
+                                                         {"offloads", &offloads},
+                                                         {"segment_bytes", &segment_bytes},
+                                                         {"swap_macs", &swap_macs},
+                                                         {"receive_only", &receive_only},
+                                                         {"small_pages", &small_pages}};
         bool ours = false;
         for (const std::string_view word : std::span{argv, static_cast<std::size_t>(argc)}) {
             if (!ours) {
