@@ -1,10 +1,12 @@
 #include <rte_eal.h>
+#include <rte_errno.h>
 #include <rte_ip.h>
 #include <rte_launch.h>
 #include <rte_mbuf.h>
 #include <rte_ring.h>
 #include <rte_thash.h>
 
+#include <cstring>
 #include <functional>
 
 #include <millrace/log.hpp>
