@@ -1,0 +1,30 @@
+// The launcher's command line.
+#pragma once
+
+#include <vector>
+
+#include "board/board.hpp"
+
+namespace simcard {
+
+struct WireChoice {
+    WireKind kind = WireKind::pair;
+    std::string name;  // of a TAP or another interface
+    std::string in, out;
+    unsigned size = 64, flows = 1;
+    std::uint64_t count = UINT64_MAX;
+};
+
+struct Options {
+    Settings settings;
+    std::vector<WireChoice> wires;
+    std::vector<std::string> faults, command;
+    std::string trace, report;
+    bool help = false;
+};
+
+/// Throws an Error for anything wrong.
+Options read_options(std::span<const std::string> words);
+std::string usage();
+
+}  // namespace simcard

@@ -1,0 +1,105 @@
+// How the generations of ConnectX differ.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace simcard {
+
+struct Model {
+    std::string_view name;
+    std::uint16_t pci_id;
+    std::uint16_t vf_pci_id;
+    std::array<std::uint16_t, 3> firmware;
+    std::string_view board_id;
+    unsigned speed_mbps;
+    unsigned clock_khz;
+    bool needs_l2_inline;
+    bool enhanced_mpw;  // otherwise the older kind, for packets of one length
+    bool vlan_insert;
+    bool few_strides;  // 8 to 256 strides in a descriptor, not only 512 and up
+    bool mini_stride_index;
+    bool mini_tag_and_headers;
+    bool enhanced_compression;
+    bool real_time_clock;
+    bool general_caps_2;
+    bool matches_icmp;
+
+    unsigned min_log_strides() const { return few_strides ? 3 : 9; }
+};
+
+inline constexpr std::array<Model, 4> models{{
+    {.name = "cx4lx",
+     .pci_id = 0x1015,
+     .vf_pci_id = 0x1016,
+     .firmware = {14, 32, 1010},
+     .board_id = "SIM_CX4LX",
+     .speed_mbps = 25'000,
+     .clock_khz = 156'250,
+     .needs_l2_inline = true},
+    {.name = "cx5",
+     .pci_id = 0x1017,
+     .vf_pci_id = 0x1018,
+     .firmware = {16, 35, 3006},
+     .board_id = "SIM_CX5",
+     .speed_mbps = 100'000,
+     .clock_khz = 156'250,
+     .enhanced_mpw = true,
+     .vlan_insert = true,
+     .few_strides = true,
+     .mini_stride_index = true,
+     .matches_icmp = true},
+    {.name = "cx6dx",
+     .pci_id = 0x101d,
+     .vf_pci_id = 0x101e,
+     .firmware = {22, 39, 1002},
+     .board_id = "SIM_CX6DX",
+     .speed_mbps = 100'000,
+     .clock_khz = 1'000'000,
+     .enhanced_mpw = true,
+     .vlan_insert = true,
+     .few_strides = true,
+     .mini_stride_index = true,
+     .mini_tag_and_headers = true,
+     .real_time_clock = true,
+     .general_caps_2 = true,
+     .matches_icmp = true},
+    {.name = "cx7",
+     .pci_id = 0x1021,
+     .vf_pci_id = 0x101e,
+     .firmware = {28, 39, 1002},
+     .board_id = "SIM_CX7",
+     .speed_mbps = 200'000,
+     .clock_khz = 1'000'000,
+     .enhanced_mpw = true,
+     .vlan_insert = true,
+     .few_strides = true,
+     .mini_stride_index = true,
+     .mini_tag_and_headers = true,
+     .enhanced_compression = true,
+     .real_time_clock = true,
+     .general_caps_2 = true,
+     .matches_icmp = true},
+}};
+
+/// What all models have in common.
+namespace limits {
+inline constexpr unsigned log_objects = 19;  // of each kind
+inline constexpr unsigned log_cq_size = 22;
+inline constexpr unsigned log_wq_size = 15;
+inline constexpr unsigned log_rqt_size = 11;
+inline constexpr unsigned log_tso_bytes = 18;
+inline constexpr unsigned log_key_list = 16;
+inline constexpr unsigned log_min_striding_wqe_bytes = 14;
+inline constexpr unsigned send_wqe_bytes = 1024;
+inline constexpr unsigned receive_wqe_bytes = 512;
+inline constexpr unsigned session_length = 64;
+inline constexpr unsigned queue_counters = 255;
+inline constexpr unsigned completion_vectors = 8;
+inline constexpr unsigned key_indirection = 4;
+inline constexpr unsigned min_mtu = 68;
+inline constexpr unsigned max_mtu = 9978;
+}  // namespace limits
+
+}  // namespace simcard

@@ -1,0 +1,238 @@
+#include "engine/receive_queue.hpp"
+
+#include "engine/function.hpp"
+#include "packet/offloads.hpp"
+
+namespace simcard {
+namespace {
+
+constexpr std::uint32_t filler_flag = 1U << 31;
+
+std::uint8_t header_types(Bytes frame, const Layers& layers) {
+    constexpr std::uint8_t options = 0x02, fragment = 0x80, tcp_ack_flag = 0x10;
+    enum : std::uint8_t { none, tcp_without_ack, udp, tcp_bare_ack, tcp_ack_with_data } transport = none;
+    // Cards may name a first fragment's transport too.
+    if (!layers.fragment || settings().awkward) {
+        if (layers.udp) transport = udp;
+        if (layers.tcp) {
+            const bool ack = (frame[layers.l4 + 13] & tcp_ack_flag) != 0;
+            transport = !ack ? tcp_without_ack : layers.end > layers.payload ? tcp_ack_with_data : tcp_bare_ack;
+        }
+    }
+    const unsigned network = layers.ip_version == 4   ? MLX5_CQE_L3_HDR_TYPE_IPV4
+                             : layers.ip_version == 6 ? MLX5_CQE_L3_HDR_TYPE_IPV6
+                                                      : MLX5_CQE_L3_HDR_TYPE_NONE;
+    return network << 2 | transport << 4 | (layers.ip_options ? options : 0) | (layers.fragment ? fragment : 0);
+}
+
+}  // namespace
+
+ReceiveQueue::ReceiveQueue(Owner owner, WqSpec wq_spec, RqSpec rq_spec)
+    : WorkQueue{owner, Kind::rq, std::move(wq_spec)}, spec{std::move(rq_spec)} {
+    check_parameter(wq.log_stride >= (spec.striding ? 5 : 4) && 1U << wq.log_stride <= limits::receive_wqe_bytes,
+                    "a receive descriptor of 2^{} bytes is out of range", wq.log_stride);
+    if (!spec.striding) return;
+    check_parameter(spec.log_strides >= model().min_log_strides() && spec.log_strides <= 16,
+                    "2^{} strides in a descriptor is out of this card's range", spec.log_strides);
+    check_parameter(spec.log_stride_size >= 6 && spec.log_stride_size <= 13, "a stride of 2^{} bytes is out of range",
+                    spec.log_stride_size);
+    check_parameter(spec.log_strides + spec.log_stride_size >= limits::log_min_striding_wqe_bytes,
+                    "a striding descriptor must span at least 2^{} bytes", limits::log_min_striding_wqe_bytes);
+}
+
+void ReceiveQueue::changed_state(QueueState) {
+    if (state_ != QueueState::reset) return;
+    posted_ = 0;
+    next_stride_ = 0;
+}
+
+unsigned ReceiveQueue::available(unsigned wanted) {
+    if (halted_) return 0;
+    if (static_cast<std::uint16_t>(posted_ - consumed) < wanted) {
+        const auto record = static_cast<std::uint16_t>(wq.record.word(MLX5_RCV_DBR));
+        const auto ahead = static_cast<std::uint16_t>(record - consumed);
+        if (ahead > size() || ahead < static_cast<std::uint16_t>(posted_ - consumed)) {
+            // A program that is recovering may zero the record before it resets the queue.
+            if (state_ == QueueState::error) return 0;
+            halt(
+                format("the doorbell record of {} says {} descriptors were posted, but the card has used {} and the "
+                       "ring holds {}; count descriptors, not segments, and restart from 0 after a reset",
+                       name(), record, consumed, size()));
+            return 0;
+        }
+        remember_posted(posted_, record);
+        posted_ = record;
+    }
+    return static_cast<std::uint16_t>(posted_ - consumed);
+}
+
+unsigned ReceiveQueue::strides_for(std::size_t length) const {
+    return (length + (spec.two_byte_shift ? 2 : 0) + (1U << spec.log_stride_size) - 1) >> spec.log_stride_size;
+}
+
+bool ReceiveQueue::needs_filler(std::size_t length) const {
+    return spec.striding && next_stride_ != 0 && next_stride_ + strides_for(length) > 1U << spec.log_strides;
+}
+
+bool ReceiveQueue::can_take(std::size_t length) {
+    const unsigned wanted = needs_filler(length + (spec.keep_fcs ? fcs_length : 0)) ? 2 : 1;
+    return state_ == QueueState::ready && available(wanted) >= std::min(wanted, size()) && wq.cq->has_room(wanted);
+}
+
+std::span<const mlx5_wqe_data_seg> ReceiveQueue::segments() const {
+    const std::span all{reinterpret_cast<const mlx5_wqe_data_seg*>(wq.ring.start + offset_of(consumed)),
+                        (std::size_t{1} << wq.log_stride) / sizeof(mlx5_wqe_data_seg)};
+    return all.subspan(spec.striding ? sizeof(mlx5_wqe_srq_next_seg) / sizeof(mlx5_wqe_data_seg) : 0);
+}
+
+Completion ReceiveQueue::describe(const Arrival& arrival) const {
+    const Bytes frame = arrival.frame;
+    const Layers& outer = arrival.headers.outer;
+    const bool tunnelled = arrival.look_inside_tunnel && arrival.headers.tunnel != Tunnel::none;
+    const Layers& layers = tunnelled ? arrival.headers.inner : outer;
+    const bool network_ok = network_checksum_ok(frame, layers) && (!tunnelled || network_checksum_ok(frame, outer));
+
+    Completion completion{.source = spec.striding ? Completion::Source::striding : Completion::Source::cyclic,
+                          .queue = number};
+    mlx5_cqe64& cqe = completion.cqe;
+    raw(cqe)[cqe_byte::tunnel] = tunnelled ? (outer.ip_version == 6 ? 3 : 1) : 0;
+    store32(raw(cqe) + cqe_byte::hash, arrival.hash);
+    raw(cqe)[cqe_byte::hash_type] = arrival.hash_type;
+    store16(raw(cqe) + cqe_byte::checksum, internet_sum(frame.subspan(outer.l3)));
+    cqe.hds_ip_ext = MLX5_CQE_L2_OK | (network_ok ? MLX5_CQE_L3_OK : 0) |
+                     (transport_checksum_ok(frame, layers) ? MLX5_CQE_L4_OK : 0);
+    cqe.l4_hdr_type_etc = header_types(frame, layers);
+    // The top byte counts drops. An awkward card makes sure that it is not zero.
+    cqe.sop_drop_qpn = htobe32(arrival.tag | (settings().awkward && arrival.tag != 0 ? 0x5aU << 24 : 0));
+    cqe.op_own = MLX5_CQE_RESP_SEND << 4;
+    return completion;
+}
+
+Bytes ReceiveQueue::as_stored(const Arrival& arrival, Completion& completion) {
+    const Bytes frame = arrival.frame;
+    const bool strip = spec.strip_vlan && load16(&frame[12]) == customer_tag;
+    if (!strip && !spec.keep_fcs) return frame;
+    edited_.assign(frame.begin(), frame.end());
+    if (strip) {
+        completion.cqe.l4_hdr_type_etc |= 1;
+        completion.cqe.vlan_info = htobe16(load16(&frame[14]));
+        edited_.erase(edited_.begin() + 12, edited_.begin() + 16);
+    }
+    if (spec.keep_fcs) {
+        const std::uint32_t sequence = frame_check_sequence(frame);
+        for (unsigned shift = 0; shift < 32; shift += 8) edited_.push_back(sequence >> shift);
+    }
+    return edited_;
+}
+
+// Writes `data` at `offset` into the buffers of the current descriptor. On failure, completes it in error.
+bool ReceiveQueue::scatter(Bytes data, std::uint64_t offset) {
+    const std::size_t length = data.size();
+    for (const mlx5_wqe_data_seg& segment : segments()) {
+        const std::uint32_t key = be32toh(segment.lkey);
+        if (key == MLX5_INVALID_LKEY) break;
+        const std::uint32_t stated = be32toh(segment.byte_count) & ~MLX5_INLINE_SEG;
+        const std::uint64_t room = stated == 0 ? 1U << 31 : stated;
+        if (offset >= room) {
+            offset -= room;
+            continue;
+        }
+        const Bytes part = data.first(std::min<std::uint64_t>(data.size(), room - offset));
+        Access access{*wq.pd, key, be64toh(segment.addr) + offset};
+        if (const auto problem = dma_write(access, part)) {
+            fail(MLX5_CQE_SYNDROME_LOCAL_PROT_ERR, *problem);
+            return false;
+        }
+        data = data.subspan(part.size());
+        if (!data.empty()) {
+            offset = 0;
+            continue;
+        }
+        if (spec.pad_end && settings().awkward && !spec.striding) {
+            static const std::vector<std::uint8_t> rubbish(64, 0xa5);
+            access.address += part.size();
+            dma_write(access, Bytes{rubbish}.first(std::min<std::uint64_t>(-access.address % 64, room - part.size())));
+        }
+        return true;
+    }
+    fail(MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR, format("a frame of {} bytes does not fit its buffers", length));
+    return false;
+}
+
+void ReceiveQueue::complete_strides(Completion& completion, std::uint32_t byte_count, unsigned strides) {
+    completion.cqe.byte_cnt = htobe32(byte_count | (strides & 0x7fff) << 16);
+    completion.cqe.wqe_id = htobe16(consumed);
+    completion.cqe.wqe_counter = htobe16(next_stride_);
+    complete(completion);
+    next_stride_ += strides;
+    if (next_stride_ < 1U << spec.log_strides) return;
+    next_stride_ = 0;
+    ++consumed;
+}
+
+void ReceiveQueue::fill_striding(Bytes data, Completion& completion) {
+    const unsigned shift = spec.two_byte_shift ? 2 : 0;
+    if (!scatter(data, (std::uint64_t{next_stride_} << spec.log_stride_size) + shift)) return;
+    complete_strides(completion, data.size() + shift, strides_for(data.size()));
+    port().counters.delivered.add();
+}
+
+void ReceiveQueue::deliver(const Arrival& arrival) {
+    Port& own_port = port();
+    if (state_ != QueueState::ready) return own_port.drop(Drop::queue_not_ready);
+    Completion completion = describe(arrival);
+    const Bytes data = as_stored(arrival, completion);
+    const unsigned strides_left = (1U << spec.log_strides) - next_stride_;
+    const bool early_filler = spec.striding && board().faults.strikes(Fault::filler, own_port.index) &&
+                              next_stride_ != 0 && strides_left <= 0x3fff && available(2) >= 2;
+    if (early_filler || needs_filler(data.size())) {
+        Completion filler = completion;
+        // A filler's length means nothing, so an awkward card gives it one.
+        complete_strides(filler, filler_flag | (settings().awkward ? data.size() : 0), strides_left);
+        own_port.counters.fillers.add();
+    }
+    if (available(1) == 0) {
+        if (spec.counter) ++spec.counter->out_of_buffer;
+        if (spec.kernel_counts_drops && !spec.counter) own_port.counters.kernel_out_of_buffer.add();
+        return own_port.drop(Drop::out_of_buffer);
+    }
+    check_unchanged(consumed, 1);
+    own_port.counters.receive_completions.add();
+    if (board().faults.strikes(Fault::rx_error, own_port.index)) {
+        return fail(MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR, "an rx-error fault struck");
+    }
+    if (spec.striding) return fill_striding(data, completion);
+    if (!scatter(data, 0)) return;
+    completion.cqe.byte_cnt = htobe32(data.size());
+    completion.cqe.wqe_counter = htobe16(consumed++);
+    complete(completion);
+    own_port.counters.delivered.add();
+}
+
+// A length error costs one descriptor. Any other stops the queue.
+void ReceiveQueue::fail(std::uint8_t syndrome, std::string_view reason) {
+    note_refusal(port(),
+                 format("descriptor {} of {} failed with syndrome {:#04x}: {}", consumed, name(), syndrome, reason));
+    port().drop(Drop::receive_error);
+    complete_in_error(syndrome);
+    if (syndrome == MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR) return;
+    state_ = QueueState::error;
+    work();
+}
+
+void ReceiveQueue::complete_in_error(std::uint8_t syndrome) {
+    Completion completion =
+        Completion::error(spec.striding ? Completion::Source::striding : Completion::Source::cyclic, number, syndrome);
+    completion.cqe.wqe_counter = htobe16(consumed++);
+    next_stride_ = 0;
+    complete(completion);
+}
+
+bool ReceiveQueue::work() {
+    if (state_ != QueueState::error || !wq.flush_in_error) return false;
+    const unsigned count = available(size());
+    for (unsigned i = 0; i < count; ++i) complete_in_error(MLX5_CQE_SYNDROME_WR_FLUSH_ERR);
+    return count != 0;
+}
+
+}  // namespace simcard

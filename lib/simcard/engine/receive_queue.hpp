@@ -1,0 +1,58 @@
+// Puts frames into the buffers that a program has posted.
+#pragma once
+
+#include "engine/work_queue.hpp"
+#include "packet/headers.hpp"
+
+namespace simcard {
+
+struct RqSpec {
+    bool strip_vlan = false, keep_fcs = false, pad_end = false;
+    bool striding = false, two_byte_shift = false;
+    unsigned log_strides = 0, log_stride_size = 0;
+    std::shared_ptr<QueueCounter> counter;
+    bool kernel_counts_drops = false;
+};
+
+/// A frame, and what steering has found out about it.
+struct Arrival {
+    Bytes frame;
+    const Headers& headers;
+    std::uint32_t tag = 0, hash = 0;
+    std::uint8_t hash_type = 0;
+    bool look_inside_tunnel = false;
+};
+
+class ReceiveQueue : public WorkQueue {
+public:
+    static constexpr Kind object_kind = Kind::rq;
+    ReceiveQueue(Owner owner, WqSpec wq_spec, RqSpec rq_spec);
+
+    /// Whether a frame of this length would find a buffer and a place for its completion.
+    bool can_take(std::size_t length);
+    void deliver(const Arrival& arrival);
+    bool work() override;
+
+    RqSpec spec;
+
+private:
+    /// Descriptors that the program has posted and the card has not used up.
+    unsigned available(unsigned wanted);
+    unsigned strides_for(std::size_t length) const;
+    bool needs_filler(std::size_t length) const;
+    std::span<const mlx5_wqe_data_seg> segments() const;
+    Completion describe(const Arrival& arrival) const;
+    Bytes as_stored(const Arrival& arrival, Completion& completion);
+    bool scatter(Bytes data, std::uint64_t offset);
+    void fill_striding(Bytes data, Completion& completion);
+    void complete_strides(Completion& completion, std::uint32_t byte_count, unsigned strides);
+    void fail(std::uint8_t syndrome, std::string_view reason);
+    void complete_in_error(std::uint8_t syndrome);
+    void changed_state(QueueState from) override;
+
+    std::uint16_t posted_ = 0;
+    std::uint32_t next_stride_ = 0;
+    std::vector<std::uint8_t> edited_;
+};
+
+}  // namespace simcard

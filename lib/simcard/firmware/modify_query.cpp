@@ -1,0 +1,152 @@
+// Commands that change or read an existing object.
+#include "firmware/commands.hpp"
+
+namespace simcard {
+namespace {
+
+template <typename Context>
+struct Change {
+    explicit Change(const Command& command, std::uint64_t known_bits)
+        : input{command.input<prm::Modify<Context>>()},
+          context{input.at(prm::Modify<Context>::context)},
+          bits{input.get(prm::Modify<Context>::changes)} {
+        check_parameter((bits & ~known_bits) == 0, "modify bitmask {:#x} has bits that this card lacks", bits);
+    }
+    bool has(std::uint64_t bit) const { return (bits & bit) != 0; }
+    void move(WorkQueue& queue) const {
+        queue.move(input.get(prm::Modify<Context>::current_state), context.get(Context::state));
+    }
+
+    prm::ConstView<prm::Modify<Context>> input;
+    prm::ConstView<Context> context;
+    std::uint64_t bits;
+};
+
+void modify_rq(const Command& command, ReceiveQueue& queue) {
+    using Context = prm::RqContext;
+    const Change<Context> change{command,
+                                 Context::change_vsd | Context::change_scatter_fcs | Context::change_counter_set_id};
+    RqSpec spec = queue.spec;
+    if (change.has(Context::change_vsd)) spec.strip_vlan = !change.context.get(Context::vsd);
+    if (change.has(Context::change_scatter_fcs)) spec.keep_fcs = change.context.get(Context::scatter_fcs);
+    if (change.has(Context::change_counter_set_id)) {
+        const std::uint32_t counter = change.context.get(Context::counter_set_id);
+        spec.counter = counter != 0 ? command.find<QueueCounter>(counter) : nullptr;
+    }
+    change.move(queue);
+    queue.spec = spec;
+}
+
+void modify_tir(const Command& command, Tir& tir) {
+    using Context = prm::TirContext;
+    constexpr std::uint64_t change_lro = 1;
+    const Change<Context> change{command, change_lro | Context::change_hash | Context::change_self_lb_block};
+    check_parameter(!change.has(change_lro) || change.context.get(Context::lro_enable_mask) == 0,
+                    "this card has no LRO");
+    if (change.has(Context::change_self_lb_block)) tir.blocked_own_frames = change.context.get(Context::self_lb_block);
+    if (!change.has(Context::change_hash)) return;
+    set_hash(tir, change.context);
+    tir.context.resize(Context::size);
+    const std::size_t first = Context::rx_hash_toeplitz_key.offset / 8, end = Context::inner.offset / 8 + 4;
+    std::memcpy(&tir.context[first], &change.context.bytes()[first], end - first);
+}
+
+/// Starts a reply with the context that the object was created with.
+template <typename Context>
+prm::View<Context> recall(const Command& command, const Object& object) {
+    const auto context = command.output<prm::Queried<Context>>().at(prm::Queried<Context>::context);
+    std::ranges::copy(object.context, context.bytes().begin());
+    return context;
+}
+
+template <typename Context>
+prm::View<Context> query_work_queue(const Command& command, const WorkQueue& queue, unsigned record_word) {
+    const auto context = recall<Context>(command, queue);
+    context.set(Context::state, queue.state());
+    context.set(Context::cqn, queue.wq.cq->number);
+    const auto wq = context.at(Context::wq);
+    wq.set(prm::WqContext::hw_counter, queue.consumed);
+    if (queue.wq.record.is_mapped()) wq.set(prm::WqContext::sw_counter, queue.wq.record.word(record_word));
+    return context;
+}
+
+void query_rq(const Command& command, const ReceiveQueue& queue) {
+    const auto context = query_work_queue<prm::RqContext>(command, queue, MLX5_RCV_DBR);
+    context.set(prm::RqContext::vsd, !queue.spec.strip_vlan);
+    context.set(prm::RqContext::scatter_fcs, queue.spec.keep_fcs);
+    context.set(prm::RqContext::counter_set_id, queue.spec.counter ? queue.spec.counter->number : 0);
+}
+
+void query_rqt(const Command& command, const Rqt& table) {
+    using Context = prm::RqtContext;
+    command.output<prm::Reply>(prm::Queried<Context>::size + table.queues.size() * prm::RqtEntry::size);
+    const auto context = recall<Context>(command, table);
+    context.set(Context::rqt_actual_size, table.queues.size());
+    for (std::size_t index = 0; index < table.queues.size(); ++index) {
+        context.at(Context::entries, index).set(prm::RqtEntry::rq_num, table.queues[index]->number);
+    }
+}
+
+void query_tir(const Command& command, const Tir& tir) {
+    const auto context = recall<prm::TirContext>(command, tir);
+    context.set(prm::TirContext::rx_hash_fn, tir.hash_function);
+    context.set(prm::TirContext::rx_hash_symmetric, tir.symmetric);
+    context.set(prm::TirContext::self_lb_block, tir.blocked_own_frames);
+}
+
+void query_cq(const Command& command, const CompletionQueue& queue) {
+    constexpr unsigned overflowed = 9, consumer_counter = 0x28, producer_counter = 0x2c;
+    const auto context = command.output<prm::Reply>(prm::CreateCq::size).bytes().subspan(prm::Reply::size);
+    std::ranges::copy(queue.context, context.begin());
+    prm::View<prm::CqContext>{context}.set(prm::CqContext::status, queue.broken ? overflowed : 0);
+    store32(&context[consumer_counter], queue.consumer_index());
+    store32(&context[producer_counter], queue.producer_index());
+}
+
+void query_queue_counter(const Command& command, QueueCounter& counter) {
+    command.output<prm::QueriedQueueCounter>().set(prm::QueriedQueueCounter::out_of_buffer, counter.out_of_buffer);
+    if (command.input<prm::QueryQueueCounter>().get(prm::QueryQueueCounter::clear)) counter.out_of_buffer = 0;
+}
+
+void query_flow_counter(const Command& command, FlowCounter& counter) {
+    const auto input = command.input<prm::QueryFlowCounter>();
+    check_parameter(input.get(prm::QueryFlowCounter::num_of_counters) <= 1, "this card has no bulk flow counters");
+    const auto reply = command.output<prm::QueriedFlowCounter>(prm::Reply::size + prm::TrafficCounter::size)
+                           .at(prm::QueriedFlowCounter::counters, 0);
+    reply.set(prm::TrafficCounter::packets, counter.packets);
+    reply.set(prm::TrafficCounter::octets, counter.octets);
+    if (input.get(prm::QueryFlowCounter::clear)) counter.packets = counter.octets = 0;
+}
+
+}  // namespace
+
+void modify_object(const Command& command, Object& object) {
+    switch (object.kind) {
+        case Kind::rq: return modify_rq(command, static_cast<ReceiveQueue&>(object));
+        case Kind::sq: return Change<prm::SqContext>{command, 0}.move(static_cast<SendQueue&>(object));
+        case Kind::tir: return modify_tir(command, static_cast<Tir&>(object));
+        case Kind::rqt:
+            if (Change<prm::RqtContext>{command, prm::RqtContext::change_entries}.bits == 0) return;
+            return set_queues(static_cast<Rqt&>(object), command);
+        default: refuse_opcode(command);
+    }
+}
+
+void query_object(const Command& command, Object& object) {
+    switch (object.kind) {
+        case Kind::rq: return query_rq(command, static_cast<ReceiveQueue&>(object));
+        case Kind::sq: query_work_queue<prm::SqContext>(command, static_cast<SendQueue&>(object), MLX5_SND_DBR); return;
+        case Kind::cq: return query_cq(command, static_cast<CompletionQueue&>(object));
+        case Kind::rqt: return query_rqt(command, static_cast<Rqt&>(object));
+        case Kind::tir: return query_tir(command, static_cast<Tir&>(object));
+        case Kind::queue_counter: return query_queue_counter(command, static_cast<QueueCounter&>(object));
+        case Kind::flow_counter: return query_flow_counter(command, static_cast<FlowCounter&>(object));
+        case Kind::tis:
+            return command.output<prm::QueriedTis>()
+                .at(prm::QueriedTis::context)
+                .set(prm::TisContext::transport_domain, static_cast<Tis&>(object).domain->number);
+        default: refuse_opcode(command);
+    }
+}
+
+}  // namespace simcard

@@ -1,0 +1,234 @@
+#include "firmware/trace.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+namespace simcard {
+namespace {
+
+/// Names the fields of a command, and rubs each out of a copy, so that what nobody named is left over.
+class Decoder {
+public:
+    Decoder(Trace& trace, Bytes in) : trace_{trace}, rest_{in.begin(), in.end()} {}
+
+    /// Later fields lie in a context that starts at this bit.
+    void enter(unsigned bit, std::string_view prefix = {}) {
+        base_ = bit / 8;
+        prefix_ = prefix;
+    }
+    template <typename Layout, typename T>
+    void take(std::string_view name, prm::Field<Layout, T> field) {
+        if (base_ + field.byte() + 4 > rest_.size()) return;
+        std::uint8_t* word = &rest_[base_ + field.byte()];
+        trace_.field(prefix_ + std::string{name}, load32(word) >> field.shift() & field.max());
+        store32(word, load32(word) & ~(field.max() << field.shift()));
+    }
+    template <typename Layout>
+    void take(std::string_view name, prm::Wide<Layout> field) {
+        const std::span bytes = slice(field.offset / 8, 8);
+        if (bytes.size() != 8) return;
+        trace_.field(prefix_ + std::string{name}, std::uint64_t{load32(bytes.data())} << 32 | load32(&bytes[4]));
+        std::ranges::fill(bytes, 0);
+    }
+    template <typename Layout>
+    void take(std::string_view name, prm::Bytes<Layout> field) {
+        take_bytes(name, field.offset / 8, field.count);
+    }
+    void take_bytes(std::string_view name, std::size_t offset, std::size_t count = SIZE_MAX) {
+        trace_.field(name, slice(offset, count));
+        std::ranges::fill(slice(offset, count), 0);
+    }
+    void take_leftovers() {
+        for (std::size_t offset = 0; offset + 4 <= rest_.size(); offset += 4) {
+            trace_.field(format("word_at_{:#x}", offset), load32(&rest_[offset]));
+        }
+    }
+
+private:
+    std::span<std::uint8_t> slice(std::size_t offset, std::size_t count) {
+        const std::span tail = std::span{rest_}.subspan(std::min(base_ + offset, rest_.size()));
+        return tail.first(std::min(count, tail.size()));
+    }
+
+    Trace& trace_;
+    std::vector<std::uint8_t> rest_;
+    std::size_t base_ = 0;
+    std::string prefix_;
+};
+
+// One list gives both the names and the fields.
+#define TAKE(...) take_all(decoder, #__VA_ARGS__, __VA_ARGS__)
+
+template <typename... Fields>
+void take_all(Decoder& decoder, std::string_view names, Fields... fields) {
+    const auto next_name = [&] {
+        const std::size_t start = names.find("::") + 2, end = std::min(names.find(',', start), names.size());
+        const std::string_view name = names.substr(start, end - start);
+        names.remove_prefix(end);
+        return name;
+    };
+    (decoder.take(next_name(), fields), ...);
+}
+
+constexpr unsigned context_bit = 0x100;
+
+void decode_wq(Decoder& decoder) {
+    using C = prm::WqContext;
+    decoder.enter(context_bit + prm::RqContext::wq.offset, "wq.");
+    TAKE(C::wq_type, C::wq_signature, C::end_padding_mode, C::page_offset, C::pd, C::uar_page, C::dbr_addr,
+         C::log_wq_stride, C::log_wq_pg_sz, C::log_wq_sz, C::dbr_umem_valid, C::wq_umem_valid,
+         C::log_wqe_num_of_strides, C::two_byte_shift_en, C::log_wqe_stride_size, C::dbr_umem_id, C::wq_umem_id,
+         C::wq_umem_offset);
+}
+
+void decode_rq(Decoder& decoder) {
+    using C = prm::RqContext;
+    TAKE(C::rlky, C::delay_drop_en, C::scatter_fcs, C::vsd, C::mem_rq_type, C::state, C::flush_in_error_en, C::hairpin,
+         C::ts_format, C::user_index, C::cqn, C::counter_set_id, C::rmpn);
+    decode_wq(decoder);
+}
+
+void decode_sq(Decoder& decoder) {
+    using C = prm::SqContext;
+    TAKE(C::rlky, C::cd_master, C::fre, C::flush_in_error_en, C::allow_multi_pkt_send_wqe, C::min_wqe_inline_mode,
+         C::state, C::reg_umr, C::allow_swp, C::hairpin, C::non_wire, C::ts_format, C::user_index, C::cqn,
+         C::tis_lst_sz, C::tis_num_0);
+    decode_wq(decoder);
+}
+
+void decode_tis(Decoder& decoder) {
+    using C = prm::TisContext;
+    TAKE(C::lag_tx_port_affinity, C::prio, C::transport_domain);
+}
+
+void decode_tir(Decoder& decoder) {
+    using C = prm::TirContext;
+    using S = prm::HashSelector;
+    TAKE(C::disp_type, C::lro_enable_mask, C::inline_rqn, C::rx_hash_symmetric, C::tunneled_offload_en,
+         C::indirect_table, C::rx_hash_fn, C::self_lb_block, C::transport_domain, C::rx_hash_toeplitz_key);
+    for (const bool inner : {false, true}) {
+        decoder.enter(context_bit + (inner ? C::inner : C::outer).offset, inner ? "inner." : "outer.");
+        TAKE(S::ipv6, S::udp, S::selected_fields);
+    }
+}
+
+void decode_rqt(Decoder& decoder) {
+    using C = prm::RqtContext;
+    TAKE(C::list_q_type, C::rqt_max_size, C::rqt_actual_size);
+    decoder.take_bytes("entries", C::size);
+}
+
+void decode_cq(Decoder& decoder) {
+    using C = prm::CqContext;
+    using In = prm::CreateCq;
+    decoder.enter(0);
+    TAKE(In::cq_umem_offset, In::cq_umem_id, In::cq_umem_valid);
+    decoder.enter(In::context.offset);
+    TAKE(C::dbr_umem_valid, C::cqe_sz, C::cc, C::oi, C::cqe_comp_en, C::mini_cqe_res_format, C::cqe_comp_layout,
+         C::dbr_umem_id, C::page_offset, C::mini_cqe_res_format_ext, C::log_cq_size, C::uar_page, C::cq_period,
+         C::cq_max_count, C::c_eqn, C::log_page_size, C::dbr_addr);
+}
+
+void decode_mkey(Decoder& decoder) {
+    using C = prm::MkeyContext;
+    using In = prm::CreateMkey;
+    decoder.enter(0);
+    TAKE(In::pg_access, In::mkey_umem_valid, In::translations_octword_actual_size, In::mkey_umem_id,
+         In::mkey_umem_offset);
+    decoder.take_bytes("entries", In::size);
+    decoder.enter(In::context.offset);
+    TAKE(C::free, C::umr_en, C::rw, C::rr, C::lw, C::lr, C::access_mode_1_0, C::qpn, C::mkey_7_0, C::pd, C::start_addr,
+         C::len, C::translations_octword_size, C::log_page_size);
+}
+
+struct Known {
+    std::uint16_t opcode;
+    std::string_view name;
+    void (*decode_context)(Decoder&) = nullptr;
+};
+
+constexpr Known known[]{
+    {0x100, "QUERY_HCA_CAP"},
+    {0x200, "CREATE_MKEY", decode_mkey},
+    {0x400, "CREATE_CQ", decode_cq},
+    {0x402, "QUERY_CQ"},
+    {0x750, "QUERY_VPORT_STATE"},
+    {0x754, "QUERY_NIC_VPORT_CONTEXT"},
+    {0x770, "QUERY_VPORT_COUNTER"},
+    {0x771, "ALLOC_Q_COUNTER"},
+    {0x773, "QUERY_Q_COUNTER"},
+    {0x800, "ALLOC_PD"},
+    {0x80d, "NOP"},
+    {0x816, "ALLOC_TRANSPORT_DOMAIN"},
+    {0x900, "CREATE_TIR", decode_tir},
+    {0x901, "MODIFY_TIR", decode_tir},
+    {0x903, "QUERY_TIR"},
+    {0x904, "CREATE_SQ", decode_sq},
+    {0x905, "MODIFY_SQ", decode_sq},
+    {0x907, "QUERY_SQ"},
+    {0x908, "CREATE_RQ", decode_rq},
+    {0x909, "MODIFY_RQ", decode_rq},
+    {0x90b, "QUERY_RQ"},
+    {0x912, "CREATE_TIS", decode_tis},
+    {0x915, "QUERY_TIS"},
+    {0x916, "CREATE_RQT", decode_rqt},
+    {0x917, "MODIFY_RQT", decode_rqt},
+    {0x919, "QUERY_RQT"},
+    {0x939, "ALLOC_FLOW_COUNTER"},
+    {0x93b, "QUERY_FLOW_COUNTER"},
+};
+
+}  // namespace
+
+Trace::Trace(const Port& port, std::string_view request)
+    : port_{port}, enabled_{settings().trace_path[0] != '\0'}, request_{request} {}
+
+void Trace::field(std::string_view name, std::uint64_t value) {
+    if (enabled_ && value != 0) fields_ += format("{}\"{}\": {}", fields_.empty() ? "" : ", ", name, value);
+}
+
+void Trace::field(std::string_view name, Bytes value) {
+    if (!enabled_ || std::ranges::all_of(value, [](std::uint8_t byte) { return byte == 0; })) return;
+    fields_ += format("{}\"{}\": \"", fields_.empty() ? "" : ", ", name);
+    for (const std::uint8_t byte : value) fields_ += {"0123456789abcdef"[byte >> 4], "0123456789abcdef"[byte & 15]};
+    fields_ += '"';
+}
+
+void Trace::command(Bytes in) {
+    const std::uint16_t opcode = load16(in.data());
+    const Known* found = std::ranges::find(known, opcode, &Known::opcode);
+    request_ = found != std::end(known) ? std::string{found->name} : format("OPCODE_{:#x}", opcode);
+    if (!enabled_) return;
+    std::vector<std::uint8_t> without_opcode{in.begin(), in.end()};
+    store16(without_opcode.data(), 0);
+    Decoder decoder{*this, without_opcode};
+    using In = prm::Modify<prm::RqContext>;
+    TAKE(In::uid, In::op_mod);
+    if (request_.starts_with("MODIFY")) TAKE(In::current_state, In::changes);
+    if (request_.starts_with("MODIFY") || request_.starts_with("QUERY")) TAKE(In::number);
+    decoder.enter(context_bit);
+    if (found != std::end(known) && found->decode_context != nullptr) found->decode_context(decoder);
+    decoder.take_leftovers();
+}
+
+void Trace::created(const Object& object) {
+    if (enabled_) result_ = format(", \"created\": {}", object.number);
+}
+
+// All the text is the card's own and free of quotes. One appending write keeps the lines of several processes whole.
+void Trace::finish(const Refusal* refusal) const {
+    if (!enabled_) return;
+    const std::string outcome = refusal == nullptr
+                                    ? result_
+                                    : format(", \"errno\": {}, \"status\": {}, \"syndrome\": {}, \"reason\": \"{}\"",
+                                             refusal->error, refusal->status, refusal->syndrome, refusal->reason);
+    const std::string line = format("{{\"pid\": {}, \"port\": {}, \"request\": \"{}\", \"fields\": {{{}}}{}}}\n",
+                                    getpid(), port_.index, request_, fields_, outcome);
+    const millrace::detail::FileDescriptor file{open(settings().trace_path.data(), O_WRONLY | O_APPEND | O_CLOEXEC)};
+    if (write(file.get(), line.data(), line.size()) != static_cast<ssize_t>(line.size())) {
+        logger.error("cannot add to the trace {}: {}", settings().trace_path.data(), std::strerror(errno));
+    }
+}
+
+}  // namespace simcard

@@ -1,0 +1,37 @@
+// The card's arithmetic on frames: checksums, segmentation and the RSS hash.
+#pragma once
+
+#include <array>
+#include <functional>
+
+#include "packet/headers.hpp"
+
+namespace simcard {
+
+/// The ones' complement sum of big-endian words.
+std::uint16_t internet_sum(Bytes data, std::uint32_t start = 0);
+std::uint32_t frame_check_sequence(Bytes frame);
+
+bool network_checksum_ok(Bytes frame, const Layers& layers);
+bool transport_checksum_ok(Bytes frame, const Layers& layers);
+
+/// The bits of an Ethernet segment's cs_flags.
+enum ChecksumFlag : std::uint8_t { inner_l3 = 0x10, inner_l4 = 0x20, outer_l3 = 0x40, outer_l4 = 0x80 };
+void insert_checksums(std::span<std::uint8_t> frame, std::uint8_t flags);
+
+/// The headers that segmentation would repeat end here; 0 if the frame is not TCP.
+unsigned tcp_headers_length(Bytes frame, std::uint8_t flags);
+/// Cuts a TCP frame into frames of `mss` payload bytes.
+void segment(Bytes frame, unsigned mss, std::uint8_t flags, const std::function<void(Bytes)>& emit);
+
+class Toeplitz {
+public:
+    static constexpr unsigned key_length = 40, max_input = key_length - 4;
+    void set_key(const std::uint8_t* key);
+    std::uint32_t operator()(Bytes input) const;
+
+private:
+    std::array<std::array<std::uint32_t, 16>, 2 * max_input> by_nibble_{};
+};
+
+}  // namespace simcard

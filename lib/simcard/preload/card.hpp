@@ -1,0 +1,103 @@
+// The card inside one process: its open files, its mapped pages, and the thread that does its work.
+#pragma once
+
+#include <deque>
+#include <list>
+#include <mutex>
+
+#include "kernel/context.hpp"
+
+namespace simcard {
+
+/// While one exists on a thread, the hooks pass that thread's calls straight to libc.
+class InsideCard {
+public:
+    InsideCard() : was_inside_{std::exchange(inside_, true)} {}
+    InsideCard(const InsideCard&) = delete;
+    InsideCard& operator=(const InsideCard&) = delete;
+    ~InsideCard() { inside_ = was_inside_; }
+    static bool active() { return inside_; }
+
+private:
+    [[gnu::tls_model("initial-exec")]] static inline thread_local bool inside_ = false;
+    bool was_inside_;
+};
+
+/// Attaches to the launcher's board on first use. False in a process that no launcher started.
+bool under_launcher();
+
+class Card {
+public:
+    /// Exclusive use of the card.
+    class Lock {
+    public:
+        explicit Lock(Card& card);
+        Lock(const Lock&) = delete;
+        Lock& operator=(const Lock&) = delete;
+        ~Lock() { card_.mutex_.unlock(); }
+        Card* operator->() const { return &card_; }
+
+    private:
+        InsideCard inside_;
+        Card& card_;
+    };
+
+    static Card& instance();
+    /// Null until the process has opened a device.
+    static Card* existing() { return instance_.load(std::memory_order_acquire); }
+
+    int open_device(unsigned port, int flags);
+    /// Null if `fd` is not one of the card's device files.
+    Context* context_of(int fd);
+    /// Frees the contexts whose last descriptor has been closed.
+    void collect_closed();
+
+    void* map(const Context& context, std::size_t length, off_t offset);
+    void note_unmapped(void* start, std::size_t length);
+    /// Completes an access that faulted on one of the card's pages. False if it was not the card's.
+    bool emulate(void* address, void* machine_context);
+
+    /// For --manual: works until nothing is left to do.
+    void step();
+
+private:
+    struct OpenFile {
+        OpenFile(const int* pipe_ends, Function& function, std::uint32_t uid)
+            : identity{file_identity(pipe_ends[0])}, other_end{pipe_ends[1]}, context{function, uid} {}
+
+        ino_t identity;
+        millrace::detail::FileDescriptor other_end;
+        Context context;
+    };
+    struct Page {
+        enum class Type : std::uint8_t { uar, clock, clock_info } type;
+        Function* function = nullptr;
+        std::uint32_t uar = 0;
+    };
+    struct LinkState {
+        bool up;
+        std::uint64_t flaps;
+    };
+
+    Card();
+    void start_thread();
+    void run();
+    bool round();
+    void announce(unsigned port, ibv_event_type event);
+    void watch_links();
+    void refresh_clock_pages();
+
+    static inline std::atomic<Card*> instance_{nullptr};
+    std::mutex mutex_;
+    std::atomic<unsigned> waiting_{0};
+    const bool can_trap_;
+    std::deque<Function> functions_;
+    std::vector<LinkState> links_;
+    std::list<OpenFile> files_;
+    std::map<std::uint8_t*, Page> pages_;
+    std::uint32_t next_uid_ = 1;
+    std::int64_t clock_published_ = 0;
+    bool thread_started_ = false, removal_announced_ = false;
+};
+
+}  // namespace simcard

@@ -1,0 +1,42 @@
+import pytest
+
+pytest.register_assert_rewrite("harness")
+import harness  # noqa: E402
+
+
+@pytest.fixture
+def sim(tmp_path):
+    """sim(options, command) starts a command under millrace-sim, and returns a harness.Sim."""
+    started = []
+
+    def start(options, command, **popen):
+        started.append(harness.Sim(tmp_path / f"sim{len(started)}", options, command, **popen))
+        return started[-1]
+    yield start
+    for run in started:
+        run.close()
+
+
+@pytest.fixture
+def network():
+    """The test runs in a network namespace of its own."""
+    with harness.private_network():
+        yield
+
+
+@pytest.fixture
+def taps(network):
+    """taps(n) makes n harness.Tap wires."""
+    made = []
+
+    def make(count):
+        made.extend([harness.Tap(f"wire{len(made) + index}") for index in range(count)])
+        return made[-count:]
+    yield make
+    for wire in made:
+        wire.close()
+
+
+@pytest.fixture
+def tap(taps):
+    return taps(1)[0]
