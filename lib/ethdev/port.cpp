@@ -79,7 +79,9 @@ void Port::configure(const PortConfig& config) {
     const std::lock_guard lock{state_->mutex};
     state_->require_present();
     if (state_->started) throw Error{EBUSY, format("{} is started", state_->name()), "stop it, then configure it"};
-    const PortConfig resolved = resolve(config, *state_->device, state_->name());
+    PortConfig resolved = resolve(config, *state_->device, state_->name());
+    resolved.isolated = config.isolated.value_or(state_->isolated);
+    if (*resolved.isolated) state_->flow_driver();
     std::vector<QueueSlot> rx(*resolved.rx_queues);
     std::vector<QueueSlot> tx(*resolved.tx_queues);
 
@@ -90,6 +92,7 @@ void Port::configure(const PortConfig& config) {
     rx_slots_ = state_->rx_slots = std::move(rx);
     tx_slots_ = state_->tx_slots = std::move(tx);
     state_->filter.promiscuous = config.promiscuous;
+    state_->isolated = *resolved.isolated;
     state_->setup.emplace(detail::PortSetup{resolved, state_->filter});
 }
 

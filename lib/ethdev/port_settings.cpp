@@ -98,6 +98,10 @@ void Port::set_promiscuous(bool on) {
 
 void Port::set_rss(const RssConfig& rss) {
     const Locked device{*state_};
+    if (state_->isolated) {
+        throw Error{ENOTSUP, format("{} is isolated, so its own RSS settings spread no frames", state_->name()),
+                    "give the queues, types and key in the rss action of a flow rule"};
+    }
     detail::PortSetup next = state_->require_setup();
     next.config.rss = resolve(rss, *next.config.rx_queues, *state_->device, state_->name());
     state_->replace_setup(next);

@@ -32,6 +32,8 @@ struct Port::State {
     std::string name() const { return format("port {} ({})", id, device->info().name); }
     void require_present() const;
     detail::PortSetup& require_setup();
+    /// Throws if the device has no flow rules.
+    detail::FlowDriver& flow_driver() const;
 
     void start();
     void stop() noexcept;
@@ -55,6 +57,15 @@ struct Port::State {
     std::vector<detail::QueueSlot> tx_slots;
     std::list<detail::QueueCallback> callbacks;
     std::uint64_t last_callback_id = 0;
+
+    struct Flow {
+        flow::Rule rule;
+        flow::Hits zero;
+        detail::FileDescriptor membership;
+    };
+    std::map<flow::Id, Flow> flows;
+    flow::Id next_flow_id = 0;
+    bool isolated = false;
 
     PortStats earlier_queues;  // totals of queues that configure() has replaced
     PortStats stats_zero;

@@ -1,6 +1,9 @@
 // Finding devices, and controlling one as a port. Errors are thrown as millrace::Error.
 #pragma once
 
+#include <map>
+
+#include <millrace/flow.hpp>
 #include <millrace/port_config.hpp>
 #include <millrace/queue.hpp>
 
@@ -71,6 +74,22 @@ public:
     void set_filter(const ReceiveFilter& filter);
     void set_promiscuous(bool on);
     void set_rss(const RssConfig& rss);
+
+    /// An isolated port takes only what its flow rules name, and leaves all else to the kernel. At any time.
+    void isolate(bool on);
+    bool isolated() const;
+    /// Rules may come and go under traffic, and hold across a restart. One that cannot be done is a flow::RuleError.
+    flow::Id create_flow(const flow::Rule& rule);
+    /// Throws what create_flow() would, and changes nothing.
+    void validate_flow(const flow::Rule& rule) const;
+    /// Creates the group's rule, and has the kernel keep up the IGMP or MLD membership until that is destroyed.
+    flow::Id join(const flow::Group& group, const std::vector<flow::Action>& actions = {flow::Queue{0}},
+                  unsigned priority = 0);
+    void destroy_flow(flow::Id id);
+    void flush_flows();
+    std::map<flow::Id, flow::Rule> flows() const;
+    /// What a rule with flow::Count has taken since it was created, or last queried with `reset`.
+    flow::Hits query_flow(flow::Id id, bool reset = false);
 
     /// Since the port was opened or reset_stats() was called.
     PortStats stats() const;

@@ -104,6 +104,8 @@ struct PortConfig {
     RssConfig rss;
     /// Gives each receive queue a file descriptor to sleep on.
     bool waitable = false;
+    /// As Port::isolate(). Without one, the port stays as it is.
+    std::optional<bool> isolated;
 };
 
 /// Which frames a port takes, besides broadcasts, IPv6 multicasts and those to its own address.

@@ -1,6 +1,7 @@
 // What a driver implements. ethdev checks every argument against DeviceInfo first, and serialises the control calls.
 #pragma once
 
+#include <millrace/detail/flow_driver.hpp>
 #include <millrace/eal.hpp>
 #include <millrace/pci.hpp>
 #include <millrace/port.hpp>
@@ -54,6 +55,8 @@ public:
     virtual void steer(const PortSetup& setup) = 0;
     virtual void stop_steering() noexcept = 0;
     virtual void destroy_queues() noexcept = 0;
+    /// Null if the device has no flow rules.
+    virtual FlowDriver* flows() noexcept { return nullptr; }
 
     virtual Link link() = 0;
     virtual MacAddress mac_address() = 0;
