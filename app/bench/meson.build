@@ -2,15 +2,16 @@
 bench_dir = get_option('libdir') / 'millrace'
 
 executable('race-millrace', 'race_millrace.cpp', dependencies: millrace_dep, install: true, install_dir: bench_dir)
-# DPDK's small routines are inline, and at their best with AVX2. Ours are built as everything else is.
+# The small routines are mostly inline, and DPDK's are at their best with AVX2.
+routine_flags = cpp.get_supported_arguments('-march=x86-64-v3')
 executable('routines-millrace', 'routines_millrace.cpp', dependencies: [millrace_dep, net_dep],
-  install: true, install_dir: bench_dir)
+  cpp_args: routine_flags, install: true, install_dir: bench_dir)
 
 dpdk = dependency('libdpdk', required: get_option('dpdk'), include_type: 'system')
 if dpdk.found()
   executable('race-dpdk', 'race_dpdk.cpp', dependencies: [dpdk, base_dep], install: true, install_dir: bench_dir)
   executable('routines-dpdk', 'routines_dpdk.cpp', dependencies: [dpdk, base_dep],
-    cpp_args: cpp.get_supported_arguments('-mavx2', '-mbmi', '-mbmi2'), install: true, install_dir: bench_dir)
+    cpp_args: routine_flags, install: true, install_dir: bench_dir)
 endif
 
 install_subdir('millrace_bench', install_dir: bench_dir, exclude_directories: '__pycache__')

@@ -3,10 +3,10 @@
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 #include <rte_mbuf.h>
-#include <sys/mman.h>
 
 #include <millrace/log.hpp>
 
+#include "dpdk_pool.hpp"
 #include "pages.hpp"
 #include "race.hpp"
 
@@ -16,19 +16,6 @@ namespace {
 
 void check(int result, const char* call) {
     if (result < 0) throw Error::from_errno(result == -1 ? rte_errno : -result, call);
-}
-
-// With --no-huge DPDK's memory is on small pages, while Millrace asks for transparent huge ones. This evens that out.
-int collapse(const rte_memseg_list* list, void* /*unused*/) {
-    constexpr int madv_collapse = 25;  // Linux 6.1
-    constexpr std::size_t huge_page = 2U << 20;
-    if (list->page_sz >= huge_page) return 0;
-    auto* const start = static_cast<char*>(list->base_va);
-    for (std::size_t offset = -reinterpret_cast<std::uintptr_t>(start) % huge_page; offset + huge_page <= list->len;
-         offset += huge_page) {
-        madvise(start + offset, huge_page, madv_collapse);
-    }
-    return 0;
 }
 
 rte_eth_conf config_for(const Scenario& scenario) {
@@ -55,10 +42,7 @@ class DpdkSide {
 public:
     using Packet = rte_mbuf;
 
-    explicit DpdkSide(const Scenario& scenario)
-        : pool_{rte_pktmbuf_pool_create("race", scenario.buffers, scenario.cache, 0, RTE_MBUF_DEFAULT_BUF_SIZE,
-                                        SOCKET_ID_ANY)} {
-        check(pool_ != nullptr ? 0 : -1, "rte_pktmbuf_pool_create");
+    explicit DpdkSide(const Scenario& scenario) : pool_{make_pool(scenario.buffers, scenario.cache)} {
         const rte_eth_conf config = config_for(scenario);
         check(rte_eth_dev_configure(0, scenario.queues, scenario.queues, &config), "rte_eth_dev_configure");
         check(rte_eth_dev_set_mtu(0, scenario.mtu()), "rte_eth_dev_set_mtu");
@@ -69,7 +53,7 @@ public:
                   "rte_eth_tx_queue_setup");
         }
         check(rte_eth_dev_start(0), "rte_eth_dev_start");
-        if (scenario.small_pages == 0) rte_memseg_list_walk(collapse, nullptr);
+        if (scenario.small_pages == 0) ask_for_huge_pages();
     }
     DpdkSide(const DpdkSide&) = delete;
     DpdkSide& operator=(const DpdkSide&) = delete;

@@ -11,6 +11,7 @@
 
 #include <millrace/log.hpp>
 
+#include "dpdk_pool.hpp"
 #include "routines.hpp"
 
 namespace millrace::bench {
@@ -22,7 +23,8 @@ public:
     using Packet = rte_mbuf;
 
     DpdkSide() {
-        if (pool_ == nullptr || ring_ == nullptr) throw Error::from_errno(rte_errno, "making DPDK's pool and ring");
+        if (ring_ == nullptr) throw Error::from_errno(rte_errno, "making a DPDK ring");
+        ask_for_huge_pages();
         fill_randomly(key_, sizeof key_);
     }
 
@@ -51,8 +53,7 @@ public:
     static void wait() { rte_eal_mp_wait_lcore(); }
 
 private:
-    rte_mempool* pool_ =
-        rte_pktmbuf_pool_create("routines", pool_elements, pool_cache, 0, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
+    rte_mempool* pool_ = make_pool(pool_elements, pool_cache);
     rte_ring* ring_ = rte_ring_create("routines", ring_elements, SOCKET_ID_ANY, RING_F_SP_ENQ | RING_F_SC_DEQ);
     alignas(4) std::uint8_t key_[rss_key_bytes]{};
     std::function<void()> job_;

@@ -27,10 +27,24 @@ void free_segment(Mbuf& segment) noexcept {
     segment.pool->put(&segment);
 }
 
-// Such a packet is already as the pool keeps it.
-bool is_plain(Mbuf& packet, const PacketPool* pool) noexcept {
-    return std::atomic_ref{packet.refcnt}.load(std::memory_order_acquire) == 1 && packet.pool == pool &&
-           ((packet.ol_flags & buffer_flag::mask) | reinterpret_cast<std::uintptr_t>(packet.next)) == 0;
+// The pool that all these packets are from, if all are as it keeps them. One test at the end is cheaper than five each.
+[[gnu::always_inline]] inline PacketPool* common_plain_pool(std::span<Mbuf* const> packets) noexcept {
+    std::uintptr_t any_pool = 0;
+    std::uintptr_t every_pool = UINTPTR_MAX;
+    std::uintptr_t next = 0;
+    std::uint64_t flags = 0;
+    unsigned references = 0;
+#pragma GCC unroll 4
+    for (Mbuf* packet : packets) {
+        if (packet == nullptr) return nullptr;
+        references |= std::atomic_ref{packet->refcnt}.load(std::memory_order_acquire);
+        any_pool |= reinterpret_cast<std::uintptr_t>(packet->pool);
+        every_pool &= reinterpret_cast<std::uintptr_t>(packet->pool);
+        next |= reinterpret_cast<std::uintptr_t>(packet->next);
+        flags |= packet->ol_flags;
+    }
+    const bool plain = references == 1 && any_pool == every_pool && next == 0 && (flags & buffer_flag::mask) == 0;
+    return plain ? packets[0]->pool : nullptr;
 }
 
 }  // namespace
@@ -39,18 +53,12 @@ void free_packet(Mbuf* packet) noexcept {
     while (packet != nullptr) free_segment(*std::exchange(packet, packet->next));
 }
 
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
+[[gnu::target_clones("avx2", "default")]]
+#endif
 void free_packets(std::span<Mbuf* const> packets) noexcept {
-    while (!packets.empty()) {
-        PacketPool* const pool = packets[0] != nullptr ? packets[0]->pool : nullptr;
-        std::size_t run = 0;
-        while (run < packets.size() && packets[run] != nullptr && is_plain(*packets[run], pool)) ++run;
-        if (run != 0) {
-            pool->put_bulk(packets.first(run));
-        } else {
-            free_packet(packets[run++]);
-        }
-        packets = packets.subspan(run);
-    }
+    if (PacketPool* const pool = common_plain_pool(packets)) return pool->put_bulk(packets);
+    for (Mbuf* packet : packets) free_packet(packet);
 }
 
 Packet share(Mbuf& packet) noexcept {

@@ -77,7 +77,8 @@ void copy_metadata(Mbuf& to, const Mbuf& from) noexcept {
 
 PacketPool::PacketPool(Eal& eal, const PacketPoolConfig& config)
     : Mempool{eal, elements_for(this, config)},
-      blank_{static_cast<std::uint16_t>(std::min<std::size_t>(Mbuf::default_headroom, config.buffer_bytes))},
+      start_{static_cast<std::uint16_t>(std::min<std::size_t>(Mbuf::default_headroom, config.buffer_bytes)), 1, 1,
+             Mbuf::no_port},
       buffer_bytes_(config.buffer_bytes),
       buffer_offset_{offset_of_buffer(config)},
       dma_{{arena().data(), arena().size()}, this} {}

@@ -137,10 +137,8 @@ private:
     void keep(Mbuf* const* packets, unsigned count) noexcept {
         const std::uint32_t first = packet_head_ & packet_mask_;
         packet_head_ += count;
-        if (count == 1) {
-            packets_[first] = packets[0];
-        } else if (first + count <= packet_mask_ + 1) [[likely]] {
-            std::memcpy(&packets_[first], packets, count * sizeof(Mbuf*));
+        if (first + count <= packet_mask_ + 1) [[likely]] {
+            detail::copy_pointers(&packets_[first], packets, count);
         } else {
             for (unsigned i = 0; i < count; ++i) packets_[(first + i) & packet_mask_] = packets[i];
         }

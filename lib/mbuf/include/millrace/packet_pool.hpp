@@ -35,8 +35,12 @@ public:
     /// Fills all of `packets`, or takes none and returns false.
     [[nodiscard]] bool allocate(std::span<Mbuf*> packets) noexcept {
         if (!get_bulk(packets)) return false;
-        const Blank blank = blank_;
-        for (Mbuf* packet : packets) std::memcpy(&packet->data_off, &blank, sizeof blank);
+        const Piece start = start_;
+#pragma GCC unroll 8
+        for (Mbuf* packet : packets) {
+            *reinterpret_cast<Piece*>(&packet->data_off) = start;
+            *reinterpret_cast<Piece*>(&packet->pkt_len) = Piece{};
+        }
         return true;
     }
 
@@ -55,7 +59,7 @@ public:
     Packet clone(Mbuf& packet) noexcept;
 
     std::uint16_t buffer_bytes() const noexcept { return buffer_bytes_; }
-    std::uint16_t headroom() const noexcept { return blank_.data_off; }
+    std::uint16_t headroom() const noexcept { return start_[0]; }
     /// From a header to its own buffer.
     std::size_t buffer_offset() const noexcept { return buffer_offset_; }
 
@@ -64,16 +68,9 @@ public:
     void keep_until(std::function<bool()> all_returned);
 
 private:
-    // The header from data_off to hash.rss, as allocation leaves it.
-    struct Blank {
-        std::uint16_t data_off;
-        std::uint16_t refcnt = 1;
-        std::uint16_t nb_segs = 1;
-        std::uint16_t port = Mbuf::no_port;
-        std::uint64_t zero[3] = {};
-    };
+    using Piece [[gnu::vector_size(16), gnu::may_alias]] = std::uint16_t;
 
-    Blank blank_;
+    Piece start_;  // of a new packet, from data_off to ol_flags
     std::uint16_t buffer_bytes_;
     std::size_t buffer_offset_;
     DmaMemory dma_;

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 
+#include <millrace/detail/copy.hpp>
 #include <millrace/lcore.hpp>
 #include <millrace/memory.hpp>
 
@@ -48,7 +49,7 @@ public:
 
     /// Takes as many as there are, and returns that number.
     template <typename T>
-    [[nodiscard]] std::size_t get_burst(std::span<T*> elements) noexcept {
+    [[nodiscard, gnu::always_inline]] std::size_t get_burst(std::span<T*> elements) noexcept {
         if (take_cached(elements.data(), elements.size())) return elements.size();
         return take(elements.data(), elements.size(), false);
     }
@@ -60,14 +61,14 @@ public:
     }
 
     template <typename T>
-    void put_bulk(std::span<T* const> elements) noexcept {
+    [[gnu::always_inline]] void put_bulk(std::span<T* const> elements) noexcept {
         Cache* const cache = own_cache();
         if (cache == nullptr || cache->count + elements.size() > cache_size_) [[unlikely]] {
             return give(elements.data(), elements.size());
         }
         const std::size_t top = cache->count;
         cache->count = top + elements.size();
-        std::memcpy(cache->elements() + top, elements.data(), elements.size_bytes());
+        detail::copy_pointers(cache->elements() + top, elements.data(), elements.size());
     }
 
     void put(void* element) noexcept { put_bulk(std::span<void* const>{&element, 1}); }
@@ -84,7 +85,7 @@ public:
 
 private:
     // A stack, so that the element freed last, which is warmest, is used first.
-    struct Cache {
+    struct alignas(64) Cache {
         std::size_t count;
         void** elements() noexcept { return reinterpret_cast<void**>(this + 1); }
     };
@@ -95,16 +96,19 @@ private:
     }
     Cache* own_cache() const noexcept {
         const unsigned slot = detail::lcore_slot();
-        return slot < cache_count_ ? cache_at(slot) : nullptr;
+        if (slot >= cache_count_) return nullptr;
+        Cache* const cache = cache_at(slot);
+        if (cache == nullptr) __builtin_unreachable();
+        return cache;
     }
 
-    bool take_cached(void* elements, std::size_t count) noexcept {
+    [[gnu::always_inline]] bool take_cached(void* elements, std::size_t count) noexcept {
         Cache* const cache = own_cache();
         if (cache == nullptr || cache->count < count) [[unlikely]] {
             return false;
         }
         cache->count -= count;
-        std::memcpy(elements, cache->elements() + cache->count, count * sizeof(void*));
+        detail::copy_pointers(elements, cache->elements() + cache->count, count);
         return true;
     }
 

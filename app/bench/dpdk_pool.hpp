@@ -1,0 +1,54 @@
+// A DPDK pool laid out as it would be on huge pages, though the races run with --no-huge so as to need none.
+#pragma once
+
+#include <rte_errno.h>
+#include <rte_mbuf.h>
+#include <sys/mman.h>
+
+#include <millrace/error.hpp>
+
+namespace millrace::bench {
+
+#ifdef RACE_COMPAT
+
+inline rte_mempool* create_pool(unsigned packets, unsigned cache) {
+    return rte_pktmbuf_pool_create("race", packets, cache, 0, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
+}
+
+inline void ask_for_huge_pages() {}
+
+#else
+
+// On small pages, rte_pktmbuf_pool_create puts each packet at the start of its own, and so all in one cache set.
+inline rte_mempool* create_pool(unsigned packets, unsigned cache) {
+    rte_mempool* const pool =
+        rte_mempool_create_empty("race", packets, sizeof(rte_mbuf) + RTE_MBUF_DEFAULT_BUF_SIZE, cache,
+                                 sizeof(rte_pktmbuf_pool_private), SOCKET_ID_ANY, RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+    if (pool == nullptr) return nullptr;
+    rte_pktmbuf_pool_init(pool, nullptr);
+    if (rte_mempool_populate_default(pool) < 0) return nullptr;
+    rte_mempool_obj_iter(pool, rte_pktmbuf_init, nullptr);
+    return pool;
+}
+
+/// Millrace asks for transparent huge pages by itself. This gets DPDK the same, from Linux 6.1 on.
+inline void ask_for_huge_pages() {
+    const auto collapse = [](const rte_memseg_list* list, void*) {
+        constexpr int madv_collapse = 25;
+        constexpr std::size_t huge_page = 2U << 20;
+        auto* const start = static_cast<char*>(list->base_va);
+        std::size_t offset = -reinterpret_cast<std::uintptr_t>(start) % huge_page;
+        for (; offset + huge_page <= list->len; offset += huge_page) madvise(start + offset, huge_page, madv_collapse);
+        return 0;
+    };
+    rte_memseg_list_walk(collapse, nullptr);
+}
+
+#endif
+
+inline rte_mempool* make_pool(unsigned packets, unsigned cache) {
+    if (rte_mempool* const pool = create_pool(packets, cache)) return pool;
+    throw Error::from_errno(rte_errno, "making a DPDK pool");
+}
+
+}  // namespace millrace::bench
