@@ -152,6 +152,8 @@ struct Reading {
              [&](Value value) { read_denial(settings, value.text); }},
             {"--manual", "", "start no card thread: the program calls millrace_sim_step",
              [&](Value) { settings.manual = true; }},
+            {"--evict", "", "flush what the card writes from the CPU's caches, as real DMA would",
+             [&](Value) { settings.evict_writes = true; }},
             {"--trace", "FILE", "write each request, decoded, as a line of JSON",
              [&](Value value) { options.trace = value.text; }},
             {"--report", "FILE", "write the counters, violations and objects left alive as JSON",

@@ -33,6 +33,7 @@ struct Settings {
     ClockMode clock = ClockMode::free_running;
     std::int64_t rollover = -1;  // nanoseconds from the first open to the end of a real-time second
     bool exact_doorbells = false, manual = false, awkward = false;
+    bool evict_writes = false;
     std::uint64_t seed = 1;
     bool deny_devx = false, deny_net_raw = false, deny_uar_bf = false, deny_uar_nc = false, deny_interface = false;
     std::uint64_t memlock = UINT64_MAX;

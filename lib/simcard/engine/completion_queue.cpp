@@ -82,6 +82,7 @@ void CompletionQueue::write_slot(std::uint32_t index, const void* entry, bool pu
     std::uint16_t ownership = 0;
     std::memcpy(&ownership, static_cast<const std::uint8_t*>(entry) + body, sizeof ownership);
     __atomic_store_n(reinterpret_cast<std::uint16_t*>(target + body), ownership, __ATOMIC_RELEASE);
+    evict(target, sizeof(mlx5_cqe64));
 }
 
 void CompletionQueue::write_full(Completion completion) {

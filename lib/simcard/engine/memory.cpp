@@ -88,10 +88,24 @@ std::optional<std::string> transfer(const Access& access, Transfer data) {
         return "the buffer was unmapped";
     }
     std::memcpy(data.write ? memory : data.buffer, data.write ? data.buffer : memory, data.length);
+    if (data.write) evict(memory, data.length);
     return std::nullopt;
 }
 
 }  // namespace
+
+void evict(const void* bytes, std::size_t length) {
+    if (!settings().evict_writes) return;
+    const auto start = reinterpret_cast<std::uintptr_t>(bytes);
+    for (std::uintptr_t line = start / 64 * 64; line < start + length; line += 64) {
+#if defined(__x86_64__)
+        asm volatile("clflush (%0)" ::"r"(line) : "memory");
+#else
+        asm volatile("dc civac, %0" ::"r"(line) : "memory");
+#endif
+    }
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+}
 
 Pinned::Pinned(Function& function, std::uint64_t address, std::uint64_t length, bool for_writing)
     : start{reinterpret_cast<std::uint8_t*>(address)}, size{length}, writable{for_writing} {

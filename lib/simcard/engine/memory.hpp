@@ -82,6 +82,9 @@ struct Access {
     std::uint64_t address;
 };
 
+/// With --evict, takes bytes that the card has just written out of the CPU's caches.
+void evict(const void* bytes, std::size_t length);
+
 /// Each returns why the card would raise a protection error, or nothing after a transfer.
 std::optional<std::string> dma_read(const Access& access, std::span<std::uint8_t> into);
 std::optional<std::string> dma_write(const Access& access, Bytes from);
