@@ -27,6 +27,7 @@ inline rte_mempool* create_pool(unsigned packets, unsigned cache) {
     if (pool == nullptr) return nullptr;
     rte_pktmbuf_pool_init(pool, nullptr);
     if (rte_mempool_populate_default(pool) < 0) return nullptr;
+    pool->flags &= ~(RTE_MEMPOOL_F_NO_IOVA_CONTIG | RTE_MEMPOOL_F_NON_IO);  // or the driver would not register it
     rte_mempool_obj_iter(pool, rte_pktmbuf_init, nullptr);
     return pool;
 }

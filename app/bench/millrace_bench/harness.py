@@ -1,4 +1,4 @@
-"""Runs one side of a race on the simulated card, for its ticks or its instructions."""
+"""Runs the measuring programs."""
 
 import json
 import os
@@ -6,12 +6,17 @@ import re
 import shutil
 import subprocess
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 PORT = "c0de:00:00.0"
 RUN_SECONDS = 300
 SAMPLES_UNDER_CALLGRIND = 16
+BUS_COUNTERS = {"doorbells": "doorbells", "completions": "send_completions",
+                "descriptor_bytes": "send_descriptor_bytes"}
+
+Result = dict[str, Any]
 
 
 class BenchError(Exception):
@@ -19,64 +24,78 @@ class BenchError(Exception):
 
 
 @dataclass(frozen=True)
-class Scenario:
-    name: str
-    title: str
+class Job:
+    """One program, and what it is to measure. A routine needs no card."""
+
+    program: str
+    words: tuple[str, ...] = ()
     card: tuple[str, ...] = ()
     devargs: str = ""
-    settings: dict[str, int] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Timing:
-    receive: float
-    send: float
-    huge_pages: bool
-    paths: str
+    megabytes: int = 64
+    lcores: int = 1
 
     @property
-    def ticks(self) -> float:
-        return self.receive + self.send
+    def is_routine(self) -> bool:
+        return self.program.startswith("routines-")
 
 
-@dataclass(frozen=True)
-class Side:
-    """One contestant: a program, and the launcher that gives it a card."""
-
-    name: str
-    program: Path
+@dataclass
+class Harness:
     launcher: Path
+    parts: Path
+    small_pages: bool = False
 
-    def time(self, scenario: Scenario, samples: int, small_pages: bool) -> Timing:
-        result = json.loads(self._run(scenario, [], samples=samples, small_pages=int(small_pages)))
-        return Timing(result["receive_ticks"], result["send_ticks"], result["huge_pages"], result["paths"])
+    def obstacle(self, job: Job) -> str | None:
+        """Why this machine or build cannot run the job."""
+        if not (self.parts / job.program).exists():
+            return "built without libdpdk-dev" if job.program.endswith("dpdk") else f"{job.program} is not installed"
+        if job.lcores > len(os.sched_getaffinity(0)):
+            return "needs two CPUs"
+        if job.is_routine and os.uname().machine == "x86_64" and " avx2" not in Path("/proc/cpuinfo").read_text():
+            return "needs AVX2"
+        return None
 
-    def count_instructions(self, scenario: Scenario) -> float:
+    def time(self, job: Job, samples: int) -> Result:
+        """The ticks per packet, and what crossed the bus for each."""
+        if job.is_routine:
+            return self._run(job, [], ["--no-pci"], [])
+        with tempfile.TemporaryDirectory() as folder:
+            report = Path(folder, "report.json")
+            result = self._run_on_card(job, ["--report", str(report)], [], samples, self.small_pages)
+            port = json.loads(report.read_text())["ports"][0]
+        result["ticks"] = result["receive_ticks"] + result["send_ticks"]
+        return result | {name: port[counter] / result["packets"] for name, counter in BUS_COUNTERS.items()}
+
+    def count_instructions(self, job: Job) -> float:
         if not shutil.which("valgrind"):
             raise BenchError("counting instructions needs valgrind; install it, or add --no-instructions")
         with tempfile.TemporaryDirectory() as folder:
             profile = Path(folder, "profile")
             callgrind = ["valgrind", "--quiet", "--tool=callgrind", f"--callgrind-out-file={profile}",
                          "--collect-atstart=no", "--toggle-collect=*::measured_*"]
-            result = json.loads(self._run(scenario, callgrind, samples=SAMPLES_UNDER_CALLGRIND, small_pages=1))
+            result = self._run_on_card(job, [], callgrind, SAMPLES_UNDER_CALLGRIND, small_pages=True)
             total = re.search(r"^totals: ([1-9]\d*)", profile.read_text(errors="replace"), re.MULTILINE)
         if not total:
-            raise BenchError(f"callgrind saw none of the measured functions; do not strip {self.program}")
+            raise BenchError(f"callgrind saw none of the measured functions; do not strip {job.program}")
         return int(total[1]) / int(result["packets"])
 
-    def _run(self, scenario: Scenario, wrapper: list[str], **settings: int) -> str:
-        cpu = max(os.sched_getaffinity(0))
-        command = [str(self.launcher), "--manual", "--doorbells", "fast", "--port", "sink", *scenario.card, "--",
-                   *wrapper, str(self.program), "--lcores", f"0@{cpu}", "--no-huge", "-m", "256", "--no-shconf",
-                   "--no-telemetry", "-a", ",".join(filter(None, [PORT, scenario.devargs])), "--",
-                   *(f"{key}={value}" for key, value in {**scenario.settings, **settings}.items())]
+    def _run_on_card(self, job: Job, options: list[str], wrapper: list[str], samples: int, small_pages: bool) -> Result:
+        launch = [str(self.launcher), "--manual", "--doorbells", "fast", "--port", "sink", *job.card, *options, "--"]
+        return self._run(job, launch + wrapper, ["-a", ",".join(filter(None, [PORT, job.devargs]))],
+                         [f"samples={samples}", f"small_pages={int(small_pages)}"])
+
+    def _run(self, job: Job, before: list[str], device: list[str], settings: list[str]) -> Result:
+        cpus = sorted(os.sched_getaffinity(0), reverse=True)[:job.lcores]
+        command = [*before, str(self.parts / job.program),
+                   "--lcores", ",".join(f"{lcore}@{cpu}" for lcore, cpu in enumerate(cpus)), "--no-huge",
+                   "-m", str(job.megabytes), "--no-shconf", "--no-telemetry", *device, "--", *settings, *job.words]
+        name = " ".join([job.program, *job.words])
         try:
             done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL,
                                   timeout=RUN_SECONDS)
         except subprocess.TimeoutExpired as error:
-            raise BenchError(f"{self.name} took over {RUN_SECONDS} s on '{scenario.name}'; use fewer --samples") \
-                from error
-        results = [line for line in done.stdout.splitlines() if line.startswith("{")]
-        if done.returncode != 0 or not results:
-            raise BenchError(f"{self.name} failed on '{scenario.name}' with status {done.returncode}:\n{done.stderr}")
-        return results[-1]
+            raise BenchError(f"{name} took over {RUN_SECONDS} s; use fewer --samples") from error
+        lines = [line for line in done.stdout.splitlines() if line.startswith("{")]
+        if done.returncode != 0 or not lines:
+            raise BenchError(f"{name} failed with status {done.returncode}:\n{done.stderr}")
+        return dict(json.loads(lines[-1]))

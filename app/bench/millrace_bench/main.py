@@ -2,12 +2,13 @@
 
 import argparse
 import json
+import os
 import sys
-from dataclasses import asdict
 from pathlib import Path
 
-from .harness import BenchError, Side
-from .table import SCENARIOS, race, render
+from .harness import BenchError, Harness, Job, Result
+from .report import Results, as_chart, as_table
+from .table import RACES, Race
 
 
 def count(text: str) -> int:
@@ -16,44 +17,95 @@ def count(text: str) -> int:
     return int(text)
 
 
+def output_file(text: str) -> Path:
+    path = Path(text)
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"'{text}' cannot be written; name a file in a folder that exists")
+    return path
+
+
 def parse_arguments() -> argparse.Namespace:
+    names = [race.name for race in RACES]
     parser = argparse.ArgumentParser(
-        description="Races Millrace's mlx5 driver against DPDK's on the simulated card, for the CPU cost of a packet.")
-    parser.add_argument("--only", action="append", choices=[scenario.name for scenario in SCENARIOS],
-                        help="run just this race; may be repeated")
+        prog="millrace-bench", epilog=f"races: {', '.join(names)}",
+        description="Races Millrace against DPDK on the simulated card, for the CPU cost of a packet.")
+    parser.add_argument("--only", action="append", choices=names, metavar="RACE", help="run just this; may be repeated")
     parser.add_argument("--runs", type=count, default=7, help="turns that each side gets (7)")
-    parser.add_argument("--samples", type=count, default=300, help="samples of 128 bursts in a run (300)")
+    parser.add_argument("--samples", type=count, default=60, help="samples of 128 bursts in a run (60)")
     parser.add_argument("--no-instructions", action="store_true", help="skip callgrind")
-    parser.add_argument("--json", type=argparse.FileType("a"), metavar="FILE", help="write the results here too")
+    parser.add_argument("--no-dpdk", action="store_true", help="measure Millrace alone")
+    parser.add_argument("--json", type=output_file, metavar="FILE", help="write the results here")
+    parser.add_argument("--svg", type=output_file, metavar="FILE", help="draw a chart of them here")
     return parser.parse_args()
 
 
-def show_progress(text: str) -> None:
-    if sys.stderr.isatty():
-        print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
+class Progress:
+    """One line that is rewritten on a terminal; elsewhere, a line for each tenth."""
+
+    def __init__(self, total: int) -> None:
+        self.total, self.done = total, 0
+
+    def step(self, job: Job) -> None:
+        self.done += 1
+        text = f"[{self.done}/{self.total}] {' '.join([job.program, *job.words])}"[:79]
+        if sys.stderr.isatty():
+            print(f"\r\033[K{text}\r" if self.done < self.total else "\r\033[K", end="", file=sys.stderr, flush=True)
+        elif self.done % max(self.total // 10, 10) == 0:
+            print(text, file=sys.stderr, flush=True)
+
+
+def runnable(harness: Harness, races: list[Race], with_dpdk: bool) -> dict[Race, dict[str, Job]]:
+    entries, obstacles = {}, set()
+    for race in races:
+        sides = {"millrace": race.ours} | ({"dpdk": race.theirs} if with_dpdk else {})
+        obstacles |= {harness.obstacle(job) for job in sides.values()}
+        if not harness.obstacle(race.ours):
+            entries[race] = {side: job for side, job in sides.items() if not harness.obstacle(job)}
+    for obstacle in sorted(filter(None, obstacles)):
+        print(f"millrace-bench: some figures are left out: {obstacle}", file=sys.stderr)
+    if not entries:
+        raise BenchError("none of these races can run here; choose others with --only")
+    return entries
+
+
+def measure(harness: Harness, entries: dict[Race, dict[str, Job]], arguments: argparse.Namespace) -> Results:
+    """All jobs take turns, so that a slow spell of the machine falls on all alike. Each keeps its best run."""
+    jobs = list(dict.fromkeys(job for sides in entries.values() for job in sides.values()))
+    counted = dict.fromkeys(job for race, sides in entries.items() for job in sides.values()
+                            if race.counts_instructions and not arguments.no_instructions)
+    # Both sides get huge pages, or neither.
+    one_of_each = {job.program: job for job in reversed(jobs) if job.program in ("race-millrace", "race-dpdk")}
+    harness.small_pages = not all([harness.time(job, 1)["huge_pages"] for job in one_of_each.values()])
+
+    progress = Progress(len(jobs) * arguments.runs + len(counted))
+    best: dict[Job, Result] = {}
+    for job in jobs * arguments.runs:
+        progress.step(job)
+        result = harness.time(job, arguments.samples)
+        best[job] = min(best.get(job, result), result, key=lambda each: float(each["ticks"]))
+    for job in counted:
+        progress.step(job)
+        best[job]["instructions"] = harness.count_instructions(job)
+    for race, sides in entries.items():
+        if len({best[job].get("result") for job in sides.values()}) != 1:
+            raise BenchError(f"the two sides of '{race.name}' computed different results")
+    return {race.name: {side: best[job] for side, job in sides.items()} for race, sides in entries.items()}
 
 
 def main(programs: Path, parts: Path) -> int:
     arguments = parse_arguments()
-    sides = [Side(name, parts / f"race-{name}", programs / "millrace-sim") for name in ("millrace", "dpdk")]
-    if not sides[1].program.exists():
-        print("millrace-bench: built without libdpdk-dev, so Millrace runs alone", file=sys.stderr)
-        sides.pop()
+    harness = Harness(programs / "millrace-sim", parts)
+    races = [race for race in RACES if not arguments.only or race.name in arguments.only]
     try:
-        results = [(scenario, race(scenario, sides, arguments.runs, arguments.samples, not arguments.no_instructions,
-                                   show_progress))
-                   for scenario in SCENARIOS if not arguments.only or scenario.name in arguments.only]
+        results = measure(harness, runnable(harness, races, not arguments.no_dpdk), arguments)
+        print(as_table(results))
+        if arguments.json:
+            arguments.json.write_text(json.dumps(results, indent=2) + "\n")
+        if arguments.svg:
+            arguments.svg.write_text(as_chart(results))
     except (BenchError, OSError) as error:
         print(f"millrace-bench: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
-    finally:
-        show_progress("")
-    print(render(results))
-    if arguments.json:
-        if arguments.json.seekable():
-            arguments.json.truncate(0)
-        json.dump({scenario.name: {name: {**asdict(cost), "ticks": cost.timing.ticks} for name, cost in costs.items()}
-                   for scenario, costs in results}, arguments.json, indent=2)
     return 0

@@ -1,54 +1,81 @@
-"""The races, and how one is run and shown."""
+"""The races."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from .harness import Scenario, Side, Timing
+from .harness import Job
 
 COMPRESSED = ("--compress", "always")
 FULL = ("--compress", "never")
-
-SCENARIOS = [
-    Scenario("compressed", "compressed completions, fast free", COMPRESSED),
-    Scenario("full", "full completions, fast free", FULL),
-    Scenario("ordinary-free", "full completions, ordinary free", FULL, settings={"fast_free": 0}),
-]
+# What people copy from NVIDIA's performance reports.
+PASTED = "mprq_en=1,rxqs_min_mprq=1,mprq_log_stride_num=9,txq_inline_mpw=128,rxq_pkt_pad_en=1"
 
 
 @dataclass(frozen=True)
-class Cost:
-    timing: Timing
-    instructions: float | None
+class Race:
+    name: str
+    title: str
+    ours: Job
+    theirs: Job
+    counts_instructions: bool = False
 
 
-def race(scenario: Scenario, sides: list[Side], runs: int, samples: int, count_instructions: bool,
-         progress: Callable[[str], None]) -> dict[str, Cost]:
-    """The sides take turns, so that a slow spell of the machine falls on both; each keeps its best run."""
-    small_pages = not all(side.time(scenario, 1, small_pages=False).huge_pages for side in sides)
-    timings: dict[str, list[Timing]] = {side.name: [] for side in sides}
-    for run in range(runs):
-        for side in sides:
-            progress(f"{scenario.name}: {side.name}, run {run + 1} of {runs}")
-            timings[side.name].append(side.time(scenario, samples, small_pages))
-    costs = {}
-    for side in sides:
-        progress(f"{scenario.name}: {side.name}, instructions")
-        costs[side.name] = Cost(min(timings[side.name], key=lambda timing: timing.ticks),
-                                side.count_instructions(scenario) if count_instructions else None)
-    return costs
+def forwarding(name: str, title: str, words: str = "", card: tuple[str, ...] = FULL, *, program: str = "millrace",
+               devargs: str = "", megabytes: int = 64, instructions: bool = False) -> Race:
+    job = Job(f"race-{program}", tuple(words.split()), card, devargs, megabytes)
+    return Race(name, title, job, replace(job, program="race-dpdk"), instructions)
 
 
-def compare(ours: float | None, theirs: float | None) -> str:
-    cells = [f"{value:.1f}" if value else "-" for value in (ours, theirs)]
-    ratio = f"{theirs / ours:.2f}x" if ours and theirs else "-"
-    return f"{cells[0]:>10}{cells[1]:>8}{ratio:>8}"
+def stream(name: str, title: str, card: tuple[str, ...]) -> Race:
+    return Race(name, title, Job("race-stream", (), card),
+                Job("race-dpdk", ("receive_only=1", "fast_free=0"), card, "mprq_en=1,rxqs_min_mprq=1"), True)
 
 
-def render(results: list[tuple[Scenario, dict[str, Cost]]]) -> str:
-    columns = f"{'Millrace':>10}{'DPDK':>8}{'ratio':>8}"
-    lines = [f"{'Receive + send, per packet':<40}{'ticks':>26}{'instructions':>26}", f"{'':<40}{columns}{columns}"]
-    for scenario, costs in results:
-        ours, theirs = costs["millrace"], costs.get("dpdk")
-        lines.append(f"{scenario.title:<40}" + compare(ours.timing.ticks, theirs.timing.ticks if theirs else None)
-                     + compare(ours.instructions, theirs.instructions if theirs else None))
-    return "\n".join(lines)
+def routine(name: str, title: str, lcores: int = 1) -> Race:
+    job = Job("routines-millrace", (name,), lcores=lcores)
+    return Race(name, title, job, replace(job, program="routines-dpdk"))
+
+
+# DPDK's driver does not free fast with chains or with striding queues.
+SECTIONS = {
+    "Receive + send": [
+        forwarding("compressed", "compressed completions, fast free", card=COMPRESSED, instructions=True),
+        forwarding("full", "full completions, fast free", instructions=True),
+        forwarding("compat-compressed", "rte_* interface, compressed", card=COMPRESSED, program="compat",
+                   instructions=True),
+        forwarding("compat-full", "rte_* interface, full", program="compat", instructions=True),
+        forwarding("ordinary-free", "ordinary free", "fast_free=0", instructions=True),
+        forwarding("offloads", "RSS and checksum offloads", "offloads=1"),
+        forwarding("burst-64", "bursts of 64", "burst=64"),
+        forwarding("mixed", "mixed sizes", "mixed_sizes=1"),
+        forwarding("striding", "striding queue", "fast_free=0", devargs=PASTED, instructions=True),
+        forwarding("cold", "MAC swap, card's writes uncached", "swap_macs=1", (*FULL, "--evict")),
+        *(forwarding(f"burst-{size}", f"bursts of {size}", f"burst={size}") for size in (1, 4, 8)),
+        forwarding("empty", "an empty poll", "burst=0"),
+        forwarding("1500", "1500 bytes", "frame_bytes=1500"),
+        forwarding("jumbo", "9000 bytes, chained", "frame_bytes=9000 fast_free=0"),
+        forwarding("tso", "TSO", "frame_bytes=1514 segment_bytes=730"),
+        forwarding("cx4lx", "ConnectX-4 Lx", card=(*FULL, "--model", "cx4lx")),
+    ],
+    "Scaling": [
+        *(forwarding(f"queues-{count}", f"{count} queues", f"queues={count} buffers={count * 2048 - 1}",
+                     megabytes=64 + 6 * count) for count in (4, 16, 64)),
+        *(forwarding(f"descriptors-{count}", f"{count} descriptors", f"descriptors={count} buffers={count + 7167}")
+          for count in (256, 4096, 8192)),
+        forwarding("large-pool", "a pool ten times larger", "buffers=81919", megabytes=256),
+    ],
+    "Stream ring against striding receive": [
+        stream("stream-compressed", "stream, compressed completions", COMPRESSED),
+        stream("stream-full", "stream, full completions", FULL),
+    ],
+    "Routines": [
+        routine("packets", "packet allocate + free, 32 at a time"),
+        routine("mempool", "mempool get + put, 32 at a time"),
+        routine("pool-shared", "mempool, shared with a busy lcore", lcores=2),
+        routine("ring", "ring, 32 at a time"),
+        routine("ring-across", "ring across two cores", lcores=2),
+        routine("toeplitz", "Toeplitz hash of IPv4 and ports"),
+        routine("checksum", "checksum of 1500 bytes"),
+    ],
+}
+
+RACES = [race for races in SECTIONS.values() for race in races]
