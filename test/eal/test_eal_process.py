@@ -9,12 +9,13 @@ import time
 from pathlib import Path
 
 import pytest
-from host import add_pages, assert_refused, built, eventually, page_count, page_settings_restored, require, run
+from harness import BUILD, wait_for
+from host import add_pages, assert_refused, page_count, page_settings_restored, require, run
 
 
 @pytest.fixture
 def app():
-    return built("test/eal/eal-user")
+    return BUILD / "test/eal/eal-user"
 
 
 @pytest.fixture
@@ -114,12 +115,12 @@ def test_a_kill_at_any_point_gives_every_page_back(app, pages, tmp_path):
     free = page_count("free")
     mounted = in_own_mounts(f"mount -t hugetlbfs -o pagesize=2M none {shlex.quote(str(tmp_path))}", "cat")
     with started(*mounted) as holder:
-        assert eventually(lambda: f"{tmp_path.name} hugetlbfs" in Path(f"/proc/{holder.pid}/mounts").read_text())
+        wait_for(lambda: f"{tmp_path.name} hugetlbfs" in Path(f"/proc/{holder.pid}/mounts").read_text(), "the mount")
         for options in ([], ["--huge-dir", f"/proc/{holder.pid}/root{tmp_path}"]):
             for milliseconds in (0, 1, 2, 4, 8, 16, 32):
                 with started(app, *options, "--", *["16"] * 4):
                     time.sleep(milliseconds / 1000)
-            assert eventually(lambda: page_count("free") >= free)
+            wait_for(lambda: page_count("free") >= free, "the pages to come back")
             assert run(app, *options, "--", "64").returncode == 0
 
 

@@ -5,7 +5,7 @@ import json
 import subprocess
 
 import pytest
-from host import built
+from harness import BUILD
 from scapy.contrib.geneve import GENEVE
 from scapy.layers import inet6
 from scapy.layers.inet import ICMP, IP, TCP, UDP, IPOption_Router_Alert
@@ -51,7 +51,7 @@ TUNNELS = [
 
 def dissect(*frames):
     text = "".join(bytes(frame).hex() + "\n" for frame in frames)
-    result = subprocess.run([built("test/net/dissect")], input=text, capture_output=True, text=True, check=True)
+    result = subprocess.run([BUILD / "test/net/dissect"], input=text, capture_output=True, text=True, check=True)
     reports = [json.loads(line) for line in result.stdout.splitlines()]
     assert len(reports) == len(frames)
     return reports

@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import os
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
@@ -13,22 +12,14 @@ POOLS = Path("/sys/kernel/mm/hugepages")
 KILOBYTES = {"2MB": 2048, "1GB": 1048576}
 
 
-def installed(name):
-    return Path(os.environ["MILLRACE_PREFIX"], "bin", name)
-
-
-def built(path):
-    return Path(os.environ["MILLRACE_BUILD"], path)
-
-
-def run(*command, **environment):
+def run(*command, timeout=300, **environment):
     return subprocess.run(
         list(map(str, command)),
         env=dict(os.environ, **environment),
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
-        timeout=300,
+        timeout=timeout,
     )
 
 
@@ -44,15 +35,6 @@ def require(*command):
     result = run(*command)
     if result.returncode != 0:
         pytest.skip(f"{' '.join(command)}: {result.stderr.strip()}")
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.01)
-    return True
 
 
 def count_in(pool, kind):

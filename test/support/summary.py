@@ -34,11 +34,11 @@ def pytest_outcomes(report: Path) -> Iterator[str]:
 def main(reports: list[Path]) -> int:
     counts: Counter[str] = Counter()
     for report in reports:
-        if report.exists():
-            counts.update(unit_outcomes(report) if report.suffix == ".json" else pytest_outcomes(report))
-        else:
-            print(f"{report} was not written")
-            counts["failed"] += 1
+        read = unit_outcomes if report.suffix == ".json" else pytest_outcomes
+        outcomes = list(read(report)) if report.exists() else []
+        if not outcomes:
+            print(f"{report} records no test")
+        counts.update(outcomes or ["failed"])
     print(f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped")
     return 1 if counts["failed"] or not counts["passed"] else 0
 

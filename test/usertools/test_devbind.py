@@ -8,7 +8,8 @@ import sys
 import fake_sysfs
 import pytest
 from fake_sysfs import Sysfs, put
-from host import assert_refused, installed, require, run
+from harness import installed
+from host import assert_refused, require, run
 
 CARD, STRAY, INTEL, INTEL_B, DISK = "0000:05:00.0", "0000:05:00.1", "0000:af:00.0", "0000:af:00.1", "0000:c1:00.0"
 
@@ -126,7 +127,8 @@ def test_a_dry_run_says_what_it_would_do(tree):
         ("-b i40e ix0", "modprobe i40e"),
         ("-b ../drivers/vfio-pci ix0", "not loaded"),
         (f"-u {DISK}", "no network"),
-        ("-b mlx5_core ix0", "No such device"),
+        ("-b mlx5_core ix0", "not a ConnectX"),
+        ("-b nvme ix0", "No such device"),
     ],
 )
 def test_a_bad_request_changes_nothing(tree, arguments, words):

@@ -6,14 +6,15 @@ import shlex
 
 import pytest
 from fake_sysfs import Sysfs, put
-from host import add_pages, assert_refused, installed, page_count, page_settings_restored, require, run
+from harness import PREFIX, installed
+from host import add_pages, assert_refused, page_count, page_settings_restored, require, run
 
 
 class TwoNodes:
     """Runs the tool's code on nodes of 8 GB, where the kernel finds at most 3 GB for a pool."""
 
     def __init__(self, root, monkeypatch, capsys):
-        monkeypatch.syspath_prepend(installed("").parent / "share/millrace")
+        monkeypatch.syspath_prepend(PREFIX / "share/millrace")
         self.tool = importlib.import_module("millrace_tools.hugepages")
         self.doctor = importlib.import_module("millrace_tools.doctor")
         self.root, self.capsys = root, capsys

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from . import cli, routes, sysfs
 from .cli import Failure
-from .pci import MLX5_DRIVER, USERSPACE_DRIVERS, Bus, Device
+from .pci import MELLANOX, MLX5_DRIVER, USERSPACE_DRIVERS, Bus, Device
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,9 @@ def check_fit(device: Device, driver: str | None) -> None:
             f"{device.address} is a {device.name}, which Millrace and DPDK drive through {MLX5_DRIVER}, not {driver}",
             "it is ready as it is" if device.driver == MLX5_DRIVER else f"use -b {MLX5_DRIVER}",
         )
+    # The kernel would refuse too, but only after the device had lost its old driver and its addresses.
+    if driver == MLX5_DRIVER and device.vendor_id != MELLANOX:
+        raise Failure(f"{device.address} is not a ConnectX, so {driver} cannot drive it", "check the address with -s")
 
 
 def check_idle(device: Device) -> None:
