@@ -43,7 +43,12 @@ rm -f "${reports[0]}" "$build/pytest.xml"
 meson test -C "$build" --no-rebuild --print-errorlogs --timeout-multiplier 10 || status=1
 if $end_to_end; then
     reports+=("$build/pytest.xml")
-    (cd "$top/test" && /usr/bin/python3 -m pytest -q -rfEs --junitxml "${reports[1]}" "${selection[@]}" "$@") || status=1
+    pytest=(/usr/bin/python3 -m pytest -q -rfEs --junitxml "${reports[1]}" "${selection[@]}")
+    # In a user namespace, an ordinary user too may make the networks that the tests need.
+    if ((EUID != 0)) && unshare --map-root-user --net true 2>/dev/null; then
+        pytest=(unshare --map-root-user --net "${pytest[@]}")
+    fi
+    (cd "$top/test" && "${pytest[@]}" "$@") || status=1
 fi
 /usr/bin/python3 "$top/test/support/summary.py" "${reports[@]}" || status=1
 exit "$status"
