@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include <millrace/detail/eal_options.hpp>
 #include <millrace/detail/options.hpp>
 #include <millrace/detail/text.hpp>
 
@@ -81,7 +82,7 @@ std::vector<detail::Option> table_for(Options& options) {
 
 Options parse_options(std::span<const std::string> words) {
     Options options;
-    detail::parse_options(table_for(options), words);
+    detail::parse_options(table_for(options), words, log::user, detail::hint_at_eal_option);
     for (const auto& [needed, count, flag] : {std::tuple{options.mode->receives, options.rx_queues, "--rxq"},
                                               std::tuple{options.mode->sends, options.tx_queues, "--txq"}}) {
         if (!needed || count != 0) continue;

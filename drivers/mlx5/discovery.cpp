@@ -78,12 +78,9 @@ std::string device_node(const PciDevice& pci, const std::string& name) {
 
 void require_plain_ethernet(const PciDevice& pci, ibv_context* context) {
     ibv_device_attr device{};
-    ibv_port_attr port{};
-    int error = ibv_query_device(context, &device);
-    if (error == 0) error = ibv_query_port(context, 1, &port);
-    if (error != 0)
+    if (const int error = ibv_query_device(context, &device))
         throw Error::from_errno(error, format("{}: querying the port", pci.address.to_string()), "see dmesg");
-    if (port.link_layer != IBV_LINK_LAYER_ETHERNET) {
+    if (read_line(format("{}/ports/1/link_layer", context->device->ibdev_path)) == "InfiniBand") {
         refuse(pci, ENOTSUP, "is in InfiniBand mode",
                format("run: mstconfig -d {} set LINK_TYPE_P{}=ETH, and reboot", pci.address.to_string(),
                       pci.address.function + 1));

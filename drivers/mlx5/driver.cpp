@@ -16,9 +16,10 @@ constexpr Model models[] = {
     {0x101b, "ConnectX-6"},         {0x101c, "ConnectX-6 VF", true},
     {0x101d, "ConnectX-6 Dx"},      {0x101e, "ConnectX VF", true},
     {0x101f, "ConnectX-6 Lx"},      {0x1021, "ConnectX-7"},
-    {0x1023, "ConnectX-8"},         {0xa2d2, "BlueField"},
+    {0x1023, "ConnectX-8"},         {0x1025, "ConnectX-9"},
+    {0x1027, "ConnectX-10"},        {0xa2d2, "BlueField"},
     {0xa2d3, "BlueField VF", true}, {0xa2d6, "BlueField-2"},
-    {0xa2dc, "BlueField-3"},
+    {0xa2dc, "BlueField-3"},        {0xa2df, "BlueField-4"},
 };
 
 const Model* model_of(const PciDevice& device) {

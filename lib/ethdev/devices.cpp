@@ -34,11 +34,23 @@ const DeviceRequest* request_for(const PciDevice& device, std::span<const Device
     return nullptr;
 }
 
-std::string usable_devices(std::span<const PciDevice> bus, Drivers drivers) {
+std::string list_cards(std::span<const PciDevice> bus, Drivers drivers, const PciDevice* except = nullptr) {
     std::string list;
     for (const PciDevice& device : bus) {
-        if (driver_for(device, drivers) != nullptr) list += format(" {}", device.address.to_string());
+        if (&device == except || driver_for(device, drivers) == nullptr) continue;
+        list += format(" {}", device.address.to_string());
     }
+    return list;
+}
+
+Error with_alternatives(const Error& error, const std::string& others) {
+    const int number = error.code().value();
+    if (others.empty() || number == EINVAL) return error;  // a bad device argument would be as bad on those
+    return {number, error.cause(), format("{}; or try one of the other cards:{}", error.remedy(), others)};
+}
+
+std::string usable_devices(std::span<const PciDevice> bus, Drivers drivers) {
+    const std::string list = list_cards(bus, drivers);
     if (!list.empty()) return format("usable devices:{}", list);
     return "there is no usable device here (to try a simulated card, put millrace-sim -- before the command)";
 }
@@ -92,7 +104,7 @@ Devices::Devices(Eal& eal, Drivers drivers) : eal_{eal} {
         try {
             entry.probed = driver->probe(eal, device, entry.request);
         } catch (const Error& error) {
-            if (named != nullptr) throw;
+            if (named != nullptr) throw with_alternatives(error, list_cards(bus, drivers, &device));
             ethdev_log.warning("skipping a device: {}", error.what());
             continue;
         }

@@ -1,0 +1,193 @@
+"""What goes wrong before the first packet: each trouble must be named, with its cure."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+from harness import installed, need, pci
+from host import add_pages, page_settings_restored, run
+
+CPU = min(os.sched_getaffinity(0))
+# The simulated card's sysfs is plain files. A shell alters a copy, which the launcher does not keep up to date.
+SHELL_PREAMBLE = f"""
+    cp -a "$SYSFS_PATH/." .
+    export SYSFS_PATH=$PWD SYSFS_PCI_DEVICES=$PWD/bus/pci/devices
+    card=devices/pcic0de:00/{pci(0)}
+    verbs=$card/infiniband/mlx5_0
+"""
+NO_RDMA_DEVICE = "rm -r class/infiniband/mlx5_0 class/infiniband_verbs/uverbs0 $card/infiniband*"
+
+TROUBLES = {
+    "vfio": (f"{NO_RDMA_DEVICE}; ln -sfn vfio-pci $card/driver", "bound to vfio-pci", "-b mlx5_core " + pci(0)),
+    "unbound": (f"{NO_RDMA_DEVICE} $card/driver", "bound to no", "-b mlx5_core " + pci(0)),
+    "no mlx5_ib": (NO_RDMA_DEVICE, "mlx5_ib", "modprobe mlx5_ib"),
+    "no ib_uverbs": ("rm -r class/infiniband_verbs $card/infiniband_verbs", "ib_uverbs", "modprobe ib_uverbs"),
+    "no device node": (
+        "mv class/infiniband_verbs/uverbs0 class/infiniband_verbs/uverbs90; echo 231:282 >$card/*verbs/uverbs0/dev",
+        "/dev/infiniband/uverbs90 is missing",
+        "--device /dev/infiniband/uverbs90",
+    ),
+    "infiniband": ("echo InfiniBand >$verbs/ports/1/link_layer", "InfiniBand mode", "LINK_TYPE_P1=ETH"),
+    "first of a bond": (
+        "mv $verbs $card/infiniband/mlx5_bond_0; rm class/infiniband/mlx5_0; "
+        "ln -s ../../$card/infiniband/mlx5_bond_0 class/infiniband",
+        "hardware bond",
+        "nomaster",
+    ),
+    "second of a bond": (f"{NO_RDMA_DEVICE}; mkdir -p $card/net/sim0/bonding_slave", "hardware bond", "nomaster"),
+    "switchdev": ("mkdir -p $card/net/rep0; echo pf0vf0 >$card/net/rep0/phys_port_name", "switchdev", "mode legacy"),
+}
+
+
+@pytest.fixture
+def start(sim, tmp_path_factory):
+    """Runs testpmd, or another program, to its end after a shell script, and returns its output."""
+
+    def run_to_end(arguments="", script=":", card=(), status=0, program="millrace-testpmd", **environment):
+        command = ["bash", "-ec", f'{SHELL_PREAMBLE}{script}; exec "$@"', "bash", installed(program)]
+        folder = tmp_path_factory.mktemp("sys")
+        started = sim(card, command + arguments.split(), cwd=folder, env=dict(os.environ, **environment))
+        assert started.finish(status)["objects_alive"] == {}
+        return started.output
+
+    return run_to_end
+
+
+def error_in(output):
+    assert "create a new mbuf pool" not in output
+    return last_error(output)
+
+
+def last_error(output):
+    return re.findall(r"^millrace-testpmd: error: (.*)", output, re.M)[-1]
+
+
+def probed(output):
+    return re.findall(r"Probe PCI driver: .* device: (\S+)", output)
+
+
+@pytest.mark.parametrize("script, cause, cure", TROUBLES.values(), ids=TROUBLES)
+def test_the_program_and_the_doctor_name_the_trouble_and_its_cure(start, script, cause, cure):
+    error = error_in(start(f"-a {pci(0)} -a {pci(1)}", script, status=1))
+    assert cause in error and cure in error and pci(0) in error
+    assert error.endswith(f"other cards: {pci(1)}")
+
+    output = start(f"--check --json {pci(0)}", script, status=1, program="millrace-devbind")
+    findings = json.loads(output[output.index("{"):])["findings"]
+    stops = [each for each in findings if each["level"] == "stop" and each["subject"] == pci(0)]
+    assert cause in stops[0]["text"] and cure in stops[0]["fix"]
+
+
+def test_an_unnamed_card_in_trouble_is_skipped_with_a_warning(start):
+    output = start("", TROUBLES["vfio"][0])
+    assert re.search("warning: .*bound to vfio-pci", output)
+    assert "Port 0: 02:00:00:00:00:02" in output and "Port 1" not in output
+
+
+def test_devbind_shows_the_simulated_card_as_ready(start):
+    output = start("--status-dev net", program="millrace-devbind")
+    assert re.search(rf"^{pci(1)} 'ConnectX-6 Dx 101d' .* verbs=mlx5_1 link=Ethernet .* ready$", output, re.M)
+
+
+@pytest.mark.parametrize("device, cause", [("05:00.0", "no PCI device 0000:05:00.0"), (pci(0), "not an mlx5 card")])
+def test_a_named_device_that_is_missing_or_foreign_lists_the_usable_ones(start, device, cause):
+    error = error_in(start(f"-a {device}", "echo 0x8086 >$card/vendor", status=1))
+    assert cause in error and error.endswith(f"usable devices: {pci(1)}")
+
+
+def test_a_missing_capability_is_named(start):
+    error = last_error(start(card=["--deny", "net-raw"], status=1))
+    assert "CAP_NET_RAW" in error and "setcap" in error
+
+
+def test_a_low_memlock_limit_gives_the_bytes_the_limit_and_the_fix(start):
+    error = last_error(start(script="ulimit -l 1024", card=["--deny", "memlock=1048576"], status=1))
+    assert int(re.search(r"pinning (\d+) bytes", error)[1]) > 1048576
+    assert "limit at 1048576 bytes" in error and "ulimit -l" in error
+
+
+@pytest.mark.parametrize(
+    "route",
+    [
+        "ip route add default dev sim0",
+        "ip -6 route add default dev sim0",
+        "ip link add br0 up type veth peer name far; ip link set far up; ip route add default dev br0; "
+        "mkdir $card/net/sim0/upper_br0",
+    ],
+    ids=["ipv4", "ipv6", "stacked"],
+)
+def test_the_port_with_the_default_route_is_skipped_unless_named(start, network, route):
+    need("ip")
+    script = f"ip link set sim0 up; {route}"
+    output = start("", script)
+    assert f"skipping {pci(0)}, which carries the default route" in output and probed(output) == [pci(1)]
+    assert probed(start(f"-a {pci(0)}", script)) == [pci(0)]
+
+
+def test_it_needs_no_call_newer_than_rdma_core_21():
+    symbols = run(need("objdump"), "-T", installed("millrace-testpmd")).stdout
+    for library, newest in (("MLX5", 7), ("IBVERBS", 5)):
+        assert max(map(int, re.findall(rf"{library}_1\.(\d+)", symbols))) <= newest
+
+
+def test_it_starts_on_an_rdma_core_that_lacks_an_optional_call(start, tmp_path):
+    original = re.search(r"libmlx5.so.1 => (\S+)", run("ldd", installed("millrace-testpmd")).stdout)[1]
+    library, call = Path(original).read_bytes(), b"mlx5dv_devx_create_event_channel\0"
+    assert call in library
+    (tmp_path / "libmlx5.so.1").write_bytes(library.replace(call, call.upper()))
+    assert "Port 1 is closed" in start(LD_LIBRARY_PATH=str(tmp_path), LD_BIND_NOW="1")
+
+
+def test_devices_and_lcores_are_chosen_in_every_spelling(start):
+    output = start(f"--lcores 128@{CPU},129@{CPU} --master-lcore 129 -n4 -w {pci(1)} --proc-type=auto")
+    assert probed(output) == [pci(1)] and "Logical Core 128" in output and output.count("old spelling") == 2
+    assert probed(start(f"-b {pci(0)}")) == [pci(1)]
+    assert probed(start(PCIDEVICE_NVIDIA_COM_VF=pci(1))) == [pci(1)]
+    assert f"Logical Core {CPU} " in start(script=f"taskset -pc {CPU} $$")
+
+
+@pytest.mark.parametrize(
+    "arguments, cure",
+    [
+        ("--rxq=2", "then --"),
+        ("--nb-cores=1", "then --"),
+        ("-- --no-huge", "put it before --"),
+        ("-- --nbcores=1", "did you mean --nb-cores?"),
+        ("--proc-type=secondary", "secondary is not supported"),
+        ("--vdev net_nul0", "net_nul0"),
+    ],
+)
+def test_a_mistake_on_the_command_line_gets_one_line(start, arguments, cure):
+    output = start(arguments, status=1)
+    assert cure in error_in(output) and output.count("millrace-testpmd:") == 1
+
+
+def test_a_pool_too_small_gives_the_number_that_works(start):
+    needed = re.search(r"give (\d+)", error_in(start("-- --total-num-mbufs=1000", status=1)))[1]
+    assert "testpmd: warning" not in start(f"-- --total-num-mbufs={needed}")
+
+
+def test_a_pool_too_large_gives_megabytes_needed_and_available(start):
+    error = error_in(start("-m 256 -- --total-num-mbufs=1000000", status=1))
+    assert re.search(r"2\d{3} MB of memory are needed and 25\d MB are available", error) and "raise -m" in error
+    assert "Port 1 is closed" in start("-m 256")
+
+
+def test_two_programs_may_have_the_same_file_prefix(sim):
+    both = [sim([], [installed("millrace-testpmd"), "--file-prefix=same", "--no-huge"]) for _ in range(2)]
+    for each in both:
+        each.wait_for_output("Press enter to exit")
+    assert [each.finish()["command_status"] for each in both] == [0, 0]
+
+
+def test_it_forwards_on_reserved_pages_in_under_64_mebibytes(sim):
+    with page_settings_restored():
+        add_pages(256)
+        started = sim([], ["sh", "-c", 'echo "pid $$"; exec "$0"', installed("millrace-testpmd")])
+        pid = re.search(r"pid (\d+)", started.wait_for_output("Press enter to exit"))[1]
+        sizes = dict(re.findall(r"(VmHWM|HugetlbPages):\s+(\d+)", Path(f"/proc/{pid}/status").read_text()))
+        started.finish()
+    assert int(sizes["HugetlbPages"]) > 0 and sum(map(int, sizes.values())) < 64 << 10
+    assert "transparent" not in started.output
