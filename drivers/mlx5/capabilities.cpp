@@ -15,6 +15,7 @@ constexpr std::uint16_t last_connectx4_id = 0x1016;
 // Ring indices have 16 bits. A WQE's segment count has 6, and 60 is the most that fills whole blocks.
 constexpr unsigned largest_ring = 1U << 15;
 constexpr unsigned largest_wqe = 60;
+constexpr unsigned flex_parser_icmp = 1U << 8, flex_parser_icmp6 = 1U << 9;
 
 // PTP steers the real-time clock, so that is the better one where there is a choice.
 TimestampFormat clock_for(prm::TimestampSupport support) {
@@ -90,6 +91,8 @@ void Capabilities::ask_firmware(const Context& context) {
     enhanced_compression = general.get(GeneralCaps::enhanced_cqe_compression);
     minis_with_tag = general.get(GeneralCaps::mini_cqe_resp_flow_tag);
     minis_with_headers = general.get(GeneralCaps::mini_cqe_resp_l3_l4_tag);
+    matches_icmp = (general.get(GeneralCaps::flex_parser_protocols) & flex_parser_icmp) != 0;
+    matches_icmp6 = (general.get(GeneralCaps::flex_parser_protocols) & flex_parser_icmp6) != 0;
     rx_clock = clock_for(general.get(GeneralCaps::rq_ts_format));
     tx_clock = clock_for(general.get(GeneralCaps::sq_ts_format));
 

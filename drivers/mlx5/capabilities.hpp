@@ -45,6 +45,10 @@ struct Capabilities {
     bool multi_packet_send;
     std::uint32_t longest_tso;
 
+    // Verbs does not say, and then the type and code are not matched.
+    bool matches_icmp = false;
+    bool matches_icmp6 = false;
+
     std::uint64_t clock_hertz;
     prm::TimestampFormat rx_clock;
     prm::TimestampFormat tx_clock = prm::TimestampFormat::free_running;

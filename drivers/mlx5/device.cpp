@@ -103,19 +103,16 @@ void Device::create_queues(const PortConfig& config, unsigned port, std::span<Qu
 }
 
 void Device::steer(const detail::PortSetup& setup) {
+    std::vector<ReceiveQueue*> queues(rx_queues_.size());
+    for (std::size_t i = 0; i < queues.size(); ++i) queues[i] = &rx_queues_[i]->work_queue();
+    steering_.apply(setup, kernel_.address(), std::move(queues));
     if (rx_queues_.empty()) return;
-    if (!steering_) {
-        std::vector<ReceiveQueue*> queues(rx_queues_.size());
-        for (std::size_t i = 0; i < queues.size(); ++i) queues[i] = &rx_queues_[i]->work_queue();
-        steering_.emplace(context_, *backend_, std::move(queues));
-    }
-    steering_->apply(setup, kernel_.address());
     if (model_.virtual_function) kernel_.ask_host_for(setup.filter);
 }
 
 void Device::stop_steering() noexcept {
     kernel_.stop_asking_host();
-    steering_.reset();
+    steering_.stop();
 }
 
 void Device::destroy_queues() noexcept {

@@ -20,6 +20,7 @@ public:
     void steer(const detail::PortSetup& setup) override;
     void stop_steering() noexcept override;
     void destroy_queues() noexcept override;
+    detail::FlowDriver* flows() noexcept override { return &steering_; }
 
     Link link() override { return kernel_.link(); }
     MacAddress mac_address() override { return kernel_.address(); }
@@ -52,7 +53,7 @@ private:
     std::optional<MemoryKeys> keys_;
     std::vector<std::unique_ptr<TxQueue>> tx_queues_;
     std::vector<std::unique_ptr<RxQueue>> rx_queues_;
-    std::optional<Steering> steering_;
+    Steering steering_{context_, capabilities_, *backend_};
 };
 
 }  // namespace millrace::mlx5

@@ -2,7 +2,7 @@
 
 #include "datapath/rx_plain.hpp"
 #include "datapath/rx_scattered.hpp"
-#include "flow/steering.hpp"
+#include "flow/default_rules.hpp"
 
 namespace millrace::mlx5 {
 

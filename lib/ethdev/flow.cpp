@@ -30,6 +30,12 @@ std::string_view flow::name_of(const Action& action) noexcept {
     return names[action.index()];
 }
 
+void detail::check_priority(unsigned priority) {
+    if (priority < flow::Rule::priorities) return;
+    throw flow::RuleError{flow::RuleError::Part::priority, 0, ENOTSUP, format("there is no priority {}", priority),
+                          format("give 0, which is first, to {}", flow::Rule::priorities - 1)};
+}
+
 void detail::refuse_item(const flow::Pattern& pattern, std::size_t index, int number, const std::string& cause,
                          const std::string& remedy) {
     throw flow::RuleError{flow::RuleError::Part::item, index, number,

@@ -55,10 +55,7 @@ void resolve_rss(flow::Rule& rule, std::size_t fate, const Port::State& state) {
 }
 
 flow::Rule checked(flow::Rule rule, const Port::State& state) {
-    if (rule.priority >= flow::Rule::priorities) {
-        throw flow::RuleError{Part::priority, 0, ENOTSUP, format("there is no priority {}", rule.priority),
-                              format("give 0, which is first, to {}", flow::Rule::priorities - 1)};
-    }
+    detail::check_priority(rule.priority);
     const auto fate = find_only<flow::Queue, flow::Rss, flow::Drop, flow::ToKernel>(rule);
     const auto tag = find_only<flow::Mark, flow::Flag>(rule);
     find_only<flow::Count>(rule);

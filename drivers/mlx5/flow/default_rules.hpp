@@ -1,13 +1,20 @@
 // The rules that make a port take the frames of its filter.
 #pragma once
 
+#include <set>
+
 #include <millrace/detail/driver.hpp>
 
-#include "flow/rule_table.hpp"
+#include "flow/match.hpp"
 
 namespace millrace::mlx5 {
 
-/// Each match, and the class of traffic that it stands for. Without `hashed`, all are of HashType::none.
-std::map<Match, HashType> default_rules(const detail::PortSetup& setup, const MacAddress& own, bool hashed);
+/// No two of them overlap. An isolated port has none.
+std::set<Match> default_rules(const detail::PortSetup& setup, const MacAddress& own);
+
+/// Whether the frames of those rules are hashed at all.
+inline bool uses_hash(const PortConfig& config) noexcept {
+    return *config.rx_queues > 1 || has(config.rx_offloads, RxOffload::rss_hash);
+}
 
 }  // namespace millrace::mlx5

@@ -27,27 +27,63 @@ std::uint8_t sections_in(const Match::Bytes& mask) {
 
 int destroy_flow(ibv_flow* flow) noexcept { return ibv_destroy_flow(flow); }
 
-std::shared_ptr<RuleTable::Matcher> RuleTable::matcher_for(const Match& match) {
-    std::weak_ptr<Matcher>& known = matchers_[{match.priority, match.mask}];
-    if (auto matcher = known.lock()) return matcher;
-    Parameters mask{match.mask};
-    mlx5dv_flow_matcher_attr request{.type = IBV_FLOW_ATTR_NORMAL,
-                                     .priority = static_cast<std::uint16_t>(match.priority),
-                                     .match_criteria_enable = sections_in(match.mask),
-                                     .match_mask = mask.get()};
-    Matcher created{context_.require(mlx5dv_create_flow_matcher(context_.get(), &request), "creating a rule's mask")};
-    auto matcher = std::make_shared<Matcher>(std::move(created));
-    known = matcher;
-    return matcher;
+RuleTable::Claim RuleTable::claim(Match match, const void* owner, Actions actions) {
+    if (match.is_multicast()) match.table = 0;  // they share one, whatever this says
+    Slot& slot = *entries_.try_emplace(match).first;
+    slot.second.claimants.push_back({owner, std::move(actions)});
+    Claim held{&slot, {this, owner}};
+    if (!slot.second.flow) install(slot);
+    return held;
 }
 
-RuleTable::Rule RuleTable::add(const Match& match, std::span<mlx5dv_flow_action_attr> actions) {
-    Rule rule{matcher_for(match)};
+void RuleTable::install(Slot& slot) {
+    const Match& match = slot.first;
+    Entry& entry = slot.second;
+    entry.matcher = matchers_.get({match.table, match.mask}, [&] {
+        Parameters mask{match.mask};
+        mlx5dv_flow_matcher_attr request{.type = IBV_FLOW_ATTR_NORMAL,
+                                         .priority = static_cast<std::uint16_t>(match.table),
+                                         .match_criteria_enable = sections_in(match.mask),
+                                         .match_mask = mask.get()};
+        return Handle<mlx5dv_flow_matcher, mlx5dv_destroy_flow_matcher>{
+            context_.require(mlx5dv_create_flow_matcher(context_.get(), &request), "creating a rule's mask")};
+    });
     Parameters value{match.value};
-    rule.flow.reset(
-        context_.require(mlx5dv_create_flow(rule.matcher->get(), value.get(), actions.size(), actions.data()),
-                         "creating a steering rule"));
-    return rule;
+    Actions& actions = entry.claimants.front().actions;
+    ibv_flow* const flow = mlx5dv_create_flow(entry.matcher.get(), value.get(), actions.size(), actions.data());
+    if (flow == nullptr && errno == ENOSPC) {
+        throw Error{ENOSPC, format("{}: the kernel's steering table for this priority is full", context_.name()),
+                    "use fewer different masks, or move some rules to another priority"};
+    }
+    if (flow == nullptr && errno == EEXIST) {
+        throw Error{EEXIST, format("{}: another program has a rule for the same frames", context_.name()),
+                    "stop that program, or use another priority"};
+    }
+    entry.flow.reset(context_.require(flow, "creating a steering rule"));
+}
+
+// Dropping an owner's last claim, rather than its first, keeps its place in the line.
+void RuleTable::release(Slot& slot, const void* owner) noexcept {
+    std::vector<Claimant>& line = slot.second.claimants;
+    const auto own = std::find_if(line.rbegin(), line.rend(), [&](const Claimant& one) { return one.owner == owner; });
+    const bool was_first = std::next(own) == line.rend();
+    line.erase(std::next(own).base());
+    if (line.empty()) {
+        entries_.erase(entries_.find(slot.first));
+    } else if (was_first) {
+        slot.second.flow.reset();
+        try {
+            install(slot);
+        } catch (const Error& error) {
+            report_lost_rule(error);
+        }
+    }
+}
+
+void report_lost_rule(const Error& error) noexcept {
+    if (means_removed(error.code().value())) return;
+    driver_log.error("a rule misses the frames that a destroyed one left to it, until the port restarts: {}",
+                     error.what());
 }
 
 }  // namespace millrace::mlx5

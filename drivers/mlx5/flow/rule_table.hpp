@@ -1,57 +1,56 @@
-// Steering rules in the kernel's root table. A hit takes the frame; a miss leaves it to the kernel's interface.
+// Entries in the kernel's root tables. A hit takes the frame; a miss leaves it to the kernel's interface.
 #pragma once
 
-#include <array>
-#include <map>
-
 #include "context.hpp"
-#include "prm/match.hpp"
+#include "flow/match.hpp"
+#include "flow/shared_objects.hpp"
 
 namespace millrace::mlx5 {
-
-struct Match {
-    using Bytes = std::array<std::uint8_t, prm::MatchParameters::size>;
-
-    /// Requires the outer header's `field` to be `wanted`.
-    template <typename T>
-    void require(prm::Field<prm::MatchHeaders, T> field, std::type_identity_t<T> wanted) {
-        outer(mask).set(field, static_cast<T>(field.max()));
-        outer(value).set(field, wanted);
-    }
-
-    static prm::View<prm::MatchHeaders> outer(Bytes& bytes) {
-        return prm::View<prm::MatchParameters>{bytes}.at(prm::MatchParameters::outer);
-    }
-
-    auto operator<=>(const Match&) const = default;
-
-    unsigned priority = 0;  // 0 is first
-    Bytes mask{};
-    Bytes value{};
-};
 
 // ibv_destroy_flow is static in its header, so it cannot be part of a type that several files share.
 int destroy_flow(ibv_flow* flow) noexcept;
 
+/// For a failure while a rule is destroyed, which cannot be refused.
+void report_lost_rule(const Error& error) noexcept;
+
+/// The kernel takes the same entry twice as a wish for two copies of each frame. So here the first to claim an entry
+/// has it, and later claims wait their turn.
 class RuleTable {
 public:
-    using Matcher = Handle<mlx5dv_flow_matcher, mlx5dv_destroy_flow_matcher>;
+    using Actions = std::vector<mlx5dv_flow_action_attr>;
 
-    struct Rule {
-        std::shared_ptr<Matcher> matcher;
+private:
+    struct Claimant {
+        const void* owner;
+        Actions actions;
+    };
+    struct Entry {
+        std::vector<Claimant> claimants;
+        std::shared_ptr<mlx5dv_flow_matcher> matcher;
         Handle<ibv_flow, destroy_flow> flow;
     };
+    using Slot = std::pair<const Match, Entry>;
+    struct Release {
+        RuleTable* table;
+        const void* owner;
+        void operator()(Slot* slot) const noexcept { table->release(*slot, owner); }
+    };
+
+public:
+    using Claim = std::unique_ptr<Slot, Release>;
 
     explicit RuleTable(const Context& context) : context_{context} {}
 
-    /// The kernel takes the same match twice as a wish for two copies of each frame, so the caller must not repeat one.
-    Rule add(const Match& match, std::span<mlx5dv_flow_action_attr> actions);
+    /// An owner may claim again what it holds, for the same actions, and then drop the older claim with no gap.
+    Claim claim(Match match, const void* owner, Actions actions);
 
 private:
-    std::shared_ptr<Matcher> matcher_for(const Match& match);
+    void install(Slot& slot);
+    void release(Slot& slot, const void* owner) noexcept;
 
     const Context& context_;
-    std::map<std::pair<unsigned, Match::Bytes>, std::weak_ptr<Matcher>> matchers_;
+    SharedObjects<std::pair<unsigned, Match::Bytes>, mlx5dv_flow_matcher> matchers_;
+    std::map<Match, Entry> entries_;
 };
 
 }  // namespace millrace::mlx5

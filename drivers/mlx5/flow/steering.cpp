@@ -1,21 +1,193 @@
 #include "flow/steering.hpp"
 
+#include <algorithm>
+#include <numeric>
+
+#include "datapath/rx_fields.hpp"
+#include "flow/default_rules.hpp"
+#include "flow/pattern.hpp"
+
 namespace millrace::mlx5 {
 
-void Steering::apply(const detail::PortSetup& setup, const MacAddress& own) {
-    const std::map<Match, HashType> wanted = default_rules(setup, own, uses_hash(setup.config));
-    if (!spreader_ || !spreader_->update(setup.config.rss)) {
-        auto next = backend_.create_spreader(queues_, setup.config.rss);
-        rules_.clear();
-        spreader_ = std::move(next);
+namespace {
+
+constexpr std::size_t key_bytes = prm::TirContext::rx_hash_toeplitz_key.count;
+constexpr std::uint32_t max_mark = flag_only_tag - 2;
+
+struct Wishes {
+    Fate fate;
+    std::optional<flow::Rss> target;
+    bool counts = false;
+};
+
+Wishes read_actions(const flow::Rule& rule, const Context& context) {
+    Wishes wishes;
+    for (std::size_t i = 0; i < rule.actions.size(); ++i) {
+        const flow::Action& action = rule.actions[i];
+        if (const auto* queue = std::get_if<flow::Queue>(&action)) {
+            wishes.target = {
+                {static_cast<std::uint16_t>(queue->index)}, HashType::none, std::vector<std::uint8_t>(key_bytes)};
+        } else if (const auto* rss = std::get_if<flow::Rss>(&action)) {
+            wishes.target = *rss;
+            wishes.fate.hashed = rss->types;
+        } else if (const auto* mark = std::get_if<flow::Mark>(&action)) {
+            if (mark->id > max_mark) {
+                detail::refuse_action(rule, i, EINVAL,
+                                      format("has the id {}, and the card's tags have 24 bits", mark->id),
+                                      format("give {} at most", max_mark));
+            }
+            wishes.fate.tag = mark->id + 1;
+        } else if (std::holds_alternative<flow::Flag>(action)) {
+            wishes.fate.tag = flag_only_tag;
+        } else if (std::holds_alternative<flow::Count>(action)) {
+            if (!context.has_devx()) {
+                detail::refuse_action(rule, i, ENOTSUP, "needs DevX, and this port uses Verbs",
+                                      "leave it out, or allow DevX and do not give dv_flow_en=0");
+            }
+            wishes.counts = true;
+        } else {
+            wishes.fate.kind = std::holds_alternative<flow::Drop>(action) ? Fate::Kind::drop : Fate::Kind::kernel;
+        }
     }
-    // In order of priority, which in the multicast table is the only way to have the specific rules tried first.
-    for (const auto& [match, traffic] : wanted) {
-        if (rules_.contains(match)) continue;
-        mlx5dv_flow_action_attr destination = spreader_->destination(traffic);
-        rules_.emplace(match, table_.add(match, {&destination, 1}));
+    return wishes;
+}
+
+// The table is as long as DPDK's, so that each flow stays on its queue when an application moves over.
+std::vector<std::uint16_t> repeated(const std::vector<std::uint16_t>& queues, std::size_t most) {
+    constexpr std::size_t usual_size = 512;
+    if (std::has_single_bit(queues.size())) return queues;
+    std::vector<std::uint16_t> table(std::min(most, std::max(usual_size, std::bit_ceil(queues.size()))));
+    for (std::size_t i = 0; i < table.size(); ++i) table[i] = queues[i % queues.size()];
+    return table;
+}
+
+}  // namespace
+
+Match Steering::match_for(const flow::Pattern& pattern, unsigned priority) const {
+    detail::check_priority(priority);
+    return at_priority(translate(pattern, capabilities_), priority);
+}
+
+std::shared_ptr<Spreader> Steering::spreader_for(flow::Id id, const std::optional<flow::Rss>& target) {
+    if (!target) return nullptr;
+    std::vector<std::uint16_t> queues = target->queues;
+    if (queues.empty()) {
+        queues.resize(std::max<std::size_t>(queues_.size(), 1));
+        std::iota(queues.begin(), queues.end(), 0);
     }
-    std::erase_if(rules_, [&](const auto& rule) { return !wanted.contains(rule.first); });
+    if (const unsigned last = *std::max_element(queues.begin(), queues.end()); last >= queues_.size()) {
+        throw Error{EINVAL,
+                    format("{}: flow rule {} names queue {}, but the port now has {} receive queues", context_.name(),
+                           id, last, queues_.size()),
+                    "destroy the rule, or configure more queues"};
+    }
+    return spreaders_.get({queues, target->types, target->key}, [&] {
+        return backend_.create_spreader(
+            queues_,
+            {.types = target->types, .key = target->key, .table = repeated(queues, capabilities_.max_rss_table)});
+    });
+}
+
+void Steering::apply(const detail::PortSetup& setup, const MacAddress& own, std::vector<ReceiveQueue*> queues) {
+    const std::lock_guard lock{mutex_};
+    if (!started_) {
+        queues_ = std::move(queues);
+        start_flows();
+    }
+    if (!queues_.empty()) apply_filter(setup, own);
+}
+
+// In their order, so that meanwhile no frame goes to a later rule than its own.
+void Steering::start_flows() {
+    std::multimap<unsigned, flow::Id> in_order;
+    for (const auto& [id, flow] : flows_) in_order.emplace(flow.rule->first.table, id);
+    for (const auto& [table, id] : in_order)
+        rules_.activate(*flows_.at(id).rule, spreader_for(id, flows_.at(id).target));
+    started_ = true;
+}
+
+void Steering::apply_filter(const detail::PortSetup& setup, const MacAddress& own) {
+    const std::set<Match> wanted = default_rules(setup, own);
+    if (!port_spreader_ || !port_spreader_->update(setup.config.rss)) {
+        std::shared_ptr<Spreader> next = backend_.create_spreader(queues_, setup.config.rss);
+        clear_filter();
+        port_spreader_ = std::move(next);
+    }
+    // All classes, since the types that are hashed can change under the rules.
+    const HashType hashed = uses_hash(setup.config) ? HashType::all : HashType::none;
+    for (const Match& match : wanted) {
+        if (filter_.contains(match)) continue;
+        filter_.emplace(match, &rules_.add(match, "the port's filter", {.hashed = hashed}, true, port_spreader_));
+    }
+    for (auto rule = filter_.begin(); rule != filter_.end();) {
+        const bool stays = wanted.contains(rule->first);
+        if (!stays) rules_.remove(*rule->second);
+        rule = stays ? std::next(rule) : filter_.erase(rule);
+    }
+}
+
+void Steering::clear_filter() noexcept {
+    for (const auto& [match, rule] : filter_) rules_.remove(*rule);
+    filter_.clear();
+    port_spreader_.reset();
+}
+
+void Steering::stop() noexcept {
+    const std::lock_guard lock{mutex_};
+    clear_filter();
+    for (unsigned table = filter_priority * tables_per_priority; table-- > 0;) {
+        for (const auto& [id, flow] : flows_) {
+            if (flow.rule->first.table == table) RuleSet::deactivate(*flow.rule);
+        }
+    }
+    queues_.clear();
+    started_ = false;
+}
+
+Steering::Attachment Steering::attach(const flow::Pattern& pattern, unsigned priority, ReceiveQueue& queue) {
+    const std::lock_guard lock{mutex_};
+    const Match match = match_for(pattern, priority);
+    const RssConfig one_queue{.types = HashType::none, .key = std::vector<std::uint8_t>(key_bytes), .table = {0}};
+    return {&rules_.add(match, "a stream's rule", {}, true, backend_.create_spreader({&queue}, one_queue)),
+            [this](RuleSet::Rule* rule) {
+                const std::lock_guard later_lock{mutex_};
+                rules_.remove(*rule);
+            }};
+}
+
+void Steering::validate(const flow::Rule& rule) {
+    const std::lock_guard lock{mutex_};
+    const Match match = match_for(rule.pattern, rule.priority);
+    rules_.check(match, read_actions(rule, context_).fate.hashed);
+}
+
+void Steering::create(flow::Id id, const flow::Rule& rule) {
+    const std::lock_guard lock{mutex_};
+    const Match match = match_for(rule.pattern, rule.priority);
+    Wishes wishes = read_actions(rule, context_);
+    if (wishes.counts) {
+        const auto allocate = devx::command<prm::Command>(prm::Opcode::alloc_flow_counter);
+        wishes.fate.counter = std::make_unique<devx::Object>(context_, "a flow counter", allocate.bytes());
+    }
+    RuleSet::Rule& added = rules_.add(match, format("flow rule {}", id), std::move(wishes.fate), started_,
+                                      started_ ? spreader_for(id, wishes.target) : nullptr);
+    flows_.emplace(id, Flow{&added, std::move(wishes.target)});
+}
+
+void Steering::destroy(flow::Id id) {
+    const std::lock_guard lock{mutex_};
+    rules_.remove(*flows_.at(id).rule);
+    flows_.erase(id);
+}
+
+flow::Hits Steering::hits(flow::Id id) {
+    const std::lock_guard lock{mutex_};
+    const devx::Object& counter = *flows_.at(id).rule->second.fate.counter;
+    const auto query = devx::command<prm::QueryFlowCounter>(prm::Opcode::query_flow_counter);
+    query.set(prm::QueryFlowCounter::flow_counter_id, counter.number());
+    const auto reply = counter.query<prm::QueriedOneFlowCounter>(query.bytes());
+    const auto counts = reply.at(prm::QueriedFlowCounter::counters, 0);
+    return {counts.get(prm::TrafficCounter::packets), counts.get(prm::TrafficCounter::octets)};
 }
 
 }  // namespace millrace::mlx5

@@ -1,30 +1,62 @@
-// Keeps the card's rules in step with a port's filter and RSS settings.
+// Keeps the card in step with a port's flow rules, filter and RSS settings.
 #pragma once
 
-#include "backend.hpp"
-#include "flow/default_rules.hpp"
+#include <functional>
+#include <mutex>
+
+#include <millrace/detail/driver.hpp>
+
+#include "flow/rule_set.hpp"
 
 namespace millrace::mlx5 {
 
-class Steering {
+class Steering final : public detail::FlowDriver {
 public:
-    Steering(const Context& context, Backend& backend, std::vector<ReceiveQueue*> queues)
-        : backend_{backend}, queues_{std::move(queues)}, table_{context} {}
+    /// Destroys its rule. It must go before its queue and before the Steering, on any thread.
+    using Attachment = std::unique_ptr<RuleSet::Rule, std::function<void(RuleSet::Rule*)>>;
 
-    /// A frame that both the old and the new setup take is not missed, unless RSS changes on the Verbs fallback.
-    void apply(const detail::PortSetup& setup, const MacAddress& own);
+    Steering(const Context& context, const Capabilities& capabilities, Backend& backend)
+        : context_{context}, capabilities_{capabilities}, backend_{backend}, rules_{context} {}
+
+    /// Puts the flow rules on the card, if they are not yet, and then the filter. A frame that both the old and the new
+    /// setup take is not missed, unless RSS changes on the Verbs fallback.
+    void apply(const detail::PortSetup& setup, const MacAddress& own, std::vector<ReceiveQueue*> queues);
+    /// Takes all but attachments off the card.
+    void stop() noexcept;
+
+    /// A rule for a queue that is none of the port's own, in force whether or not the port is started.
+    /// It takes its turn among the flow rules, and is refused as they are.
+    Attachment attach(const flow::Pattern& pattern, unsigned priority, ReceiveQueue& queue);
+
+    void validate(const flow::Rule& rule) override;
+    void create(flow::Id id, const flow::Rule& rule) override;
+    void destroy(flow::Id id) override;
+    flow::Hits hits(flow::Id id) override;
 
 private:
-    Backend& backend_;
-    std::vector<ReceiveQueue*> queues_;
-    std::unique_ptr<Spreader> spreader_;
-    RuleTable table_;
-    std::map<Match, RuleTable::Rule> rules_;
-};
+    struct Flow {
+        RuleSet::Rule* rule;
+        std::optional<flow::Rss> target;
+    };
+    using SpreaderKey = std::tuple<std::vector<std::uint16_t>, HashType, std::vector<std::uint8_t>>;
 
-/// Whether frames are hashed at all.
-inline bool uses_hash(const PortConfig& config) noexcept {
-    return *config.rx_queues > 1 || has(config.rx_offloads, RxOffload::rss_hash);
-}
+    Match match_for(const flow::Pattern& pattern, unsigned priority) const;
+    std::shared_ptr<Spreader> spreader_for(flow::Id id, const std::optional<flow::Rss>& target);
+    void start_flows();
+    void apply_filter(const detail::PortSetup& setup, const MacAddress& own);
+    void clear_filter() noexcept;
+
+    const Context& context_;
+    const Capabilities& capabilities_;
+    Backend& backend_;
+    std::mutex mutex_;
+    bool started_ = false;
+    std::vector<ReceiveQueue*> queues_;
+    SharedObjects<SpreaderKey, Spreader> spreaders_;
+    std::shared_ptr<Spreader> port_spreader_;
+    RuleSet rules_;
+    std::map<flow::Id, Flow> flows_;
+    std::map<Match, RuleSet::Rule*> filter_;
+};
 
 }  // namespace millrace::mlx5

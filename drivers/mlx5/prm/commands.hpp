@@ -171,4 +171,8 @@ struct QueriedFlowCounter : Reply {
     static constexpr List<QueriedFlowCounter, TrafficCounter> counters{0x80};
 };
 
+struct QueriedOneFlowCounter : QueriedFlowCounter {
+    static constexpr std::size_t size = Reply::size + TrafficCounter::size;
+};
+
 }  // namespace millrace::prm

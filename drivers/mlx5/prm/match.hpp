@@ -10,7 +10,9 @@ struct MatchHeaders {
     static constexpr Bytes<MatchHeaders> smac{0x00, 6};
     static constexpr Field<MatchHeaders> ethertype{0x30, 16};
     static constexpr Bytes<MatchHeaders> dmac{0x40, 6};
-    static constexpr Field<MatchHeaders> vlan_tci{0x70, 16};
+    static constexpr Field<MatchHeaders> vlan_priority{0x70, 3};
+    static constexpr Flag<MatchHeaders> vlan_drop_eligible{0x73, 1};
+    static constexpr Field<MatchHeaders> vlan_id{0x74, 12};
     static constexpr Field<MatchHeaders> ip_protocol{0x80, 8};
     static constexpr Field<MatchHeaders> ip_tos{0x88, 8};
     static constexpr Flag<MatchHeaders> cvlan_tag{0x90, 1};

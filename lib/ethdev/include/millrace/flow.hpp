@@ -43,7 +43,8 @@ private:
 struct Eth {
     Masked<MacAddress> destination{};
     Masked<MacAddress> source{};
-    /// The type behind a VLAN tag, if there is one. ether_type::vlan and ether_type::qinq ask for such a tag.
+    /// An exact type means a frame with no 802.1Q tag, or with `has_vlan` the type behind the tag.
+    /// ether_type::vlan and ether_type::qinq ask for such a tag.
     Masked<std::uint16_t> type{};
     Masked<bool> has_vlan{};
 };
@@ -111,7 +112,7 @@ struct Gre {
 
 using Item = std::variant<Eth, Vlan, Ipv4, Ipv6, Tcp, Udp, Icmp, Icmp6, Vxlan, Gre>;
 
-/// Headers from the outside in; any may be left out. Those after Vxlan, Gre or a first IP header are the inner ones.
+/// Headers from the outside in; any but an inner IP header may be left out. Those after Vxlan or Gre are inner.
 /// An empty pattern matches every frame.
 using Pattern = std::vector<Item>;
 

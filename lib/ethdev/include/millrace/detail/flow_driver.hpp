@@ -19,6 +19,7 @@ public:
     virtual flow::Hits hits(flow::Id id) = 0;
 };
 
+void check_priority(unsigned priority);
 /// Throw a RuleError whose cause begins such as "item 2 (udp) ".
 [[noreturn]] void refuse_item(const flow::Pattern& pattern, std::size_t index, int number, const std::string& cause,
                               const std::string& remedy);

@@ -1,0 +1,118 @@
+#include "flow/rule_set.hpp"
+
+#include <algorithm>
+
+namespace millrace::mlx5 {
+
+namespace {
+
+// Nearly each has a mask of its own, and a kernel table has 9362 places for entries beyond its first six masks.
+constexpr std::size_t max_cuts = 8192;
+
+// Nothing comes behind the filter.
+bool makes_holes(const Match& rule) { return rule.is_multicast() && priority_of(rule) != filter_priority; }
+bool is_cut_by(const Match& rule, const Match& hole) { return hole.table < rule.table && hole.overlaps(rule); }
+
+RuleTable::Actions actions_for(const RuleSet::State& rule, HashType traffic) {
+    const Fate& fate = rule.fate;
+    RuleTable::Actions actions;
+    switch (fate.kind) {
+        case Fate::Kind::deliver: actions.push_back(rule.spreader->destination(traffic)); break;
+        case Fate::Kind::drop: actions.push_back({.type = MLX5DV_FLOW_ACTION_DROP}); break;
+        case Fate::Kind::kernel: actions.push_back({.type = MLX5DV_FLOW_ACTION_DEFAULT_MISS}); break;
+    }
+    if (fate.tag != 0) actions.push_back({.type = MLX5DV_FLOW_ACTION_TAG, .tag_value = fate.tag});
+    if (fate.counter) actions.push_back({.type = MLX5DV_FLOW_ACTION_COUNTERS_DEVX, .obj = fate.counter->get()});
+    return actions;
+}
+
+}  // namespace
+
+void RuleSet::check(const Match& match, HashType hashed) const {
+    using Part = flow::RuleError::Part;
+    if (const auto same = rules_.find(match); same != rules_.end()) {
+        throw flow::RuleError{Part::rule, 0, EEXIST, format("{} has the same pattern and priority", same->second.name),
+                              "destroy that first, or use another priority"};
+    }
+    if (multicast_rules_.empty() && !makes_holes(match)) return;
+    std::size_t cuts = cuts_ + place(match, hashed, multicast_rules_, max_cuts).cuts;
+    if (makes_holes(match)) {
+        std::vector<const Match*> holes = multicast_rules_;
+        holes.push_back(&match);
+        for (const auto& [other, state] : rules_) {
+            if (cuts > max_cuts || !is_cut_by(other, match)) continue;
+            cuts += place(other, state.fate.hashed, holes, max_cuts).cuts - state.cuts;
+        }
+    }
+    if (cuts <= max_cuts) return;
+    throw flow::RuleError{
+        Part::rule, 0, ENOSPC,
+        format("keeping the rules for multicast MAC addresses ahead of later ones would take over {} entries",
+               max_cuts),
+        "match groups by their IP address alone, or give the later rules a unicast destination"};
+}
+
+RuleSet::Rule& RuleSet::add(const Match& match, std::string name, Fate fate, bool active,
+                            std::shared_ptr<Spreader> spreader) {
+    check(match, fate.hashed);
+    Rule& rule = *rules_.emplace(match, State{std::move(name), std::move(fate), active, std::move(spreader)}).first;
+    try {
+        update(rule);
+        if (makes_holes(match)) {
+            multicast_rules_.push_back(&rule.first);
+            update_those_behind(match, Hole::opens);
+        }
+    } catch (...) {
+        remove(rule);
+        throw;
+    }
+    return rule;
+}
+
+void RuleSet::remove(Rule& rule) noexcept {
+    if (std::erase(multicast_rules_, &rule.first) != 0) {
+        try {
+            update_those_behind(rule.first, Hole::closes);
+        } catch (const Error& error) {
+            report_lost_rule(error);
+        }
+    }
+    cuts_ -= rule.second.cuts;
+    rules_.erase(rules_.find(rule.first));
+}
+
+void RuleSet::activate(Rule& rule, std::shared_ptr<Spreader> spreader) {
+    rule.second.spreader = std::move(spreader);
+    rule.second.active = true;
+    update(rule);
+}
+
+void RuleSet::deactivate(Rule& rule) noexcept {
+    rule.second.active = false;
+    rule.second.claims.clear();
+    rule.second.spreader.reset();
+}
+
+// The new entries are made before the old ones go, so a frame that both take is never missed.
+void RuleSet::update(Rule& rule) {
+    State& state = rule.second;
+    const Placement placement = place(rule.first, state.fate.hashed, multicast_rules_, SIZE_MAX / 2);
+    std::vector<RuleTable::Claim> claims;
+    for (const Piece& piece : placement.pieces) {
+        if (state.active) claims.push_back(table_.claim(piece.match, &state, actions_for(state, piece.traffic)));
+    }
+    state.claims = std::move(claims);
+    cuts_ += placement.cuts - std::exchange(state.cuts, placement.cuts);
+}
+
+// A frame in a hole must not meet a later rule that lacks it. So holes open from the back, and close from the front.
+void RuleSet::update_those_behind(const Match& match, Hole hole) {
+    std::vector<Rule*> behind;
+    for (Rule& rule : rules_) {
+        if (is_cut_by(rule.first, match)) behind.push_back(&rule);
+    }
+    if (hole == Hole::opens) std::reverse(behind.begin(), behind.end());
+    for (Rule* rule : behind) update(*rule);
+}
+
+}  // namespace millrace::mlx5
