@@ -1,6 +1,7 @@
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("card_client", "harness")
+import card_client  # noqa: E402
 import harness  # noqa: E402
 
 
@@ -40,3 +41,17 @@ def taps(network):
 @pytest.fixture
 def tap(taps):
     return taps(1)[0]
+
+
+@pytest.fixture
+def card(sim):
+    """card(option, ...) opens a card_client.Card. Unless the test finishes it, it must end with no violation."""
+    cards = []
+
+    def start(*options, **settings):
+        cards.append(card_client.Card(sim, options, **settings))
+        return cards[-1]
+    yield start
+    for each in cards:
+        if not each.channel.closed:
+            each.finish()

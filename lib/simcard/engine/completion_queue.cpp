@@ -18,7 +18,7 @@ unsigned sequence_of(std::uint32_t word) { return word >> sequence_shift & 3; }
 mlx5_cqe64 shared_part(mlx5_cqe64 cqe, MiniFormat mini_format) {
     cqe.byte_cnt = 0;
     cqe.wqe_counter = 0;
-    cqe.timestamp = 0;
+    if (cqe.op_own >> 4 != MLX5_CQE_RESP_ERR) cqe.timestamp = 0;  // an error has its syndrome there
     store32(raw(cqe) + cqe_byte::hash, 0);
     store16(raw(cqe) + cqe_byte::checksum, 0);
     if (mini_format == MiniFormat::tag_and_stride) cqe.sop_drop_qpn = 0;

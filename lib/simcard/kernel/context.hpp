@@ -139,7 +139,7 @@ void require_net_raw();
 /// Checks the access flags of a registration.
 bool grants_write(std::uint64_t access);
 
-/// Offsets for mmap are page numbers with a command in the low byte. This command's page holds a UAR's number above it.
+/// Offsets for mmap are page numbers with a command in the second byte. This one has a UAR's number above it.
 inline constexpr unsigned mmap_uar_command = 9;
 
 }  // namespace simcard

@@ -126,6 +126,19 @@ void query_port(Request& request) {
     request.write(UVERBS_ATTR_QUERY_PORT_RESP, answer);
 }
 
+// The one GID is the link-local address that the port's first MAC gives.
+void query_gid(Request& request) {
+    const Port& port = request.context.function.port;
+    kernel_requires(request.number(UVERBS_ATTR_QUERY_GID_ENTRY_PORT) == 1 &&
+                        request.number(UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX) == 0,
+                    EINVAL, "each device has just GID 0 of port 1");
+    request.write(UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY,
+                  ib_uverbs_gid_entry{.gid = {htobe64(0xfe80ULL << 48), htobe64(0xfffe000001ULL + port.index)},
+                                      .port_num = 1,
+                                      .gid_type = IB_UVERBS_GID_TYPE_ROCE_V2,
+                                      .netdev_ifindex = static_cast<std::uint32_t>(port.interface_index)});
+}
+
 // No port belongs to an embedded switch, so there is nothing to tell.
 void query_switch_port(Request& request) { request.output(MLX5_IB_ATTR_QUERY_PORT); }
 
@@ -168,7 +181,7 @@ void alloc_uar(Request& request) {
     const auto uar = std::make_shared<Uar>(request.context.owner());
     request.slot(MLX5_IB_ATTR_UAR_OBJ_ALLOC_HANDLE) = request.give(uar);
     request.write(MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_OFFSET,
-                  (std::uint64_t{uar->number} << 8 | mmap_uar_command) * Uar::size);
+                  (std::uint64_t{uar->number} << 16 | mmap_uar_command << 8) * Uar::size);
     request.write(MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_LENGTH, std::uint32_t{Uar::size});
     request.write(MLX5_IB_ATTR_UAR_OBJ_ALLOC_PAGE_ID, uar->number);
 }
@@ -181,6 +194,7 @@ constexpr Method methods[]{
     {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT, "get_context", get_context},
     {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT, "query_context", query_context},
     {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_PORT, "query_port", query_port},
+    {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_ENTRY, "query_gid", query_gid},
     {UVERBS_OBJECT_DEVICE, MLX5_IB_METHOD_QUERY_PORT, "query_switch_port", query_switch_port},
     {write_command, IB_USER_VERBS_CMD_QUERY_DEVICE, "query_device", query_device},
     {write_command, extended | IB_USER_VERBS_EX_CMD_QUERY_DEVICE, "query_device", query_device_extended},

@@ -193,12 +193,15 @@ std::optional<int> interface_ioctl(unsigned long request, ifreq& interface) {
     return std::nullopt;
 }
 
-std::optional<std::vector<std::uint8_t>> enforce_largest_mtu(Bytes requests) {
-    std::vector<std::uint8_t> copy{requests.begin(), requests.end()};
-    for_link_attribute(copy, IFLA_MTU, [](std::uint32_t& mtu) {
+void hide_ethtool_family(std::span<std::uint8_t> request) {
+    constexpr char family[] = "ethtool";
+    if (void* name = memmem(request.data(), request.size(), family, sizeof family)) *static_cast<char*>(name) = '_';
+}
+
+void enforce_largest_mtu(std::span<std::uint8_t> requests) {
+    for_link_attribute(requests, IFLA_MTU, [](std::uint32_t& mtu) {
         if (mtu > limits::max_mtu) mtu = INT32_MAX;
     });
-    return std::ranges::equal(copy, requests) ? std::nullopt : std::optional{copy};
 }
 
 void advertise_largest_mtu(std::span<std::uint8_t> answers) {

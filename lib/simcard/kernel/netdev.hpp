@@ -13,8 +13,10 @@ namespace simcard {
 /// The answer (0 or an errno) to an interface ioctl; nothing if it is the real kernel's business.
 std::optional<int> interface_ioctl(unsigned long request, ifreq& interface);
 
-/// If these rtnetlink requests ask for more than the card's largest MTU, a version that the kernel will refuse.
-std::optional<std::vector<std::uint8_t>> enforce_largest_mtu(Bytes requests);
+/// Spoils a generic netlink request for the ethtool family, so that its sender falls back on the ioctl.
+void hide_ethtool_family(std::span<std::uint8_t> request);
+/// Turns rtnetlink requests for more than the card's largest MTU into ones that the kernel refuses for a TAP too.
+void enforce_largest_mtu(std::span<std::uint8_t> requests);
 /// Puts the card's largest MTU into rtnetlink answers.
 void advertise_largest_mtu(std::span<std::uint8_t> answers);
 

@@ -95,8 +95,8 @@ void Card::collect_closed() {
 }
 
 void* Card::map(const Context& context, std::size_t length, off_t offset) {
-    const std::uint64_t index = offset / page_size, command = index & 0xff;
-    Page page{Page::Type::uar, &context.function, static_cast<std::uint32_t>(index >> 8)};
+    const std::uint64_t index = offset / page_size, command = index >> 8 & 0xff;
+    Page page{Page::Type::uar, &context.function, static_cast<std::uint32_t>(index >> 16)};
     if (command == MLX5_IB_MMAP_CORE_CLOCK) page.type = Page::Type::clock;
     if (command == MLX5_IB_MMAP_CLOCK_INFO) page.type = Page::Type::clock_info;
     const bool is_uar = page.type == Page::Type::uar;

@@ -4,6 +4,7 @@
 #undef _FORTIFY_SOURCE
 
 #include <fcntl.h>
+#include <linux/genetlink.h>
 #include <linux/rtnetlink.h>
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
@@ -108,15 +109,16 @@ bool changes_interface(unsigned long request) {
            request == SIOCDELMULTI;
 }
 
-/// Whether a buffer could be rtnetlink messages about links or addresses, judged first by its content, which is cheap.
-bool is_link_message(int fd, const void* data, std::size_t length) {
+/// The netlink protocol of a message that may concern the card, or -1. The content is judged first, which is cheap.
+int netlink_protocol(int fd, const void* data, std::size_t length) {
     nlmsghdr header{};
-    if (data == nullptr || length < sizeof header) return false;
+    if (data == nullptr || length < sizeof header) return -1;
     std::memcpy(&header, data, sizeof header);
     const unsigned type = header.nlmsg_type;
+    static_assert(GENL_ID_CTRL == RTM_NEWLINK);
     if (header.nlmsg_len > length ||
         (type != RTM_NEWLINK && type != RTM_SETLINK && type != RTM_NEWNEIGH && type != RTM_DELNEIGH)) {
-        return false;
+        return -1;
     }
     const auto option = [&](int name) {
         int value = -1;
@@ -124,19 +126,27 @@ bool is_link_message(int fd, const void* data, std::size_t length) {
         getsockopt(fd, SOL_SOCKET, name, &value, &size);
         return value;
     };
-    return option(SO_DOMAIN) == AF_NETLINK && option(SO_PROTOCOL) == NETLINK_ROUTE && hooks_apply();
+    return option(SO_DOMAIN) == AF_NETLINK && hooks_apply() ? option(SO_PROTOCOL) : -1;
 }
 
 template <typename Send>
 ssize_t send_hook(int fd, const void* data, std::size_t length, Send send) {
-    if (!is_link_message(fd, data, length)) return send(data);
-    const auto refused = enforce_largest_mtu({static_cast<const std::uint8_t*>(data), length});
-    return after_interface_change(send(refused ? refused->data() : data));
+    const int protocol = netlink_protocol(fd, data, length);
+    if (protocol != NETLINK_ROUTE && protocol != NETLINK_GENERIC) return send(data);
+    std::vector<std::uint8_t> request(static_cast<const std::uint8_t*>(data),
+                                      static_cast<const std::uint8_t*>(data) + length);
+    if (protocol == NETLINK_GENERIC) {
+        hide_ethtool_family(request);
+        return send(request.data());
+    }
+    enforce_largest_mtu(request);
+    return after_interface_change(send(request.data()));
 }
 
 ssize_t receive_hook(ssize_t received, int fd, void* data, std::size_t room) {
     const std::size_t length = received > 0 ? std::min<std::size_t>(received, room) : 0;
-    if (is_link_message(fd, data, length)) advertise_largest_mtu({static_cast<std::uint8_t*>(data), length});
+    if (netlink_protocol(fd, data, length) == NETLINK_ROUTE)
+        advertise_largest_mtu({static_cast<std::uint8_t*>(data), length});
     return received;
 }
 
