@@ -48,8 +48,8 @@ const std::uint8_t* FaultingMove::read_prefixes(const std::uint8_t* code, Prefix
         prefixes.high_register = (*code++ & 4) != 0;
     }
     if (*code != 0x0f) return code;
-    prefixes.map = code[1] == 0x38 ? 2 : 1;
-    return code + prefixes.map;
+    prefixes.map = code[1] == 0x38 ? 2 : code[1] == 0x3a ? 3 : 1;
+    return code + (prefixes.map == 1 ? 1 : 2);
 }
 
 void FaultingMove::classify(std::uint8_t opcode, const Prefixes& prefixes) {
@@ -74,6 +74,8 @@ void FaultingMove::classify(std::uint8_t opcode, const Prefixes& prefixes) {
             break;
         case 0x111:
             return vector(prefixes.repeat == 0xf3 ? 4 : prefixes.repeat == 0xf2 ? 8 : 16);  // movss, movsd, movups
+        case 0x316: return vector(prefixes.wide ? 8 : 4);                                   // pextrd, pextrq
+        case 0x117:                                                                         // movhps
         case 0x113:                                                                         // movlps
         case 0x1d6: return vector(8);                                                       // movq
         case 0x17e: return vector(!prefixes.operand_size ? 0 : prefixes.wide ? 8 : 4);      // movd
@@ -101,8 +103,10 @@ FaultingMove::FaultingMove(void* machine_context) : context_{machine_context} {
         length_ += sizeof constant;
     }
     std::memcpy(value_.data(), &number, sizeof number);
-    if (operand_ == Operand::vector)
-        std::memcpy(value_.data(), &machine(context_).fpregs->_xmm[register_], value_.size());
+    if (operand_ != Operand::vector) return;
+    const unsigned lane = prefixes.map == 3 ? start[length_++] : *opcode == 0x17 ? 1 : 0;
+    const auto* vector = reinterpret_cast<const std::uint8_t*>(&machine(context_).fpregs->_xmm[register_]);
+    std::memcpy(value_.data(), vector + lane * size_ % value_.size(), size_);
 }
 
 std::span<const std::uint8_t> FaultingMove::finish_store() {
