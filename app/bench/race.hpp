@@ -127,17 +127,19 @@ private:
         std::uint64_t send;
     };
 
-    // Tries one flow after another until RSS has put one on each queue.
+    // Tries one flow after another until RSS has put one on each queue. Whole bursts keep the rounds in step with the
+    // ring.
     void find_flows() {
         frames_.resize(scenario_.queues);
         for (unsigned flow = 1, found = 0; found < scenario_.queues; ++flow) {
             if (flow > UINT16_MAX) throw Error{EIO, "RSS does not reach every queue"};
             const auto frame = make_frame(scenario_.frame_bytes, flow, scenario_.segment_bytes != 0);
-            card_.deliver(frame, 1);
-            bytes_offered_ += frame.size();
+            card_.deliver(frame, scenario_.poll_size());
+            bytes_offered_ += frame.size() * scenario_.poll_size();
             for (unsigned queue = 0; queue < scenario_.queues; ++queue) {
-                if (side_.receive(queue, packets_, scenario_.poll_size()) == 0) continue;
-                side_.free(packets_, 1);
+                const unsigned count = side_.receive(queue, packets_, scenario_.poll_size());
+                if (count == 0) continue;
+                side_.free(packets_, count);
                 found += std::exchange(frames_[queue], frame).empty() ? 1 : 0;
             }
         }

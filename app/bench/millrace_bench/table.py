@@ -47,7 +47,7 @@ SECTIONS = {
         forwarding("offloads", "RSS and checksum offloads", "offloads=1"),
         forwarding("burst-64", "bursts of 64", "burst=64"),
         forwarding("mixed", "mixed sizes", "mixed_sizes=1"),
-        forwarding("striding", "striding queue", "fast_free=0", devargs=PASTED, instructions=True),
+        forwarding("striding", "striding queue", "fast_free=0", devargs=PASTED, megabytes=192, instructions=True),
         forwarding("cold", "MAC swap, card's writes uncached", "swap_macs=1", (*FULL, "--evict")),
         *(forwarding(f"burst-{size}", f"bursts of {size}", f"burst={size}") for size in (1, 4, 8)),
         forwarding("empty", "an empty poll", "burst=0"),
