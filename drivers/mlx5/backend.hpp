@@ -21,6 +21,7 @@ struct ReceiveShape {
     bool strip_vlan;
     bool pad_frames;
     bool waitable;
+    bool frames_fit_buffers = false;
 
     /// One for each frame that the ring can hold, so that the completion queue cannot overrun.
     unsigned completions() const noexcept { return striding ? wqes << striding->log_strides : wqes; }

@@ -9,7 +9,7 @@ mlx5_sources = files(
   'flow/rule_table.cpp', 'flow/steering.cpp',
   'verbs/backend.cpp', 'verbs/spreader.cpp', 'verbs/work_queues.cpp')
 if host_machine.cpu_family() == 'x86_64'
-  mlx5_sources += files('datapath/rx_avx2.cpp', 'datapath/tx_avx2.cpp')
+  mlx5_sources += files('datapath/rx_plain_avx2.cpp', 'datapath/rx_striding_avx2.cpp', 'datapath/tx_avx2.cpp')
 endif
 
 mlx5_needs = [ethdev_dep, prm_dep, dependency('libibverbs'), dependency('libmlx5'), dependency('libmnl')]

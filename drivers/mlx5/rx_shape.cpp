@@ -110,6 +110,7 @@ ReceiveShape choose_receive_shape(const QueueParts& parts, const PortConfig& con
         refuse(parts, "padding of received frames", "rxq_pkt_pad_en");
     shape.compression = choose_compression(parts, config, shape.striding.has_value());
     if (shape.striding) {
+        shape.frames_fit_buffers = mtu + frame_overhead + config.pool.headroom() <= config.pool.buffer_bytes();
         shape.wqes = std::max(config.rx_descriptors >> shape.striding->log_strides, fewest_striding_wqes);
     } else {
         shape.segments = choose_segments(parts, config, mtu);

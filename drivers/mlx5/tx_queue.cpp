@@ -108,7 +108,8 @@ TxQueue::TxQueue(const QueueParts& parts, const PortConfig& config, const TxRule
       queue_{parts.backend.create_send_queue(blocks_for(parts, config, rules))},
       ring_{std::make_unique<TxRing>(
           TxRingSetup{queue_->completions, queue_->wqes, queue_->entries, config.tx_descriptors, queue_->number,
-                      queue_->record, queue_->doorbell, queue_->write_combining, &parts.keys.regions(), rules})},
+                      queue_->record, queue_->doorbell, queue_->write_combining, &parts.keys.regions(), rules},
+          slot)},
       vector_{parts.arguments.tx_vec_en == 1U && detail::cpu_has_avx2() && rules.multi_packet &&
               rules.multi_inline_limit == 0} {}
 
@@ -123,10 +124,10 @@ BurstFunction TxQueue::start() {
 
 void TxQueue::stop() noexcept {
     auto deadline = std::chrono::steady_clock::now() + drain_patience;
-    for (unsigned left = in_flight(); left != 0 && std::chrono::steady_clock::now() < deadline;) {
+    const auto unsent = [this] { return health().failed() ? 0 : ring_->blocks_in_flight(); };
+    for (unsigned left = unsent(); left != 0 && std::chrono::steady_clock::now() < deadline;) {
         reclaim();
-        if (std::exchange(left, in_flight()) != in_flight())
-            deadline = std::chrono::steady_clock::now() + drain_patience;
+        if (std::exchange(left, unsent()) > unsent()) deadline = std::chrono::steady_clock::now() + drain_patience;
         if (left != 0) std::this_thread::sleep_for(20us);
     }
     renew_for_stop();

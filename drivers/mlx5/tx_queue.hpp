@@ -22,14 +22,14 @@ public:
     Prepared prepare(std::span<Mbuf* const> packets) const noexcept override;
     void reclaim() noexcept override;
     /// The packets of a failed queue are no longer the poller's concern.
-    unsigned in_flight() const noexcept override { return health().failed() ? 0 : ring_->in_flight(); }
+    unsigned in_flight() const noexcept override { return health().failed() ? 0 : ring_->held(); }
 
     void set_mtu(unsigned mtu) noexcept { ring_->longest_frame = mtu + frame_overhead; }
 
 private:
     WorkQueue& work_queue() const noexcept override { return *queue_; }
     QueueHealth& health() const noexcept override { return ring_->health; }
-    void clear(Drop reason) noexcept override { ring_->clear(slot_, reason); }
+    void clear(Drop reason) noexcept override { ring_->clear(reason); }
 
     std::unique_ptr<SendQueue> queue_;
     std::unique_ptr<TxRing> ring_;

@@ -16,15 +16,16 @@ struct CompletionRing {
     be32* record;
     std::uint32_t mask;
     std::uint32_t index = 0;
+    std::uint8_t log_size = std::countr_one(mask);
 
     prm::Cqe& at(std::uint32_t position) const noexcept { return slots[position & mask]; }
     std::uint32_t until_wrap() const noexcept { return mask + 1 - (index & mask); }
-    std::uint8_t lap(std::uint32_t position) const noexcept { return position >> std::countr_zero(mask + 1); }
+    std::uint8_t lap(std::uint32_t position) const noexcept { return position >> log_size; }
 
     /// The card flips the owner bit on each lap.
     bool written(std::uint32_t position) const noexcept {
         const unsigned op_own = read_once(at(position).op_own);
-        return (op_own & prm::Cqe::owner) == (lap(position) & 1U) && op_own < prm::Cqe::invalid - prm::Cqe::owner;
+        return ((op_own ^ lap(position)) & prm::Cqe::owner) == 0 && op_own < prm::Cqe::invalid - prm::Cqe::owner;
     }
 
     void give_back() const noexcept {

@@ -5,6 +5,8 @@
 // slots; its title is the last full completion. In both, the index moves on by one for each packet.
 #pragma once
 
+#include <millrace/detail/copy.hpp>
+
 #include "datapath/completion_ring.hpp"
 
 namespace millrace::mlx5 {
@@ -46,28 +48,32 @@ struct RxCompletions {
         if (minis_left != 0) {
             --minis_left;
             ++next_mini;
-            retire(&slot, 1);
+            retire(slot);
         } else if (enhanced) {
             title = slot;
         }
         ++ring.index;
     }
 
-    void open(const prm::Cqe& compressed) noexcept {
+    [[gnu::always_inline]] void open(const prm::Cqe& compressed) noexcept {
         minis_left = packets_in(compressed);
-        if (!enhanced) title = compressed;
+        if (!enhanced) copy_slot(&title, compressed);
         load_minis(enhanced ? compressed : ring.at(ring.index + 1));
     }
 
     /// A session's slots hold mini entries or old bytes, which could pass for a completion on a later lap. A lap
     /// number comes round again only after 256 laps, so the enhanced layout needs this on few of them.
-    void retire(prm::Cqe* slots, unsigned count) const noexcept {
+    void retire(prm::Cqe& slot) const noexcept {
         if (!enhanced) {
-#pragma GCC unroll 8
-            for (unsigned i = 0; i < count; ++i) slots[i].op_own = prm::Cqe::invalid;
+            slot.op_own = prm::Cqe::invalid;
         } else if (const std::uint8_t lap = ring.lap(ring.index); lap % 128 == 0) {
-            for (unsigned i = 0; i < count; ++i) slots[i].lap = lap;
+            slot.lap = lap;
         }
+    }
+
+    [[gnu::always_inline]] void load_minis(const prm::Cqe& slot) noexcept {
+        copy_slot(minis, slot);
+        next_mini = 0;
     }
 
     unsigned waiting() const noexcept {
@@ -85,9 +91,9 @@ private:
         return enhanced ? (compressed.op_own >> 4) + 1U : std::uint32_t{compressed.byte_count};
     }
 
-    void load_minis(const prm::Cqe& slot) noexcept {
-        std::memcpy(static_cast<void*>(minis), &slot, sizeof minis);
-        next_mini = 0;
+    [[gnu::always_inline]] static void copy_slot(void* to, const prm::Cqe& slot) noexcept {
+        detail::copy_chunk<32>(static_cast<std::byte*>(to), reinterpret_cast<const std::byte*>(&slot));
+        detail::copy_chunk<32>(static_cast<std::byte*>(to) + 32, reinterpret_cast<const std::byte*>(&slot) + 32);
     }
 
     void expand(const prm::MiniCqe& mini) noexcept {

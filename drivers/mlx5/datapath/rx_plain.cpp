@@ -1,7 +1,5 @@
 #include "datapath/rx_plain.hpp"
 
-#include <millrace/detail/cpu.hpp>
-
 namespace millrace::mlx5 {
 
 namespace {
@@ -32,8 +30,7 @@ PlainRing::PlainRing(const RxRingSetup& setup, bool vector)
       wqes{static_cast<prm::DataSegment*>(setup.wqes)},
       buffers(setup.wqe_count),
       data_distance{pool->buffer_offset() + pool->headroom()},
-      vector_{vector && detail::cpu_has_avx2() && completions.format == MiniFormat::hash &&
-              (fields.flag_mask & rx_flag::timestamp) == 0},
+      vector_{vector && suits_vectors()},
       refill_batch_{std::clamp(setup.wqe_count / 4, 1U, largest_refill_batch)} {
     std::fill_n(wqes, setup.wqe_count, prm::DataSegment{frame_room(), key, 0});
 }

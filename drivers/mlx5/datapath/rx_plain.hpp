@@ -19,7 +19,7 @@ public:
     std::uint32_t frame_room() const noexcept override { return pool->buffer_bytes() - pool->headroom(); }
     bool post_buffers(QueueSlot& slot) noexcept override;
 
-    /// Takes one completion. The vector path calls it for whatever is unusual.
+    /// Takes one completion. The vector path calls it for errors.
     Step step(QueueSlot& slot, Mbuf*& packet) noexcept {
         const prm::Cqe* const cqe = completions.peek();
         if (cqe == nullptr) return Step::empty;
@@ -62,15 +62,15 @@ public:
 
     /// A free buffer is at a fixed distance from its header, which therefore need not be read.
     static void write_wqes(const PlainRing& ring, prm::DataSegment* wqes, Mbuf* const* buffers,
-                           unsigned count) noexcept {
+                           std::size_t count) noexcept {
         const std::uint64_t distance = ring.data_distance;
-        for (unsigned i = 0; i < count; ++i) wqes[i].address = reinterpret_cast<std::uintptr_t>(buffers[i]) + distance;
+        for (std::size_t i = 0; i < count; ++i)
+            wqes[i].address = reinterpret_cast<std::uintptr_t>(buffers[i]) + distance;
     }
 
     prm::DataSegment* wqes;
     std::vector<Mbuf*> buffers;
     std::uint64_t data_distance;
-    bool tags_seen = false;
 
 private:
     void free_buffers() noexcept override;

@@ -1,5 +1,7 @@
 #include "datapath/rx_ring.hpp"
 
+#include <millrace/detail/cpu.hpp>
+
 namespace millrace::mlx5 {
 
 constinit const RxTables rx_tables = [] {
@@ -20,6 +22,11 @@ RxRing::RxRing(const RxRingSetup& setup) noexcept
       pool{setup.pool},
       fields{setup.fields},
       completions{setup.completions} {}
+
+bool RxRing::suits_vectors() const noexcept {
+    return detail::cpu_has_avx2() && completions.format == MiniFormat::hash &&
+           (fields.flag_mask & rx_flag::timestamp) == 0;
+}
 
 // Any sender can cause a length error. It uses up one WQE, and the queue carries on.
 bool RxRing::skip_error(QueueSlot& slot, const prm::Cqe& cqe) noexcept {

@@ -73,6 +73,9 @@ public:
     RxFields fields;
     RxCompletions completions;
 
+protected:
+    bool suits_vectors() const noexcept;
+
 private:
     virtual void free_buffers() noexcept = 0;
 };

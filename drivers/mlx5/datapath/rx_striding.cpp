@@ -8,18 +8,29 @@ namespace {
 constexpr std::int32_t full_headroom = StrideBuffers::lead_bytes;
 }
 
-StridingRing::StridingRing(const RxRingSetup& setup, StrideShape shape, unsigned copy_limit, StrideBuffers& buffers)
+StridingRing::StridingRing(const RxRingSetup& setup, StrideShape shape, unsigned copy_limit, StrideBuffers& buffers,
+                           bool vector)
     : RxRing{setup},
       wqe_bytes_(shape.wqe_bytes()),
       log_stride_bytes_{shape.log_stride_bytes},
       copy_room_(pool->buffer_bytes() - pool->headroom()),
       copy_limit_{std::min(copy_limit, copy_room_)},
       charge_((1U << shape.log_strides) + 1),
+      vector_{vector && suits_vectors()},
       wqes_{static_cast<prm::StridingWqe*>(setup.wqes)},
       buffers_{buffers},
       posted_buffers_(setup.wqe_count) {}
 
-std::uint32_t StridingRing::frame_room() const noexcept { return std::min<std::uint32_t>(wqe_bytes_, INT16_MAX); }
+BurstFunction StridingRing::burst() const noexcept {
+#if defined(__x86_64__)
+    if (vector_) return receive_avx2;
+#endif
+    return receive;
+}
+
+std::uint32_t StridingRing::frame_room() const noexcept {
+    return vector_ ? copy_room_ : std::min<std::uint32_t>(wqe_bytes_, INT16_MAX);
+}
 
 // A posted buffer is charged for as many packets as it could hold, so that attaching one needs no locked instruction.
 void StridingRing::post(std::uint32_t place) noexcept {
@@ -55,12 +66,16 @@ void StridingRing::leave_current() noexcept {
     unclaimed_from_ = -full_headroom;
 }
 
+void StridingRing::next_wqe() noexcept {
+    leave_current();
+    post(consumed++ & wqe_mask);
+}
+
 void StridingRing::free_buffers() noexcept {
     if (starved()) return;
     leave_current();
     for (StrideBuffers::Buffer* buffer : posted_buffers_) buffers_.put(buffer);
     if (spare_ != nullptr) buffers_.put(std::exchange(spare_, nullptr));
-    pool->put_bulk(std::span<Mbuf* const>{headers_, std::exchange(headers_left_, 0)});
 }
 
 // The card leaves no headroom, so a packet gets what its neighbour left over. With too little, a copy is better.
@@ -78,38 +93,40 @@ bool StridingRing::attach(Mbuf& packet, std::uint32_t length, std::uint32_t end)
     return true;
 }
 
-// Null if the frame must wait in the ring: for a header, or, being too long to copy, for a spare buffer.
-inline Mbuf* StridingRing::take_frame(QueueSlot& slot, const Cqe& cqe, std::uint32_t length,
-                                      std::uint32_t end) noexcept {
-    if (headers_left_ == 0) headers_left_ = pool->get_burst(std::span<Mbuf*>{headers_});
-    if (headers_left_ != 0) [[likely]] {
-        Mbuf& packet = *headers_[headers_left_ - 1];
-        fields.fill(packet, cqe, length);
-        const bool attached = length > copy_limit_ && attach(packet, length, end);
-        if (attached || length <= copy_room_) {
-            if (!attached) std::memcpy(packet.data(), current()->strides + offset_, length);
-            --headers_left_;
-            return &packet;
-        }
+// False if the frame is too long to copy, and there is no spare buffer.
+bool StridingRing::place(Mbuf& packet, std::uint32_t length, std::uint32_t end) noexcept {
+    if (length > copy_limit_ && attach(packet, length, end)) return true;
+    if (length <= copy_room_) std::memcpy(packet.data(), current()->strides + offset_, length);
+    return length <= copy_room_;
+}
+
+// Null if the frame must wait in the ring.
+Mbuf* StridingRing::take_frame(QueueSlot& slot, const Cqe& cqe, std::uint32_t length, std::uint32_t end) noexcept {
+    if (auto* const packet = static_cast<Mbuf*>(pool->get())) {
+        fields.fill(*packet, cqe, length);
+        if (place(*packet, length, end)) return packet;
+        pool->put(packet);
     }
     slot.no_buffers.add(1);
     return nullptr;
 }
 
+// An error does not say how many strides it took, so even a length error needs a reset.
+void StridingRing::fail() noexcept {
+    health.note(*completions.peek());
+    health.set_failed(true);
+}
+
 unsigned StridingRing::receive(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept {
     auto& ring = of<StridingRing>(slot);
-    if (ring.health.failed() || (ring.starved() && !ring.post_buffers(slot)) || !ring.completions.ready()) return 0;
+    if (!ring.has_work(slot)) return 0;
     const std::uint32_t posted_before = ring.posted;
     unsigned received = 0;
     std::uint64_t bytes = 0;
     bool failed = false;
     for (const Cqe* cqe = nullptr; received < count && (cqe = ring.completions.peek()) != nullptr;) {
-        // An error does not say how many strides it took, so even a length error needs a reset.
-        if (cqe->opcode() != prm::CqeOpcode::received) [[unlikely]] {
-            ring.health.note(*cqe);
-            failed = true;
-            break;
-        }
+        failed = cqe->opcode() != prm::CqeOpcode::received;
+        if (failed) break;
         const std::uint32_t word = cqe->byte_count;
         std::uint32_t end = ring.wqe_bytes_;  // a filler takes all that is left
         if ((word & Cqe::filler) == 0) [[likely]] {
@@ -121,14 +138,11 @@ unsigned StridingRing::receive(QueueSlot& slot, Mbuf** packets, unsigned count) 
         }
         ring.completions.pop();
         ring.offset_ = end;
-        if (end >= ring.wqe_bytes_) {
-            ring.leave_current();
-            ring.post(ring.consumed++ & ring.wqe_mask);
-        }
+        if (end >= ring.wqe_bytes_) ring.next_wqe();
     }
     ring.finish(slot, received, bytes);
     if (ring.posted != posted_before) ring.publish();
-    if (failed) ring.health.set_failed(true);
+    if (failed) ring.fail();
     return received;
 }
 

@@ -16,21 +16,29 @@ struct StrideShape {
 
 class StridingRing final : public RxRing {
 public:
-    /// Frames of up to `copy_limit` bytes are copied.
-    StridingRing(const RxRingSetup& setup, StrideShape shape, unsigned copy_limit, StrideBuffers& buffers);
+    /// Frames of up to `copy_limit` bytes are copied. The vector path is for when every frame fits a pool buffer.
+    StridingRing(const RxRingSetup& setup, StrideShape shape, unsigned copy_limit, StrideBuffers& buffers, bool vector);
 
-    BurstFunction burst() const noexcept override { return receive; }
-    const char* mode() const noexcept override { return "Striding"; }
+    BurstFunction burst() const noexcept override;
+    const char* mode() const noexcept override { return vector_ ? "Striding Vector AVX2" : "Striding"; }
     std::uint32_t frame_room() const noexcept override;
     bool post_buffers(QueueSlot& slot) noexcept override;
 
 private:
-    static constexpr unsigned header_batch = 32;
-
     static unsigned receive(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept;
+    static unsigned receive_avx2(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept;
+    unsigned receive_ready_avx2(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept;
+    std::size_t place_frames(QueueSlot& slot, std::span<Mbuf*> headers, std::uint64_t& bytes) noexcept;
+
+    bool has_work(QueueSlot& slot) noexcept {
+        return !health.failed() && (!starved() || post_buffers(slot)) && completions.ready();
+    }
+    void fail() noexcept;
     Mbuf* take_frame(QueueSlot& slot, const prm::Cqe& cqe, std::uint32_t length, std::uint32_t end) noexcept;
+    bool place(Mbuf& packet, std::uint32_t length, std::uint32_t end) noexcept;
     bool attach(Mbuf& packet, std::uint32_t length, std::uint32_t end) noexcept;
     StrideBuffers::Buffer*& current() noexcept { return posted_buffers_[consumed & wqe_mask]; }
+    void next_wqe() noexcept;
     void leave_current() noexcept;
     void post(std::uint32_t place) noexcept;
     void free_buffers() noexcept override;
@@ -45,12 +53,11 @@ private:
     std::uint32_t log_stride_bytes_;
     std::uint32_t copy_room_;
     std::uint32_t copy_limit_;
-    std::uint32_t headers_left_ = 0;
     std::uint16_t charge_;
+    bool vector_;
     prm::StridingWqe* wqes_;
     StrideBuffers& buffers_;
     std::vector<StrideBuffers::Buffer*> posted_buffers_;
-    Mbuf* headers_[header_batch]{};
 };
 
 }  // namespace millrace::mlx5

@@ -3,12 +3,9 @@
 
 #include <optional>
 
-#include "datapath/tx_ring.hpp"
+#include "datapath/wqe_writer.hpp"
 
 namespace millrace::mlx5 {
-
-/// The control and Ethernet segments, which start every WQE that sends.
-inline constexpr unsigned header_segments = 2;
 
 /// What the card is asked to fill in, for a packet with these flags.
 inline std::uint8_t checksums_for(std::uint64_t flags) noexcept {
@@ -28,7 +25,7 @@ inline constexpr std::uint64_t needs_own_wqe = tx_flag::tcp_segmentation | tx_fl
 std::optional<Drop> refusal_of(TxRing& ring, const Mbuf& packet) noexcept;
 
 /// Writes and counts as many packets as fit, of any kind, and returns how many it took. Does not ring.
-unsigned write_packets(TxRing& ring, QueueSlot& slot, Mbuf* const* packets, unsigned count) noexcept;
+unsigned write_packets(TxRing& ring, Mbuf* const* packets, unsigned count) noexcept;
 
 unsigned send_scalar(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept;
 /// For multi-packet queues that inline nothing.

@@ -6,88 +6,71 @@ namespace {
 constexpr std::uint32_t most_packets_per_completion = 32;
 }
 
-TxRing::TxRing(const TxRingSetup& setup)
+TxRing::TxRing(const TxRingSetup& setup, QueueSlot& counted_in)
     : rules{setup.rules},
+      slot{counted_in},
       block_mask_{setup.blocks - 1},
-      packet_mask_{setup.packets - 1},
+      held_mask_{setup.packets - 1},
       packets_per_completion_{std::min(setup.packets / 4, most_packets_per_completion)},
-      queue_number_{setup.queue_number},
+      queue_bits_{setup.queue_number << 8},
       write_combining_{setup.write_combining},
       wqes_{setup.wqes},
+      wqes_end_{setup.wqes + std::size_t{setup.blocks} * prm::block_bytes},
       record_{setup.record},
       doorbell_{setup.doorbell},
       region_{&setup.regions->first()},
       completions_{setup.completions},
-      packets_(setup.packets),
+      held_(setup.packets),
       contents_(setup.blocks),
       regions_{setup.regions} {}
 
-Region TxRing::find_region(const void* bytes, std::size_t count) noexcept {
+bool TxRing::find_region(const void* bytes, std::size_t count) noexcept {
     const RegionTable::Entry* const found = regions_->find(bytes, count);
-    if (found == nullptr) return {};
-    region_ = found;
-    return found->read();
+    if (found != nullptr) region_ = found;
+    return found != nullptr;
 }
 
-void TxRing::free_sent(std::uint16_t up_to) noexcept {
-    for (std::uint32_t left = static_cast<std::uint16_t>(up_to - packet_tail_); left != 0;) {
-        const std::uint32_t first = packet_tail_ & packet_mask_;
-        const std::uint32_t count = std::min({left, packet_mask_ + 1 - first, mixed_ != 0 ? mixed_ : left});
-        const std::span<Mbuf* const> sent{&packets_[first], count};
-        packet_tail_ += count;
-        left -= count;
+void TxRing::free_oldest(std::uint32_t count) noexcept {
+    while (count != 0) {
+        const std::uint32_t first = held_tail_ & held_mask_;
+        const std::uint32_t part = std::min({count, held_mask_ + 1 - first, mixed_ != 0 ? mixed_ : count});
+        const std::span<Mbuf* const> sent{&held_[first], part};
+        held_tail_ += part;
+        count -= part;
         if (mixed_ == 0) {
             plain_pool_->put_bulk(sent);
         } else {
-            mixed_ -= count;
+            mixed_ -= part;
             free_packets(sent);
         }
     }
 }
 
-// Stops at an error, which stays in front. A completion names the first block of its WQE.
-bool TxRing::take_completions() noexcept {
-    auto sent_up_to = static_cast<std::uint16_t>(packet_tail_);
-    bool healthy = true;
-    for (; completions_.written(completions_.index); ++completions_.index) {
-        after_ownership();
-        const prm::Cqe& cqe = completions_.at(completions_.index);
-        const Contents contents = contents_[cqe.wqe_counter & block_mask_];
-        sent_up_to = contents.first_packet;
-        if (cqe.opcode() != prm::CqeOpcode::sent) [[unlikely]] {
-            health.note(cqe);
-            healthy = false;
-            break;
-        }
-        sent_up_to += contents.packets;
-        block_tail_ += static_cast<std::uint16_t>(cqe.wqe_counter - block_tail_) + contents.blocks;
-    }
-    completions_.give_back();
-    free_sent(sent_up_to);
-    return healthy;
-}
-
 void TxRing::ask_for_the_rest() noexcept {
-    if (asked_packet_ == packet_head_ || free_blocks() == 0) return;
-    commit(prm::SendOpcode::nop, 1, packets_.data(), 0, plain_pool_);
+    if (asked_block_ == block_head_ || free_segments() == 0) return;
+    commit(prm::SendOpcode::nop, 1, 0, 0);
     ask_for_completion();
     ring();
 }
 
 // The card does not say how far it got within the WQE that failed, so all its packets count as lost.
-void TxRing::clear(QueueSlot& slot, Drop reason) noexcept {
-    if (!take_completions()) reason = Drop::queue_error;
-    while (completions_.written(completions_.index)) ++completions_.index;
+void TxRing::clear(Drop reason) noexcept {
+    while (completions_.written(completions_.index) && take_completion()) {
+    }
+    for (; completions_.written(completions_.index); ++completions_.index) reason = Drop::queue_error;
     completions_.give_back();
 
-    for (std::uint32_t i = packet_tail_; i != packet_head_; ++i)
-        slot.bytes.subtract(packets_[i & packet_mask_]->pkt_len);
-    slot.packets.subtract(in_flight());
-    slot.count_drop(reason, in_flight());
-    free_sent(packet_head_);
+    if (blocks_in_flight() != 0) {
+        const Contents& first_lost = contents_[block_tail_ & block_mask_];
+        const std::uint32_t lost = static_cast<std::uint32_t>(slot.packets.get()) - first_lost.packets_before;
+        slot.bytes.subtract(slot.bytes.get() - first_lost.bytes_before);
+        slot.packets.subtract(lost);
+        slot.count_drop(reason, lost);
+    }
+    free_oldest(held());
 
     block_head_ = block_tail_ = asked_block_ = 0;
-    asked_packet_ = packet_head_;
+    asked_held_ = held_head_;
     write_record(record_, 0);
 }
 

@@ -1,4 +1,4 @@
-// A send ring, and the packets that stay with it until the card has sent them.
+// A send ring, and the packets that it holds until the card has sent them.
 #pragma once
 
 #include <vector>
@@ -45,136 +45,171 @@ struct TxRingSetup {
 
 class TxRing {
 public:
-    explicit TxRing(const TxRingSetup& setup);
+    TxRing(const TxRingSetup& setup, QueueSlot& counted_in);
 
-    // Writing. A WQE is built at head(), within the free blocks, and then committed.
+    // Writing. A WQE is built at head(), within the free blocks; its packets are held; and then it is committed.
 
-    std::uint32_t free_blocks() const noexcept { return block_mask_ + 1 - (block_head_ - block_tail_); }
-    std::uint32_t free_places() const noexcept { return packet_mask_ + 1 - in_flight(); }
-    std::uint32_t in_flight() const noexcept { return packet_head_ - packet_tail_; }
-    std::uint32_t ring_bytes() const noexcept { return (block_mask_ + 1) * prm::block_bytes; }
-    std::uint32_t head() const noexcept { return (block_head_ & block_mask_) * prm::block_bytes; }
-    /// A WQE may wrap round the ring's end at any segment.
-    std::byte* at(std::uint32_t offset) const noexcept { return wqes_ + (offset & (ring_bytes() - 1)); }
+    std::uint32_t blocks_in_flight() const noexcept { return block_head_ - block_tail_; }
+    std::uint32_t free_segments() const noexcept {
+        return (block_mask_ + 1 - blocks_in_flight()) * prm::segments_per_block;
+    }
+    std::uint32_t held() const noexcept { return held_head_ - held_tail_; }
+    std::uint32_t free_places() const noexcept { return held_mask_ + 1 - held(); }
 
-    void write_ethernet(std::uint8_t checksums, std::uint16_t mss = 0, std::uint16_t inline_length = 0) noexcept {
-        *reinterpret_cast<prm::EthernetSegment*>(wqes_ + head() + prm::segment_bytes) = {0, checksums,     0, mss,
-                                                                                         0, inline_length, {}};
+    std::byte* start() const noexcept { return wqes_; }
+    std::byte* head() const noexcept { return wqes_ + std::size_t{block_head_ & block_mask_} * prm::block_bytes; }
+    /// A WQE may wrap round at any segment.
+    std::byte* end() const noexcept { return wqes_end_; }
+
+    /// The region of these bytes, or an empty one. The last one found is tried first.
+    [[gnu::always_inline]] Region region_of(const void* bytes, std::size_t count) noexcept {
+        if (!region_->read().holds(bytes, count) && !find_region(bytes, count)) [[unlikely]] {
+            return {};
+        }
+        return region_->read();
+    }
+
+    void hold(Mbuf* packet) noexcept {
+        held_[held_head_++ & held_mask_] = packet;
+        mixed_ = held();
     }
 
     /// `plain_pool`, if not null, is the pool of all these packets, which are unshared, unchained and unattached.
-    void commit(prm::SendOpcode opcode, unsigned segments, Mbuf* const* packets, unsigned count,
-                PacketPool* plain_pool) noexcept {
-        last_wqe_ = reinterpret_cast<prm::ControlSegment*>(wqes_ + head());
-        *last_wqe_ = {(block_head_ & 0xffff) << 8 | static_cast<unsigned>(opcode), queue_number_ << 8 | segments,
-                      prm::ControlSegment::complete_on_first_error, 0};
-        const unsigned blocks = (segments + prm::segments_per_block - 1) / prm::segments_per_block;
-        contents_[block_head_ & block_mask_] = {static_cast<std::uint16_t>(packet_head_),
-                                                static_cast<std::uint8_t>(count), static_cast<std::uint8_t>(blocks)};
-        block_head_ += blocks;
-        if (plain_pool != plain_pool_ && plain_pool != nullptr) {
-            mixed_ = in_flight();
+    [[gnu::always_inline]] void hold(Mbuf* const* packets, unsigned count, PacketPool* plain_pool) noexcept {
+        if (plain_pool != plain_pool_ || plain_pool == nullptr) [[unlikely]] {
+            mixed_ = held() + (plain_pool == nullptr ? count : 0);
             plain_pool_ = plain_pool;
         }
-        keep(packets, count);
-        if (plain_pool == nullptr) mixed_ = in_flight();
+        const std::uint32_t first = held_head_ & held_mask_;
+        held_head_ += count;
+        if (first + count <= held_mask_ + 1) [[likely]] {
+            return detail::copy_pointers(&held_[first], packets, count);
+        }
+        for (unsigned i = 0; i < count; ++i) held_[(first + i) & held_mask_] = packets[i];
+    }
+
+    [[gnu::always_inline]] void commit(prm::SendOpcode opcode, unsigned segments, unsigned packets,
+                                       std::uint64_t bytes) noexcept {
+        last_wqe_ = reinterpret_cast<prm::ControlSegment*>(head());
+        const unsigned blocks = (segments + prm::segments_per_block - 1) / prm::segments_per_block;
+        contents_[block_head_ & block_mask_] = {slot.bytes.get(), static_cast<std::uint32_t>(slot.packets.get()),
+                                                static_cast<std::uint16_t>(held_head_),
+                                                static_cast<std::uint16_t>(blocks)};
+        *last_wqe_ = {(block_head_ & 0xffff) << 8 | static_cast<unsigned>(opcode), queue_bits_ | segments,
+                      prm::ControlSegment::complete_on_first_error, 0};
+        block_head_ += blocks;
+        slot.packets.add(packets);
+        slot.bytes.add(bytes);
     }
 
     /// Tells the card of the WQEs committed since the last time, if any. A completion costs a write across the bus,
     /// so one is asked for only now and then; it stands for all that went before.
-    void ring() noexcept {
-        if (last_wqe_ == nullptr) return;
-        if (packet_head_ - asked_packet_ >= packets_per_completion_ || block_head_ - asked_block_ > block_mask_ / 8) {
+    [[gnu::always_inline]] void ring() noexcept {
+        const prm::ControlSegment* const last = last_wqe_;
+        if (last == nullptr) return;
+        if (held_head_ - asked_held_ >= packets_per_completion_ || block_head_ - asked_block_ > block_mask_ / 8) {
             ask_for_completion();
         }
+        last_wqe_ = nullptr;
         before_posting();
         write_record(record_, block_head_ & 0xffff);
         around_doorbell();
-        write_doorbell(doorbell_, std::exchange(last_wqe_, nullptr));
+        write_doorbell(doorbell_, last);
         if (write_combining_) around_doorbell();
-    }
-
-    /// The region of these bytes, or an empty one. The last one found is tried first.
-    Region region_of(const void* bytes, std::size_t count) noexcept {
-        const Region region = region_->read();
-        if (region.holds(bytes, count)) [[likely]] {
-            return region;
-        }
-        return find_region(bytes, count);
     }
 
     // Completing.
 
     /// Frees the packets that the card has reported sent. False if the queue has failed.
-    bool reclaim() noexcept {
-        if (health.failed()) return false;
-        if (!completions_.written(completions_.index)) return true;
-        if (take_completions()) [[likely]] {
-            return true;
+    [[gnu::always_inline]] bool reclaim() noexcept {
+        if (health.failed()) [[unlikely]] {
+            return false;
         }
-        health.set_failed(true);
-        return false;
+        while (completions_.written(completions_.index)) {
+            if (take_completion()) continue;
+            health.set_failed(true);
+            return false;
+        }
+        return true;
     }
 
-    /// Posts an empty WQE for the sake of its completion, if packets are in flight that no other will cover.
+    /// Posts an empty WQE for the sake of its completion, if WQEs are in flight that no other will cover.
     void ask_for_the_rest() noexcept;
 
     /// Once the card has reset the queue: frees all packets, counting under `reason` those not reported sent.
-    void clear(QueueSlot& slot, Drop reason) noexcept;
+    void clear(Drop reason) noexcept;
 
     QueueHealth health;
     const TxRules rules;
+    QueueSlot& slot;
     /// Follows the MTU.
     std::atomic<std::uint32_t> longest_frame{0};
 
 private:
     struct Contents {
-        std::uint16_t first_packet;
-        std::uint8_t packets;
-        std::uint8_t blocks;
+        std::uint64_t bytes_before;  // the queue's counts, for working out what a failure lost
+        std::uint32_t packets_before;
+        std::uint16_t held_end;
+        std::uint16_t blocks;
     };
-
-    void keep(Mbuf* const* packets, unsigned count) noexcept {
-        const std::uint32_t first = packet_head_ & packet_mask_;
-        packet_head_ += count;
-        if (first + count <= packet_mask_ + 1) [[likely]] {
-            detail::copy_pointers(&packets_[first], packets, count);
-        } else {
-            for (unsigned i = 0; i < count; ++i) packets_[(first + i) & packet_mask_] = packets[i];
-        }
-    }
 
     void ask_for_completion() noexcept {
         last_wqe_->flags = prm::ControlSegment::complete_always;
-        asked_packet_ = packet_head_;
+        asked_held_ = held_head_;
         asked_block_ = block_head_;
     }
 
-    Region find_region(const void* bytes, std::size_t count) noexcept;
-    bool take_completions() noexcept;
-    void free_sent(std::uint16_t up_to) noexcept;
+    // False for an error, which stays in front. A completion names the first block of its WQE.
+    [[gnu::always_inline]] bool take_completion() noexcept {
+        after_ownership();
+        const prm::Cqe& cqe = completions_.at(completions_.index);
+        const std::uint16_t block = cqe.wqe_counter;
+        block_tail_ += static_cast<std::uint16_t>(block - block_tail_);
+        if (cqe.opcode() != prm::CqeOpcode::sent) [[unlikely]] {
+            health.note(cqe);
+            return false;
+        }
+        const Contents& contents = contents_[block & block_mask_];
+        block_tail_ += contents.blocks;
+        ++completions_.index;
+        completions_.give_back();
+
+        const std::uint32_t count = static_cast<std::uint16_t>(contents.held_end - held_tail_);
+        const std::uint32_t first = held_tail_ & held_mask_;
+        if (mixed_ != 0 || count == 0 || first + count > held_mask_ + 1) [[unlikely]] {
+            free_oldest(count);
+        } else {
+            held_tail_ += count;
+            plain_pool_->put_bulk(std::span<Mbuf* const>{&held_[first], count});
+        }
+        return true;
+    }
+
+    bool find_region(const void* bytes, std::size_t count) noexcept;
+    void free_oldest(std::uint32_t count) noexcept;
 
     std::uint32_t block_head_ = 0;
     std::uint32_t block_tail_ = 0;
     std::uint32_t block_mask_;
-    std::uint32_t packet_head_ = 0;
-    std::uint32_t packet_tail_ = 0;
-    std::uint32_t packet_mask_;
+    std::uint32_t held_head_ = 0;
+    std::uint32_t held_tail_ = 0;
+    std::uint32_t held_mask_;
     std::uint32_t asked_block_ = 0;  // where the last WQE that asked for a completion ends
-    std::uint32_t asked_packet_ = 0;
+    std::uint32_t asked_held_ = 0;
     std::uint32_t packets_per_completion_;
-    std::uint32_t queue_number_;
-    // All packets in flight but the oldest `mixed_` go back to `plain_pool_` without a look at their headers.
+    std::uint32_t queue_bits_;
+    // All held packets but the oldest `mixed_` go back to `plain_pool_` without a look at their headers.
     std::uint32_t mixed_ = 0;
     bool write_combining_;
     PacketPool* plain_pool_ = nullptr;
     std::byte* wqes_;
+    std::byte* wqes_end_;
     prm::ControlSegment* last_wqe_ = nullptr;  // until the doorbell
     be32* record_;
     void* doorbell_;
     const RegionTable::Entry* region_;
     CompletionRing completions_;
-    std::vector<Mbuf*> packets_;
+    std::vector<Mbuf*> held_;
     std::vector<Contents> contents_;  // of the WQE that starts at each block
     const RegionTable* regions_;
 };

@@ -5,65 +5,16 @@ namespace millrace::mlx5 {
 
 namespace {
 
-using prm::segment_bytes;
-
 constexpr unsigned tag_offset = offsetof(EthernetHeader, type);
 constexpr unsigned tag_bytes = 4;
-constexpr unsigned inline_offset = segment_bytes + offsetof(prm::EthernetSegment, inline_start);
+constexpr unsigned inline_offset = prm::segment_bytes + offsetof(prm::EthernetSegment, inline_start);
+constexpr unsigned most_wqe_segments = 64;
 
-constexpr unsigned segments_for(std::size_t bytes) noexcept { return (bytes + segment_bytes - 1) / segment_bytes; }
+using Refusal = std::optional<Drop>;
 
-// Appends to the WQE at the ring's head.
-class WqeWriter {
-public:
-    WqeWriter(const TxRing& ring, unsigned written) noexcept
-        : wqes_{ring.at(0)}, size_{ring.ring_bytes()}, offset_{ring.head() + written} {}
-
-    void copy(const void* bytes, std::uint32_t count) noexcept {
-        const std::uint32_t start = offset_ & (size_ - 1);
-        const std::uint32_t before_end = std::min(count, size_ - start);
-        std::memcpy(wqes_ + start, bytes, before_end);
-        if (before_end != count)
-            std::memcpy(wqes_, static_cast<const std::byte*>(bytes) + before_end, count - before_end);
-        offset_ += count;
-    }
-    void end_segment() noexcept { offset_ = segments_for(offset_) * segment_bytes; }
-
-    void point_at(const void* bytes, std::uint32_t count, be32 key) noexcept {
-        next_segment() = {count, key, reinterpret_cast<std::uintptr_t>(bytes)};
-        offset_ += segment_bytes;
-    }
-    void include(const void* bytes, std::uint32_t count) noexcept {
-        next_segment().byte_count = count | prm::DataSegment::inlined;
-        offset_ += sizeof(be32);
-        copy(bytes, count);
-        end_segment();
-    }
-
-private:
-    prm::DataSegment& next_segment() const noexcept {
-        return *reinterpret_cast<prm::DataSegment*>(wqes_ + (offset_ & (size_ - 1)));
-    }
-
-    std::byte* wqes_;
-    std::uint32_t size_;
-    std::uint32_t offset_;
-};
-
-// Reads a chain from the front.
-struct ChainReader {
-    const Mbuf* segment;
-    std::uint32_t offset = 0;
-
-    void copy_to(WqeWriter& writer, std::uint32_t count) noexcept {
-        for (;; segment = segment->next, offset = 0) {
-            const std::uint32_t part = std::min(count, segment->data_len - offset);
-            writer.copy(segment->data(offset), part);
-            offset += part;
-            if ((count -= part) == 0) return;
-        }
-    }
-};
+bool can_overshoot(const Mbuf& segment, std::uint32_t copied) noexcept {
+    return segment.data_off + copied + WqeWriter::overshoot <= segment.buf_len;
+}
 
 // How a packet goes into a WQE of its own.
 struct Plan {
@@ -77,7 +28,7 @@ struct Plan {
     unsigned added() const noexcept { return (flags & tx_flag::vlan) != 0 ? tag_bytes : 0; }
 };
 
-std::optional<Drop> plan_segmentation(const TxRing& ring, const Mbuf& packet, Plan& plan) noexcept {
+[[gnu::always_inline]] inline Refusal plan_segmentation(const TxRing& ring, const Mbuf& packet, Plan& plan) noexcept {
     const unsigned tunnel = (plan.flags & tx_flag::tunnel_mask) / tx_flag::tunnel_vxlan;
     const unsigned outer = tunnel != 0 ? packet.outer_l2_len + packet.outer_l3_len : 0;
     plan.copied = outer + packet.l2_len + packet.l3_len + packet.l4_len;
@@ -97,7 +48,7 @@ std::optional<Drop> plan_segmentation(const TxRing& ring, const Mbuf& packet, Pl
     return std::nullopt;
 }
 
-std::optional<Drop> plan_frame(const TxRing& ring, Plan& plan) noexcept {
+[[gnu::always_inline]] inline Refusal plan_frame(const TxRing& ring, Plan& plan) noexcept {
     const TxRules& rules = ring.rules;
     if (plan.length < (rules.must_inline != 0 ? TxRules::l2_header : TxRules::shortest_frame)) return Drop::too_short;
     if (plan.length + plan.added() > ring.longest_frame.load(std::memory_order_relaxed)) return Drop::too_long;
@@ -108,7 +59,7 @@ std::optional<Drop> plan_frame(const TxRing& ring, Plan& plan) noexcept {
     return std::nullopt;
 }
 
-std::optional<Drop> plan_pointers(TxRing& ring, const Mbuf& packet, Plan& plan) noexcept {
+[[gnu::always_inline]] inline Refusal plan_pointers(TxRing& ring, const Mbuf& packet, Plan& plan) noexcept {
     plan.segments = segments_for(inline_offset + plan.copied + plan.added());
     std::uint32_t position = 0;
     const Mbuf* segment = &packet;
@@ -125,84 +76,122 @@ std::optional<Drop> plan_pointers(TxRing& ring, const Mbuf& packet, Plan& plan) 
 }
 
 // As in DPDK, an unchained packet's length is its data_len.
-std::optional<Drop> make_plan(TxRing& ring, const Mbuf& packet, Plan& plan) noexcept {
+[[gnu::always_inline]] inline Refusal make_plan(TxRing& ring, const Mbuf& packet, Plan& plan) noexcept {
     plan = {packet.ol_flags & ring.rules.flag_mask, packet.nb_segs == 1 ? packet.data_len : packet.pkt_len};
     const bool segmented = (plan.flags & tx_flag::tcp_segmentation) != 0;
     if (const auto refusal = segmented ? plan_segmentation(ring, packet, plan) : plan_frame(ring, plan)) return refusal;
     return plan_pointers(ring, packet, plan);
 }
 
-void write_single(TxRing& ring, Mbuf* packet, const Plan& plan) noexcept {
-    ring.write_ethernet(checksums_for(plan.flags), plan.mss, plan.copied + plan.added());
-    WqeWriter writer{ring, inline_offset};
-    ChainReader reader{packet};
-    if (plan.added() != 0) {
-        constexpr std::uint32_t vlan_type = 0x8100;
-        const be32 tag{vlan_type << 16 | packet->vlan_tci};
-        reader.copy_to(writer, tag_offset);
-        writer.copy(&tag, sizeof tag);
-        reader.copy_to(writer, plan.copied - tag_offset);
-    } else if (plan.copied != 0) {
-        reader.copy_to(writer, plan.copied);
+// Brings the bytes to inline into one piece, with the VLAN tag in its place.
+[[gnu::noinline]] void gather_header(const Mbuf& packet, std::span<std::uint8_t> header, unsigned added) noexcept {
+    packet.copy_to(header.subspan(added));
+    if (added == 0) return;
+    constexpr std::uint32_t vlan_type = 0x8100;
+    const be32 tag{vlan_type << 16 | packet.vlan_tci};
+    std::memmove(header.data(), &header[added], tag_offset);
+    std::memcpy(&header[tag_offset], &tag, sizeof tag);
+}
+
+[[gnu::always_inline]] inline void write_single(TxRing& ring, Mbuf* packet, const Plan& plan) noexcept {
+    std::uint8_t gathered[most_wqe_segments * prm::segment_bytes];
+    std::span header{packet->data(), plan.copied + plan.added()};
+    if (plan.added() != 0 ||
+        (plan.copied != 0 && (plan.copied > packet->data_len || !can_overshoot(*packet, plan.copied)))) [[unlikely]] {
+        header = {gathered, header.size()};
+        gather_header(*packet, header, plan.added());
     }
-    writer.end_segment();
-    for (; reader.segment != nullptr; reader = {reader.segment->next}) {
-        const std::uint8_t* const bytes = reader.segment->data(reader.offset);
-        const std::uint32_t count = reader.segment->data_len - reader.offset;
-        if (count != 0) writer.point_at(bytes, count, ring.region_of(bytes, count).key);
+    WqeWriter writer{ring, checksums_for(plan.flags), plan.mss, header};
+    if (plan.copied == plan.length) {
+        free_packet(packet);
+    } else {
+        std::uint32_t skip = plan.copied;
+        for (const Mbuf* segment = packet; segment != nullptr; segment = segment->next) {
+            const std::uint32_t skipped = std::min<std::uint32_t>(skip, segment->data_len);
+            const std::uint32_t count = segment->data_len - skipped;
+            skip -= skipped;
+            if (count == 0) continue;
+            writer.point_at(segment->data(skipped), count, ring.region_of(segment->data(skipped), count).key);
+        }
+        ring.hold(packet);
     }
-    ring.commit(plan.mss != 0 ? prm::SendOpcode::tso : prm::SendOpcode::send, plan.segments, &packet, 1, nullptr);
+    ring.commit(plan.mss != 0 ? prm::SendOpcode::tso : prm::SendOpcode::send, plan.segments, 1, plan.length);
+}
+
+// A WQE each, for the leading packets that are unchained, need no more than checksums, and go by pointer. That is
+// nearly all that a card without multi-packet WQEs sends, and each takes exactly one block.
+unsigned write_blocks(TxRing& ring, Mbuf* const* packets, unsigned count) noexcept {
+    const TxRules rules = ring.rules;
+    const std::uint32_t longest = ring.longest_frame.load(std::memory_order_relaxed);
+    const std::uint32_t shortest = std::max<std::uint32_t>(rules.inline_limit, TxRules::l2_header) + 1;
+    if (rules.must_inline != TxRules::l2_header) return 0;
+    const Region region = ring.region_of(packets[0]->buf_addr, 1);
+    count = std::min(count, ring.free_segments() / prm::segments_per_block);
+    unsigned taken = 0;
+    for (; taken < count; ++taken) {
+        Mbuf* const packet = packets[taken];
+        const std::uint8_t* const data = packet->data();
+        const std::uint32_t length = packet->data_len;
+        const std::uint64_t flags = packet->ol_flags & rules.flag_mask;
+        if (packet->nb_segs != 1 || (flags & needs_own_wqe) != 0 || length < shortest || length > longest ||
+            !region.holds(data, length)) {
+            break;
+        }
+        WqeWriter writer{ring, checksums_for(flags), 0, {data, TxRules::l2_header}};
+        writer.point_at(data + TxRules::l2_header, length - TxRules::l2_header, region.key);
+        ring.hold(packet);
+        ring.commit(prm::SendOpcode::send, prm::segments_per_block, 1, length);
+    }
+    return taken;
 }
 
 // One WQE for the leading packets that are unchained, sendable as they are, and alike in checksums.
-unsigned write_multi(TxRing& ring, QueueSlot& slot, Mbuf* const* packets, unsigned count) noexcept {
-    const TxRules& rules = ring.rules;
-    const unsigned room = std::min<unsigned>(rules.max_segments, ring.free_blocks() * prm::segments_per_block);
+unsigned write_multi(TxRing& ring, Mbuf* const* packets, unsigned count) noexcept {
+    const TxRules rules = ring.rules;
+    const unsigned room = std::min<unsigned>(rules.max_segments, ring.free_segments());
     const std::uint32_t longest = ring.longest_frame.load(std::memory_order_relaxed);
     const std::uint64_t flags = packets[0]->ol_flags & rules.flag_mask;
-    if ((flags & needs_own_wqe) != 0) return 0;
-    WqeWriter writer{ring, header_segments * segment_bytes};
+    if (room == 0) return 0;
+    WqeWriter writer{ring, checksums_for(flags)};
+    Mbuf* copied[most_wqe_segments];
+    unsigned copies = 0;
     unsigned segments = header_segments;
     unsigned taken = 0;
     std::uint32_t bytes = 0;
     for (; taken < count; ++taken) {
-        const Mbuf& packet = *packets[taken];
-        const std::uint32_t length = packet.data_len;
-        if (packet.nb_segs != 1 || (packet.ol_flags & rules.flag_mask) != flags) break;
+        Mbuf* const packet = packets[taken];
+        const std::uint32_t length = packet->data_len;
+        if (packet->nb_segs != 1 || (packet->ol_flags & rules.flag_mask) != flags) break;
         if (length < TxRules::shortest_frame || length > longest) break;
-        const bool copied = length <= rules.multi_inline_limit && length > TxRules::l2_header;
-        const unsigned needed = copied ? segments_for(sizeof(be32) + length) : 1;
-        if (segments + needed > room) break;
-        if (copied) {
-            writer.include(packet.data(), length);
+        if (length <= rules.multi_inline_limit && length > TxRules::l2_header && can_overshoot(*packet, length)) {
+            if (segments + segments_for(sizeof(be32) + length) > room) break;
+            segments += segments_for(sizeof(be32) + length);
+            writer.include(packet->data(), length);
+            copied[copies++] = packet;
         } else {
-            const Region region = ring.region_of(packet.data(), length);
-            if (region.size == 0) break;
-            writer.point_at(packet.data(), length, region.key);
+            const Region region = ring.region_of(packet->data(), length);
+            if (segments == room || region.size == 0) break;
+            ++segments;
+            writer.point_at(packet->data(), length, region.key);
+            ring.hold(packet);
         }
-        segments += needed;
         bytes += length;
     }
-    if (taken == 0) return 0;
-    ring.write_ethernet(checksums_for(flags));
-    ring.commit(prm::SendOpcode::multi_packet, segments, packets, taken, nullptr);
-    slot.packets.add(taken);
-    slot.bytes.add(bytes);
+    if (taken != 0) ring.commit(prm::SendOpcode::multi_packet, segments, taken, bytes);
+    if (copies != 0) free_packets({copied, copies});
     return taken;
 }
 
 // False if there is no room for the packet yet.
-bool write_or_refuse(TxRing& ring, QueueSlot& slot, Mbuf* packet) noexcept {
+[[gnu::always_inline]] inline bool write_or_refuse(TxRing& ring, Mbuf* packet) noexcept {
     Plan plan{};
-    if (const auto refusal = make_plan(ring, *packet, plan)) {
-        slot.count_drop(*refusal);
+    if (const auto refusal = make_plan(ring, *packet, plan)) [[unlikely]] {
+        ring.slot.count_drop(*refusal);
         free_packet(packet);
         return true;
     }
-    if (plan.segments > ring.free_blocks() * prm::segments_per_block) return false;
+    if (plan.segments > ring.free_segments()) return false;
     write_single(ring, packet, plan);
-    slot.packets.add(1);
-    slot.bytes.add(plan.length);
     return true;
 }
 
@@ -213,13 +202,19 @@ std::optional<Drop> refusal_of(TxRing& ring, const Mbuf& packet) noexcept {
     return make_plan(ring, packet, plan);
 }
 
-unsigned write_packets(TxRing& ring, QueueSlot& slot, Mbuf* const* packets, unsigned count) noexcept {
+unsigned write_packets(TxRing& ring, Mbuf* const* packets, unsigned count) noexcept {
     count = std::min(count, ring.free_places());
     unsigned taken = 0;
     while (taken < count) {
-        const unsigned together = ring.rules.multi_packet ? write_multi(ring, slot, packets + taken, count - taken) : 0;
-        if (together == 0 && !write_or_refuse(ring, slot, packets[taken])) break;
-        taken += std::max(together, 1U);
+        Mbuf* const packet = packets[taken];
+        if (packet->nb_segs == 1 && (packet->ol_flags & ring.rules.flag_mask & needs_own_wqe) == 0) {
+            const unsigned run =
+                (ring.rules.multi_packet ? write_multi : write_blocks)(ring, packets + taken, count - taken);
+            taken += run;
+            if (run != 0) continue;
+        }
+        if (!write_or_refuse(ring, packet)) break;
+        ++taken;
     }
     return taken;
 }
@@ -227,7 +222,7 @@ unsigned write_packets(TxRing& ring, QueueSlot& slot, Mbuf* const* packets, unsi
 unsigned send_scalar(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept {
     auto& ring = *static_cast<TxRing*>(slot.state);
     if (!ring.reclaim()) return 0;
-    const unsigned taken = write_packets(ring, slot, packets, count);
+    const unsigned taken = write_packets(ring, packets, count);
     ring.ring();
     return taken;
 }

@@ -46,7 +46,8 @@ public:
                                  &doorbell_,
                                  true,
                                  &regions_,
-                                 rules});
+                                 rules},
+                     queue);
         ring->longest_frame = 1518;
         queue.state = &*ring;
     }

@@ -68,7 +68,7 @@ public:
     /// are in flight. Returns how many it freed.
     unsigned cleanup(std::chrono::microseconds patience = std::chrono::milliseconds{10}) const noexcept;
 
-    /// Packets that the queue has taken and not yet freed.
+    /// Packets that the queue has taken and not yet freed. One that is copied into its descriptor is freed at once.
     unsigned in_flight() const noexcept;
 
 private:
