@@ -10,7 +10,7 @@ import struct
 import subprocess
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -59,7 +59,7 @@ def wait_for(condition, what):
 def read_pcap(path):
     """The frames of a pcap or pcapng file; none if it is not of Ethernet."""
     from scapy.utils import RawPcapReader
-    with RawPcapReader(str(path)) as reader:
+    with closing(RawPcapReader(str(path))) as reader:
         return [frame for frame, details in reader if getattr(details, "linktype", None) == 1
                 or getattr(reader, "linktype", None) == 1]
 

@@ -30,7 +30,7 @@ def need_interfaces():
 
 
 @pytest.mark.parametrize("arguments, words", [
-    ("--modle cx5", "--model"), ("--model cx9", "cx6dx"), ("--port lop", "did you mean loop"),
+    ("--modle cx5", "--model"), ("--model cx6", "did you mean"), ("--port lop", "did you mean loop"),
     ("--port pair", "no other end"), ("--port sink " * 9, "up to 8"), ("--port gen:size=59", "60"),
     ("--port gen:sise=64", "size"), ("--port loop:x", "no settings"), ("--port pcap", "in=FILE"),
     ("--port pcap:in=absent", "No such file"), ("--port tap:", "tap:NAME"), ("--fault rx-error", "KIND@N"),

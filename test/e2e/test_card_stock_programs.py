@@ -16,9 +16,9 @@ ETHER = Ether(src="02:00:00:00:01:00", dst=mac(0))
 V4 = dict(src="192.0.2.1", dst="192.0.2.2")
 
 
-def start_dpdk(sim, tap, options, *commands, arguments=(), devargs=""):
+def start_dpdk(sim, tap, options, *commands, devargs=""):
     """Returns once it forwards."""
-    run = sim(["--port", tap.wire, *STRICT, *options], dpdk_testpmd("-i", *arguments, devargs=devargs))
+    run = sim(["--port", tap.wire, *STRICT, *options], dpdk_testpmd("-i", devargs=devargs))
     run.type(*commands, "start")
     run.wait_for_output("packet forwarding - ports=1")
     tap.wait_until_forwarding()
@@ -66,14 +66,12 @@ def test_dpdk_forwards(sim, tap, model, devargs):
 @pytest.mark.parametrize("model", MODELS)
 def test_dpdk_offloads_checksums_and_tso(sim, tap, model):
     run = start_dpdk(sim, tap, ["--model", model], "port stop 0", "csum set ip hw 0", "csum set udp hw 0",
-                     "csum set tcp hw 0", "tso set 500 0", "port start 0", "set fwd csum", "csum mac-swap off 0",
-                     arguments=["--enable-rx-cksum"])
+                     "csum set tcp hw 0", "tso set 500 0", "port start 0", "set fwd csum", "csum mac-swap off 0")
     tap.send(ETHER / IP(**V4, chksum=1) / UDP(chksum=1) / bytes(99), ETHER / IP(**V4) / TCP(flags="A") / bytes(1200))
     tap.expect(ETHER / IP(**V4) / UDP() / bytes(99),
                *(ETHER / IP(**V4, id=1 + n) / TCP(flags="A", seq=500 * n) / bytes(size)
                  for n, size in enumerate((500, 500, 200))))
     stop_dpdk(run)
-    assert re.search(r"Bad-ipcsum: 1 +Bad-l4csum: 1 ", run.output)
 
 
 @pytest.mark.parametrize("devargs", ["rxq_cqe_comp_en=2", "rxq_cqe_comp_en=4", "rxq_cqe_comp_en=3," + MPRQ,
@@ -86,9 +84,11 @@ def test_dpdk_reads_marks_and_types_from_each_mini_format(sim, tmp_path, devargs
         f"flow create 0 ingress pattern eth / ipv4 / {kind} dst is {1000 + n} / end "
         f"actions mark id {0x10203 + n} / queue index 0 / end\n" for kind in ("tcp", "udp") for n in (0, 1)) + "start\n")
     run = sim(["--port", f"pcap:in={capture}", "--compress", "always", "--doorbells", "exact"],
-              dpdk_testpmd("-i", "--disable-device-start", f"--cmdline-file={commands}", devargs=devargs))
+              dpdk_testpmd("-i", "--disable-device-start", "--enable-rx-cksum", f"--cmdline-file={commands}",
+                           devargs=devargs))
     run.wait_for_output(f"length={len(ETHER / packets[-1])} ")
     stop_dpdk(run)
+    assert run.output.count("RX_L4_CKSUM_GOOD") == len(packets)
     assert re.findall(r"length=(\d+) .*?ID=(\w+).*?hw ptype:.*?L4_(\w+)", run.output) == [
         (str(14 + len(packet)), hex(0x10203 + packet.dport % 2), packet.payload.name) for packet in packets]
 

@@ -6,6 +6,7 @@
 #include <linux/rtnetlink.h>
 #include <net/if.h>
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -28,14 +29,18 @@ auto naming(int index, std::uint8_t family) {
     };
 }
 
+// A TAP has no unicast filter, so the kernel makes it promiscuous for a further address. A card would not be.
 bool read_link(int index, InterfaceState& state) {
+    const bool further_unicast =
+        std::ranges::any_of(state.further_addresses(), [](const Mac& address) { return !is_multicast(address); });
     return ask_rtnetlink(RTM_GETLINK, NLM_F_ACK, naming(index, AF_UNSPEC), [&](const nlmsghdr* message) {
                const unsigned flags = static_cast<const ifinfomsg*>(mnl_nlmsg_get_payload(message))->ifi_flags;
                state.up = (flags & IFF_UP) != 0;
                state.all_multicast = (flags & IFF_ALLMULTI) != 0;
                for_each_attribute(message, sizeof(ifinfomsg), [&](unsigned type, const nlattr* attribute) {
                    if (type == IFLA_MTU) state.mtu = std::min(mnl_attr_get_u32(attribute), limits::max_mtu);
-                   if (type == IFLA_PROMISCUITY) state.promiscuous = mnl_attr_get_u32(attribute) != 0;
+                   if (type == IFLA_PROMISCUITY)
+                       state.promiscuous = mnl_attr_get_u32(attribute) > (further_unicast ? 1 : 0);
                    if (type == IFLA_ADDRESS) state.mac = mac_in(attribute);
                });
            }) == 0;
@@ -83,9 +88,8 @@ void refresh_interfaces() {
         if (port.interface_index == 0) continue;
         const std::lock_guard lock{port.interface_mutex};
         InterfaceState state;
-        if (!read_link(port.interface_index, state)) continue;
-        if (settings().role != Role::physical) read_addresses(port.interface_index, state);
-        port.interface = state;
+        read_addresses(port.interface_index, state);
+        if (read_link(port.interface_index, state)) port.interface = state;
     }
     board().card_bell.ring();
     board().launcher_bell.ring();

@@ -26,6 +26,11 @@ void Direction::add(Bytes frame) {
     kind.add(std::max(frame.size(), min_frame));
 }
 
+bool InterfaceState::listens_to(Bytes frame) const {
+    return std::ranges::any_of(further_addresses(),
+                               [&](const Mac& address) { return std::memcmp(address.data(), frame.data(), 6) == 0; });
+}
+
 bool Port::link_up() const {
     return !board().removed && has_signal(*this) && (wire != WireKind::pair || has_signal(board().ports[peer]));
 }
@@ -36,9 +41,7 @@ bool Port::passes_vf_filter(Bytes frame) const {
     if (role == Role::physical || is_own_address(frame) || is_broadcast(frame)) return true;
     const bool trusted = role == Role::trusted_vf;
     if (trusted && (interface.promiscuous || (interface.all_multicast && is_multicast(frame)))) return true;
-    if (!trusted && !is_multicast(frame)) return false;
-    return std::any_of(interface.addresses.begin(), interface.addresses.begin() + interface.address_count,
-                       [&](const Mac& address) { return std::memcmp(address.data(), frame.data(), 6) == 0; });
+    return (trusted || is_multicast(frame)) && interface.listens_to(frame);
 }
 
 bool Port::would_admit(Bytes frame) const {
@@ -87,7 +90,8 @@ void Port::transmit(Bytes frame) {
 }
 
 bool Port::kernel_wants(Bytes frame) const {
-    return interface_index != 0 && (is_multicast(frame) || is_own_address(frame) || interface.promiscuous);
+    return interface_index != 0 &&
+           (is_multicast(frame) || is_own_address(frame) || interface.promiscuous || interface.listens_to(frame));
 }
 
 void Port::pass_to_kernel(Bytes frame) {

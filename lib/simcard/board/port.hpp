@@ -69,7 +69,11 @@ struct InterfaceState {
     unsigned mtu = 1500;
     bool up = true, promiscuous = false, all_multicast = false;
     unsigned address_count = 0;
-    std::array<Mac, 256> addresses{};  // further unicast and multicast addresses; kept for a VF only
+    std::array<Mac, 256> addresses{};
+
+    /// Unicast and multicast.
+    std::span<const Mac> further_addresses() const { return {addresses.data(), address_count}; }
+    bool listens_to(Bytes frame) const;
 };
 
 struct Generator {
