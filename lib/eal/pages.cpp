@@ -44,21 +44,29 @@ FileDescriptor nameless_file(const std::string& folder) {
                             "let this user write there, or leave --huge-dir out, since no mount is needed");
 }
 
-/// Inaccessible address space, to map over.
-Mapping reserve_addresses(std::size_t bytes, std::size_t alignment, std::size_t page_size, unsigned node) {
-    const std::size_t size = align_up(bytes, page_size);
-    alignment = std::max(alignment, page_size);
+/// An aligned address at which `size` bytes were free a moment ago.
+std::byte* find_addresses(std::size_t size, std::size_t alignment) {
     void* const wide = mmap(nullptr, size + alignment, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (wide == MAP_FAILED) {
         throw Error::from_errno(errno, format("find addresses for {} MB", megabytes_up(size)),
                                 "ask for less, or raise the limit on address space (ulimit -v)");
     }
-    const auto address = reinterpret_cast<std::uintptr_t>(wide);
-    const std::size_t lead = align_up(address, alignment) - address;
-    std::byte* const start = static_cast<std::byte*>(wide) + lead;
-    if (lead != 0) munmap(wide, lead);
-    munmap(start + size, alignment - lead);
-    return {{start, Unmap{size}}, page_size, node};
+    munmap(wide, size + alignment);
+    return reinterpret_cast<std::byte*>(align_up(reinterpret_cast<std::uintptr_t>(wide), alignment));
+}
+
+/// Pages not yet faulted in; nothing, with errno set, if the kernel refuses them.
+std::optional<Mapping> map_pages(std::size_t bytes, std::size_t alignment, std::size_t page_size, unsigned node,
+                                 int flags, int file) {
+    const std::size_t size = align_up(bytes, page_size);
+    // Mapping over addresses that we held would, on failure, leave it unknown whether we still hold them.
+    for (;;) {
+        std::byte* const start = find_addresses(size, std::max(alignment, page_size));
+        void* const got = mmap(start, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED_NOREPLACE | flags, file, 0);
+        if (got == start) return Mapping{{start, Unmap{size}}, page_size, node};
+        if (got == MAP_FAILED && errno != EEXIST) return std::nullopt;
+        if (got != MAP_FAILED) munmap(got, size);  // before Linux 4.17, the address is only a hint
+    }
 }
 
 void fault_in_ordinary_pages(const Mapping& mapping) {
@@ -116,15 +124,11 @@ std::optional<Mapping> PageSource::map_huge(std::size_t bytes, std::size_t align
 
     const FileDescriptor file = huge_dir_.empty() ? FileDescriptor{} : nameless_file(huge_dir_);
     const int source = file ? 0 : MAP_ANONYMOUS | MAP_HUGETLB | std::countr_zero(pool.page_size) << MAP_HUGE_SHIFT;
-    Mapping mapping = reserve_addresses(bytes, alignment, pool.page_size, node);
-    std::byte* const start = mapping.start.get();
-    if (mmap(start, mapping.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | source, file.get(), 0) ==
-        MAP_FAILED) {
-        return std::nullopt;
-    }
-    bind(mapping, MPOL_BIND);
+    auto mapping = map_pages(bytes, alignment, pool.page_size, node, source, file.get());
+    if (!mapping) return std::nullopt;
+    bind(*mapping, MPOL_BIND);
     for (std::size_t page = 0; page < pages; ++page) {
-        if (!fault_in_huge_page(start + page * pool.page_size)) return std::nullopt;
+        if (!fault_in_huge_page(mapping->start.get() + page * pool.page_size)) return std::nullopt;
     }
     eal_log.debug("took {} huge pages of {} on node {}", pages, pool.size_name(), node);
     return mapping;
@@ -143,15 +147,13 @@ Mapping PageSource::map_ordinary(std::size_t bytes, std::size_t alignment, unsig
                            ? "transparent huge pages"
                            : "small pages, which are slower; reserve some with millrace-hugepages --setup 1G");
     }
-    Mapping mapping = reserve_addresses(bytes, alignment, transparent_page_size, node);
-    if (mprotect(mapping.start.get(), mapping.size(), PROT_READ | PROT_WRITE) != 0) {
-        throw Error::from_errno(errno, format("take {} MB of memory", megabytes_up(bytes)), "ask for less");
-    }
-    madvise(mapping.start.get(), mapping.size(), MADV_HUGEPAGE);
+    auto mapping = map_pages(bytes, alignment, transparent_page_size, node, MAP_ANONYMOUS, -1);
+    if (!mapping) throw Error::from_errno(errno, format("take {} MB of memory", megabytes_up(bytes)), "ask for less");
+    madvise(mapping->start.get(), mapping->size(), MADV_HUGEPAGE);
     // Binding strictly would call the out-of-memory killer on a full node, while others have room.
-    bind(mapping, MPOL_PREFERRED);
-    fault_in_ordinary_pages(mapping);
-    return mapping;
+    bind(*mapping, MPOL_PREFERRED);
+    fault_in_ordinary_pages(*mapping);
+    return std::move(*mapping);
 }
 
 void PageSource::bind(const Mapping& mapping, int policy) {

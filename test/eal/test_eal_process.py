@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import BUILD, wait_for
+from harness import BUILD, need, wait_for
 from host import add_pages, assert_refused, page_count, page_settings_restored, require, run
 
 
@@ -78,6 +78,12 @@ def test_pages_are_used_without_a_mount_and_only_as_needed(app, pages):
         assert blocks_of(process) == [(2048, "bind")] * 3
         assert huge_megabytes(process) == 8
     assert run(app, "--", "1").stderr == ""
+
+
+def test_both_kinds_of_page_work_under_valgrind(app, pages):
+    for options in ([], ["--no-huge"]):
+        result = run(need("valgrind"), "--tool=none", app, *options, "--", "1", "5")
+        assert result.returncode == 0 and "ready" in result.stdout, result
 
 
 def test_no_huge_leaves_them_alone(app, pages):
