@@ -20,6 +20,7 @@ esac
 (($# == 0)) || [[ -f $1 && -r $1 ]] || fail "'$1' is not a file that can be read; give a pcap or pcapng file"
 
 install_packages build
+# shellcheck disable=SC2119  # no options are meant
 configure
 build_and_stage
 exec /usr/bin/python3 -B "$top/usertools/quickstart_forward.py" "$prefix/bin" "$@"

@@ -87,7 +87,7 @@ def main(arguments: list[str]) -> int:
         sources = [f"/dev/fd/{number}" for number in descriptors] or captures
         wire = f"pcap:in={sources[0]}" if sources else f"gen:count={GENERATED_FRAMES}"
         command = [str(programs / "millrace-sim"), "--port", wire, "--port", "sink", "--"]
-        command += [str(programs / "millrace-testpmd"), "--", "--stats-period=0.2"]
+        command += [str(programs / "millrace-testpmd"), "--no-huge", "--", "--stats-period=0.2"]
         if max(fitting) > STANDARD_FRAME:
             command.append(f"--max-pkt-len={min(max(fitting) + CRC, LONGEST_FRAME)}")
         print(f"\n$ {cli.printable(shlex.join(command))}", flush=True)
