@@ -1,105 +1,161 @@
 #include "forwarding.hpp"
 
-#include "statistics.hpp"
+#include "values.hpp"
 
 namespace millrace::testpmd {
 
 namespace {
+
+using std::chrono::steady_clock;
+
 constexpr std::chrono::milliseconds flush_patience{250};
+
+/// False if the queue had not taken everything by the deadline; the rest is dropped and counted.
+bool flush(Stream& stream, steady_clock::time_point deadline) noexcept {
+    do {
+        stream.send();
+    } while (!stream.pending.empty() && steady_clock::now() < deadline);
+    const unsigned left = stream.pending.size();
+    stream.counts[Stream::unsent].add(left);
+    stream.pending.clear();
+    return left == 0;
 }
 
-Forwarding::Forwarding(Eal& eal, const Options& options, Ports& ports) : eal_{eal}, options_{options}, ports_{ports} {
-    const Mode& mode = *options.mode;
-    const std::span<Port> all = ports.all();
-    const unsigned queues = mode.receives ? options.rx_queues : options.tx_queues;
-    // Streams that share a send queue must share an lcore, so such a group is what lcores are dealt.
-    const unsigned groups_per_port = mode.sends ? std::min(queues, options.tx_queues) : queues;
-    const std::size_t groups = groups_per_port * all.size();
-    if (options.cores > groups)
-        log::user.notice("only {} of the {} cores have a queue to serve", groups, options.cores);
-    for (std::size_t i = 0; i < std::min<std::size_t>(options.cores, groups); ++i) {
-        cores_.push_back({eal.workers().empty() ? eal.main_lcore() : eal.workers()[i]});
+void zero(std::span<detail::Counter> counters) noexcept {
+    for (detail::Counter& counter : counters) counter.subtract(counter.get());
+}
+
+}  // namespace
+
+void Forwarding::check(const Layout& layout, bool generates) {
+    if (layout.ports.empty()) throw Error{ENODEV, "there is no port to forward on", "add one with: port attach DEVICE"};
+    if (generates && options_.port.tx_queues == 0) throw Error{EINVAL, "tx_first needs a send queue", "give --txq=1"};
+    const unsigned length = options_.forward.traffic.length();
+    for (const unsigned id : layout.ports) {
+        const TestPort& port = ports_.at(id);
+        if (!port.started()) throw Error{EINVAL, "Not all ports were started", format("type: port start {}", id)};
+        if (!generates || length <= port.mtu() + frame_overhead) continue;
+        const unsigned mtu = length - sizeof(EthernetHeader);
+        throw Error{EMSGSIZE, format("txpkts of {} bytes do not fit port {}'s MTU of {}", length, id, port.mtu()),
+                    format("give --max-pkt-len={}, or type: port config mtu {} {}", mtu + header_and_crc, id, mtu)};
     }
-    for (unsigned queue = 0; queue < queues; ++queue) {
-        for (Port& port : all) {
-            Port& partner = all[std::min<std::size_t>(port.id() ^ 1, all.size() - 1)];
-            const std::size_t group = queue % groups_per_port * all.size() + port.id();
-            cores_[group * cores_.size() / groups].streams.push_back(&add_stream(port, partner, queue));
+}
+
+void Forwarding::start(const Layout& layout, unsigned first_bursts) {
+    check(layout, first_bursts != 0 || options_.forward.mode->sends == Mode::Sends::generated);
+    mode_ = options_.forward.mode;
+    port_ids_ = layout.ports;
+    cores_.clear();
+    streams_.clear();
+    for (const Layout::Core& planned : layout.cores) {
+        Core& core = cores_.emplace_back();
+        core.lcore = planned.lcore;
+        for (const Layout::Route& route : planned.routes) {
+            Stream& stream = *core.streams.emplace_back(&streams_.emplace_back());
+            stream.from = route.from;
+            stream.to = route.to;
+            stream.can_send = route.can_send;
         }
     }
+    clear_statistics();
+    launch(first_bursts);
 }
 
-Stream& Forwarding::add_stream(Port& from, Port& to, unsigned queue) {
-    Stream& stream = streams_.emplace_back();
-    stream.from = {from.id(), queue};
-    stream.to = {to.id(), options_.mode->sends ? queue % options_.tx_queues : queue};
-    if (options_.mode->receives) stream.rx = from.rx(queue);
-    if (options_.mode->sends) stream.tx = to.tx(stream.to.queue);
-    stream.pool = &ports_.pool();
-    stream.burst = options_.burst;
+void Forwarding::connect(Stream& stream) {
+    const ForwardOptions& options = options_.forward;
+    const TestPort& to = ports_.at(stream.to.port);
+    if (mode_->receives) stream.rx = ports_.at(stream.from.port).rx(stream.from.queue);
+    if (stream.can_send) stream.tx = to.tx(stream.to.queue);
+    const PortConfig config = to.config();
+    stream.pool = &config.pool;
+    stream.burst = options.burst;
+    stream.watch = std::min(options.verbose, 3U) | (options.record_bursts ? Stream::count_bursts : 0);
     stream.source = to.mac_address();
-    stream.destination = {{2, 0, 0, 0, 0, static_cast<std::uint8_t>(to.id())}};
-    return stream;
+    stream.destination = options.peer(to.id());
+    stream.vlan = has(config.tx_offloads, TxOffload::vlan_insert) ? to.vlan : std::nullopt;
+    stream.checksums = to.checksums;
+    stream.checksums.offloads = config.tx_offloads;
+    if (!has(config.tx_offloads, TxOffload::tcp_segmentation)) stream.checksums.segment_size = 0;
+    const auto txonly_flows = options.traffic.multi_flow ? Generator::Flows::by_source : Generator::Flows::one;
+    stream.generator = {stream, options.traffic,
+                        mode_ == &flowgen_mode ? Generator::Flows::by_destination : txonly_flows};
 }
 
-void Forwarding::print_layout() const {
-    print("{} packet forwarding - ports={} - cores={} - streams={}", options_.mode->name, ports_.all().size(),
-          cores_.size(), streams_.size());
-    for (const Core& core : cores_) {
-        print("Logical Core {} (socket {}) forwards packets on {} streams:", core.lcore, eal_.socket_of(core.lcore),
-              core.streams.size());
-        for (const Stream* stream : core.streams) {
-            print("  RX P={}/Q={} -> TX P={}/Q={} peer={}", stream->from.port, stream->from.queue, stream->to.port,
-                  stream->to.queue, stream->destination.to_string());
-        }
+void Forwarding::launch(unsigned first_bursts) {
+    for (Stream& stream : streams_) {
+        connect(stream);
+        stream.pool->flush_cache();
     }
-    print("\n  {} packet forwarding packets/burst={}", options_.mode->name, options_.burst);
-    for (const Port& port : ports_.all()) {
-        const PortConfig config = port.config();
-        print("  port {}: RX queue number: {} Tx queue number: {}", port.id(), *config.rx_queues, *config.tx_queues);
-        print("    Rx offloads={:#x} Tx offloads={:#x}", config.rx_offloads, config.tx_offloads);
-        if (config.rx_queues != 0U)
-            print("    RX desc={} - burst mode: {}", config.rx_descriptors, port.burst_mode(Direction::rx, 0));
-        if (config.tx_queues != 0U)
-            print("    TX desc={} - burst mode: {}", config.tx_descriptors, port.burst_mode(Direction::tx, 0));
-    }
-}
-
-void Forwarding::poll(const Core& core) noexcept {
-    const auto turn = options_.mode->turn;
-    while (!stopping_.load(std::memory_order_relaxed)) {
-        for (Stream* stream : core.streams) turn(*stream);
-    }
-    const auto deadline = std::chrono::steady_clock::now() + flush_patience;
-    for (Stream* stream : core.streams) {
-        while (!stream->pending.empty() && std::chrono::steady_clock::now() < deadline) stream->send();
-        stream->dropped += stream->pending.size();
-        stream->pending.clear();
-    }
-}
-
-void Forwarding::run(const std::function<void()>& wait) {
     stopping_ = false;
-    ports_.pool().flush_cache();
-    std::exception_ptr failure;
-    const auto wait_then_stop = [&](const std::stop_token& /*unused*/) {
-        try {
-            wait();
-        } catch (...) {
-            failure = std::current_exception();
-        }
-        print("Telling cores to stop...\nWaiting for lcores to finish...");
-        stopping_ = true;
-    };
-    if (eal_.workers().empty()) {
-        const std::jthread console = eal_.start_control_thread("console", wait_then_stop);
-        eal_.run_on_main([this] { poll(cores_[0]); });
-    } else {
-        for (const Core& core : cores_) eal_.launch(core.lcore, [this, &core] { poll(core); });
-        wait_then_stop({});
-        eal_.wait_all();
+    measure_load(false);
+    running_ = true;
+    for (Core& core : cores_) runner_.launch(core.lcore, [this, &core, first_bursts] { poll(core, first_bursts); });
+}
+
+void Forwarding::halt() {
+    stopping_ = true;
+    runner_.wait_all();
+    running_ = false;
+}
+
+void Forwarding::stop() {
+    if (running_) halt();
+}
+
+void Forwarding::while_held(const std::function<void()>& change) {
+    if (!running_) return change();
+    halt();
+    try {
+        change();
+    } catch (...) {
+        launch(0);
+        throw;
     }
-    if (failure) std::rethrow_exception(failure);
+    launch(0);
+}
+
+void Forwarding::clear_statistics() {
+    while_held([this] {
+        for (TestPort* port : ports_.all()) port->at_start = port->stats();
+        for (Core& core : cores_) zero({&core.busy, 1});
+        for (Stream& stream : streams_) {
+            zero(stream.counts);
+            zero(stream.rx_bursts);
+            zero(stream.tx_bursts);
+        }
+    });
+}
+
+void Forwarding::timed_round(Core& core) noexcept {
+    std::uint64_t before = ticks();
+    for (Stream* stream : core.streams) {
+        const auto moved = [&] { return stream->counts[Stream::received].get() + stream->counts[Stream::sent].get(); };
+        const std::uint64_t earlier = moved();
+        mode_->turn(*stream);
+        const std::uint64_t after = ticks();
+        if (moved() != earlier) core.busy.add(after - before);
+        before = after;
+    }
+}
+
+void Forwarding::poll(Core& core, unsigned first_bursts) noexcept {
+    for (Stream* stream : core.streams) {
+        for (unsigned i = 0; i < first_bursts && stream->can_send; ++i) {
+            stream->generator.fill(*stream);
+            if (!flush(*stream, steady_clock::now() + flush_patience)) break;
+        }
+    }
+    const auto turn = mode_->turn;
+    while (!stopping_.load(std::memory_order_relaxed)) {
+        if (timed_.load(std::memory_order_relaxed)) {
+            timed_round(core);
+        } else {
+            for (Stream* stream : core.streams) turn(*stream);
+        }
+    }
+    const auto deadline = steady_clock::now() + flush_patience;
+    for (Stream* stream : core.streams) flush(*stream, deadline);
+    for (Stream* stream : core.streams) stream->pool->flush_cache();
 }
 
 }  // namespace millrace::testpmd

@@ -1,37 +1,61 @@
-// Lays out the streams, and runs them on lcores.
+// Makes the streams of a layout, and runs them on lcores.
 #pragma once
 
 #include <deque>
 
-#include "ports.hpp"
+#include "layout.hpp"
+#include "runner.hpp"
 
 namespace millrace::testpmd {
 
-/// Ports 0 and 1 forward to each other, then 2 and 3; one left over forwards to itself.
 class Forwarding {
 public:
-    Forwarding(Eal& eal, const Options& options, Ports& ports);
-
-    void print_layout() const;
-    /// Forwards until `wait` returns.
-    void run(const std::function<void()>& wait);
-    const std::deque<Stream>& streams() const noexcept { return streams_; }
-
-private:
-    struct Core {
-        unsigned lcore;
+    struct alignas(128) Core {
+        unsigned lcore = 0;
         std::vector<Stream*> streams;
+        /// Ticks in turns that moved a packet, while timed.
+        detail::Counter busy;
     };
 
-    Stream& add_stream(Port& from, Port& to, unsigned queue);
-    void poll(const Core& core) noexcept;
+    Forwarding(const Options& options, Ports& ports, Runner& runner)
+        : options_{options}, ports_{ports}, runner_{runner} {}
 
-    Eal& eal_;
+    /// Each stream first sends that many generated bursts.
+    void start(const Layout& layout, unsigned first_bursts);
+    void stop();
+    /// Holds the lcores during `change`, which may reconfigure ports, and has the streams take up what it changed.
+    void while_held(const std::function<void()>& change);
+    void clear_statistics();
+    /// Times the turns even without --record-core-cycles.
+    void measure_load(bool on) noexcept { timed_ = on || options_.forward.record_cycles; }
+
+    bool running() const noexcept { return running_; }
+    bool uses(unsigned port) const { return running_ && std::ranges::count(port_ids_, port) != 0; }
+
+    // Of the present run, or else the last.
+    const Mode& mode() const noexcept { return *mode_; }
+    const std::deque<Stream>& streams() const noexcept { return streams_; }
+    const std::deque<Core>& cores() const noexcept { return cores_; }
+    std::span<const unsigned> port_ids() const noexcept { return port_ids_; }
+
+private:
+    void check(const Layout& layout, bool generates);
+    void connect(Stream& stream);
+    void launch(unsigned first_bursts);
+    void halt();
+    void poll(Core& core, unsigned first_bursts) noexcept;
+    void timed_round(Core& core) noexcept;
+
     const Options& options_;
     Ports& ports_;
+    Runner& runner_;
+    const Mode* mode_ = &io_mode;
+    std::vector<unsigned> port_ids_;
     std::deque<Stream> streams_;
-    std::vector<Core> cores_;
-    std::atomic<bool> stopping_{false};
+    std::deque<Core> cores_;
+    bool running_ = false;
+    alignas(128) std::atomic<bool> stopping_{false};
+    std::atomic<bool> timed_{false};
 };
 
 }  // namespace millrace::testpmd

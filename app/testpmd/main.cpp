@@ -1,90 +1,62 @@
-// millrace-testpmd: starts the ports, forwards until told to stop, and reports.
-#include <poll.h>
-#include <sys/signalfd.h>
-
-#include <csignal>
-
-#include <millrace/detail/file_descriptor.hpp>
-
-#include "forwarding.hpp"
-#include "statistics.hpp"
+// millrace-testpmd: starts the ports, forwards or takes commands until told to end, and reports.
+#include "console/interpreter.hpp"
+#include "output.hpp"
+#include "report/statistics.hpp"
+#include "testpmd.hpp"
 
 namespace millrace::testpmd {
 
 namespace {
 
-using detail::FileDescriptor;
-using std::chrono::steady_clock;
+using Scripts = std::vector<std::vector<ScriptLine>>;
 
-// Must come before any thread is started, so that all of them leave these signals to the descriptor.
-FileDescriptor catch_signals() {
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-        struct sigaction inherited {};
-        sigaction(number, nullptr, &inherited);
-        if (number != SIGHUP || inherited.sa_handler != SIG_IGN) sigaddset(&signals, number);  // as under nohup
+void converse(Testpmd& testpmd, const Scripts& scripts) {
+    const Options& options = testpmd.options;
+    for (std::size_t i = 0; i < scripts.size(); ++i) run_script(testpmd, options.command_files[i], scripts[i]);
+    if (testpmd.ending()) return;
+    if ((!options.interactive || options.auto_start) && !testpmd.forwarding.running()) {
+        print("{}", options.interactive ? "Start automatic packet forwarding"
+                                        : "No commandline core given, start packet forwarding");
+        testpmd.start_forwarding(options.tx_first ? 1 : 0);
     }
-    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-    return FileDescriptor{signalfd(-1, &signals, SFD_CLOEXEC)};
-}
-
-void wait_for_enter(int signals) {
+    if (options.report.period) {
+        testpmd.input.every(std::chrono::ceil<Clock::duration>(*options.report.period),
+                            [&] { print_periodic_statistics(testpmd); });
+    }
+    if (options.interactive) return run_prompt(testpmd);
+    if (options.report.period) return testpmd.input.sleep_until(Clock::time_point::max());
     print("Press enter to exit");
-    pollfd sources[] = {{signals, POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}};
-    while (poll(sources, std::size(sources), -1) < 0 && errno == EINTR) {
-    }
-    char line[256];
-    if (sources[0].revents == 0) std::ignore = read(STDIN_FILENO, line, sizeof line);
-}
-
-void show_statistics_until_signal(int signals, std::span<const Port> ports, std::chrono::duration<double> period) {
-    PortStatistics statistics;
-    pollfd source{signals, POLLIN, 0};
-    for (auto next = steady_clock::now(); source.revents == 0;) {
-        statistics.print_all(ports);
-        next = std::max(next + std::chrono::ceil<steady_clock::duration>(period), steady_clock::now());
-        const auto pause = std::chrono::ceil<std::chrono::milliseconds>(next - steady_clock::now());
-        poll(&source, 1, std::max(static_cast<int>(pause.count()), 0));
-    }
-}
-
-void report(unsigned port, const PortEvent& event) {
-    if (event.kind == PortEvent::Kind::link_up || event.kind == PortEvent::Kind::link_down) {
-        print("\nPort {}: link state change event: {}", port, event.kind == PortEvent::Kind::link_up ? "up" : "down");
-    }
-    if (event.kind != PortEvent::Kind::removed) return;
-    print("\nPort {}: device removal event", port);
-    kill(getpid(), SIGTERM);
-}
-
-void check_cores(const Eal& eal, const Options& options) {
-    if (options.cores <= eal.worker_count()) return;
-    throw Error{EINVAL, format("--nb-cores={} is more than the {} that can forward", options.cores, eal.worker_count()),
-                format("give -l {} lcores, as the first does not forward", options.cores + 1)};
+    testpmd.input.read();
 }
 
 int run(int argc, char** argv) {
-    const FileDescriptor signals = catch_signals();
+    Input input;
     const EalConfig config = EalConfig::parse(argc, argv, options_help());
     const Options options = parse_options(config.app_arguments);
     if (options.help) return std::fputs(options_help().c_str(), stdout) < 0 ? 1 : 0;
+    if (options.report.json) keep_standard_output_for_json();
+    Scripts scripts;
+    for (const std::string& path : options.command_files) scripts.push_back(read_script(path));
     Eal eal{config};
-    check_cores(eal, options);
+    forwarding_lcores(eal, options.forward);
 
-    Ports ports{eal, options, report};
-    Forwarding forwarding{eal, options, ports};
-    print("No commandline core given, start packet forwarding");
-    forwarding.print_layout();
-    forwarding.run([&] {
-        if (!options.stats_period) return wait_for_enter(signals.get());
-        show_statistics_until_signal(signals.get(), ports.all(), *options.stats_period);
+    if (options.interactive) print("Interactive-mode selected");
+    if (options.forward.mode != &io_mode) print("Set {} packet forwarding mode", options.forward.mode->name);
+    Testpmd testpmd{eal, options, input};
+    forwarding_ports(options.forward, testpmd.ports);
+    if (options.port.start) testpmd.ports.start(testpmd.ports.all());
+    testpmd.runner.host([&] {
+        try {
+            converse(testpmd, scripts);
+        } catch (...) {
+            testpmd.forwarding.stop();
+            throw;
+        }
+        if (testpmd.forwarding.running()) testpmd.stop_forwarding();
     });
-    print_forward_statistics(ports.all(), forwarding.streams());
-    print("\nDone.");
 
-    const bool removed = std::ranges::any_of(ports.all(), &Port::removed);
-    ports.close();
+    const bool removed = std::ranges::any_of(testpmd.ports.all(), &Port::removed);
+    testpmd.ports.shut_down();
     print("\nBye...");
     return removed ? 1 : 0;
 }

@@ -1,3 +1,13 @@
-executable('millrace-testpmd',
-  'forwarding.cpp', 'main.cpp', 'modes.cpp', 'options.cpp', 'ports.cpp', 'statistics.cpp',
-  dependencies: millrace_dep, install: true)
+# All but main(), so that tests and fuzzers can call the parser and the frame handling.
+testpmd_lib = static_library('testpmd',
+  'forwarding.cpp', 'layout.cpp', 'options.cpp', 'ports.cpp', 'runner.cpp', 'testpmd.cpp', 'values.cpp',
+  'commands/control.cpp', 'commands/filter.cpp', 'commands/offload.cpp', 'commands/port.cpp', 'commands/set.cpp',
+  'commands/show.cpp',
+  'console/grammar.cpp', 'console/input.cpp', 'console/interpreter.cpp', 'console/prompt.cpp', 'console/script.cpp',
+  'modes/csum.cpp', 'modes/generate.cpp', 'modes/icmpecho.cpp', 'modes/plain.cpp', 'modes/stream.cpp',
+  'report/configuration.cpp', 'report/losses.cpp', 'report/packets.cpp', 'report/statistics.cpp', 'report/top.cpp',
+  dependencies: [millrace_dep, net_dep, dependency('libedit')])
+testpmd_dep = declare_dependency(include_directories: include_directories('.'), link_with: testpmd_lib,
+  dependencies: [millrace_dep, net_dep])
+
+executable('millrace-testpmd', 'main.cpp', dependencies: testpmd_dep, install: true)

@@ -1,92 +1,224 @@
 #include "options.hpp"
 
-#include <charconv>
-
 #include <millrace/detail/eal_options.hpp>
 #include <millrace/detail/options.hpp>
 #include <millrace/detail/text.hpp>
+
+#include "values.hpp"
 
 namespace millrace::testpmd {
 
 namespace {
 
-using detail::OptionValue;
+using Table = std::vector<detail::Option>;
+using Value = const detail::OptionValue&;
 
-constexpr unsigned max_queues = 65535;
-constexpr unsigned max_descriptors = 1U << 24;
-// As in DPDK, --max-pkt-len counts the Ethernet header and the frame check sequence.
-constexpr unsigned header_and_crc = 18;
+constexpr unsigned last_port = Devices::max_ports - 1;
+constexpr unsigned last_socket = 1023;
 
-const Mode* find_mode(std::string_view name) {
-    std::vector<std::string_view> names;
-    for (const Mode& mode : all_modes()) {
-        if (mode.name == name) return &mode;
-        names.push_back(mode.name);
-    }
-    throw Error{EINVAL, format("there is no forwarding mode '{}'", name), detail::suggest(name, names)};
+auto number(auto& into, std::uint64_t least, std::uint64_t most) {
+    return [&into, least, most](Value value) { into = value.number(least, most); };
 }
 
-// DPDK reads these as hexadecimal, with or without the 0x.
-template <typename Set>
-Set mask(const OptionValue& value) {
-    const bool marked = value.text.starts_with("0x") || value.text.starts_with("0X");
-    if (const auto bits = detail::to_number(format("{}{}", marked ? "" : "0x", value.text))) return Set{*bits};
-    throw Error{EINVAL, format("{} cannot be '{}'", value.name, value.text), "give a hexadecimal mask, such as 0xe"};
+auto flag(bool& into, bool to = true) {
+    return [&into, to](Value) { into = to; };
 }
 
-std::chrono::duration<double> seconds(const OptionValue& value) {
-    double number = 0;
-    const char* const end = value.text.data() + value.text.size();
-    if (std::from_chars(value.text.data(), end, number).ptr == end && number >= 0.001 && number <= 1e6) {
-        return std::chrono::duration<double>{number};
-    }
-    throw Error{EINVAL, format("{} cannot be '{}'", value.name, value.text), "give seconds, from 0.001 to 1000000"};
+/// The two halves of "A,B".
+std::pair<std::string_view, std::string_view> pair_of(Value value, const char* example) {
+    const auto halves = detail::split(value.text, ',');
+    if (halves.size() == 2) return {halves[0], halves[1]};
+    throw Error{EINVAL, format("{} cannot be '{}'", value.name, value.text), format("write it like {}", example)};
 }
 
-std::vector<detail::Option> table_for(Options& options) {
-    const auto number = [](auto& into, std::uint64_t least, std::uint64_t most) {
-        return [&into, least, most](const OptionValue& value) { into = value.number(least, most); };
-    };
-    const auto set = [](auto& into, auto to) { return [&into, to](const OptionValue&) { into = to; }; };
+[[noreturn]] void refuse_both(std::string_view first, std::string_view second) {
+    throw Error{EINVAL, format("{} and {} contradict each other", first, second), "leave one out"};
+}
+
+Table session_table(Options& options) {
+    ReportOptions& report = options.report;
     return {
-        {"--forward-mode", "MODE", "io (the default), mac, rxonly or txonly",
-         [&](const OptionValue& value) { options.mode = find_mode(value.text); }},
-        {"--nb-cores", "N", "lcores that forward (1)", number(options.cores, 1, max_lcores)},
-        {"--burst", "N", "packets at a time (32)", number(options.burst, 1, Stream::largest_burst)},
-        {"--stats-period", "SECONDS", "show statistics this often, and run until a signal",
-         [&](const OptionValue& value) { options.stats_period = seconds(value); }},
-        {"--rxq", "N", "receive queues on each port (1)", number(options.rx_queues, 0, max_queues)},
-        {"--txq", "N", "send queues on each port (1)", number(options.tx_queues, 0, max_queues)},
-        {"--rxd", "N", "descriptors in a receive queue (1024)", number(options.rx_descriptors, 1, max_descriptors)},
-        {"--txd", "N", "descriptors in a send queue (1024)", number(options.tx_descriptors, 1, max_descriptors)},
-        {"--max-pkt-len", "BYTES", "the longest frame, with its CRC; sets the MTU, and scatter if need be",
-         [&](const OptionValue& value) { options.mtu = value.number(64, UINT16_MAX) - header_and_crc; }},
-        {"--enable-scatter", "", "chain buffers for frames longer than one", set(options.scatter, true)},
-        {"--rx-offloads", "MASK", "receive offloads, by DPDK's bits",
-         [&](const OptionValue& value) { options.rx_offloads = mask<RxOffload>(value); }},
-        {"--tx-offloads", "MASK", "send offloads, by DPDK's bits",
-         [&](const OptionValue& value) { options.tx_offloads = mask<TxOffload>(value); }},
-        {"--rss-ip", "", "spread frames by their IP addresses (the default)", [](const OptionValue&) {}},
-        {"--rss-udp", "", "spread them by their UDP ports too", set(options.hash_types, HashType::ip | HashType::udp)},
-        {"--total-num-mbufs", "N", "packets in the pool (as many as are needed)",
-         number(options.packets, 1, MempoolConfig::max_elements)},
-        {"--mbcache", "N", "packets that an lcore keeps to itself (250)",
-         number(options.cache_size, 0, MempoolConfig::max_cache_size)},
-        {"--mbuf-size", "BYTES", "of a buffer, with 128 of headroom (2176)",
-         number(options.buffer_bytes, Mbuf::default_headroom + 64, UINT16_MAX)},
-        {"-h --help", "", "show these options", set(options.help, true)},
+        {"-i --interactive", "", "take commands at a prompt", flag(options.interactive)},
+        {"-a --auto-start", "", "with -i, forward at once", flag(options.auto_start)},
+        {"--cmdline-file --cmdline-file-noecho", "FILE", "run the commands in this file first",
+         [&](Value value) { options.command_files.emplace_back(value.text); }},
+        {"--tx-first", "", "send one burst on each queue before forwarding", flag(options.tx_first)},
+        {"--stats-period", "SECONDS", "show statistics this often; without -i, run until a signal",
+         [&](Value value) {
+             report.period = value.text == "0" ? std::nullopt : std::optional{parse_seconds(value.name, value.text)};
+         }},
+        {"--stats-format", "text|json", "json: one object a line, and all other output on standard error",
+         [&](Value value) {
+             report.json = value.choice({"text", "json"}) == 1;
+         }},
+        {"--display-xstats", "NAME,...", "extended counters to show with each port's statistics",
+         [&](Value value) {
+             for (const auto name : detail::split(value.text, ',')) report.periodic_xstats.emplace_back(name);
+         }},
+        {"-h --help", "", "show these options", flag(options.help)},
     };
+}
+
+Table forward_table(ForwardOptions& forward) {
+    const auto choose_ports = [&forward](std::vector<unsigned> ports) {
+        if (!forward.ports.empty() && forward.ports != ports) refuse_both("--portmask", "--portlist");
+        forward.ports = std::move(ports);
+    };
+    return {
+        {"--forward-mode", "MODE", "io (the default), mac, macswap, 5tswap, rxonly, txonly, flowgen, csum, icmpecho",
+         [&](Value value) { forward.mode = &find_mode(value.text); }},
+        {"--port-topology", "KIND", "paired (the default), chained or loop",
+         [&](Value value) {
+             forward.topology = static_cast<Topology>(value.choice({"paired", "chained", "loop"}));
+         }},
+        {"--nb-cores", "N", "lcores that forward (1)", number(forward.cores, 1, max_lcores)},
+        {"--coremask", "MASK", "which lcores forward",
+         [&](Value value) { forward.lcores = parse_mask_as_list(value.name, value.text); }},
+        {"--nb-ports", "N", "ports that forward (all)", number(forward.port_count, 1, Devices::max_ports)},
+        {"--portmask", "MASK", "which ports forward",
+         [=](Value value) { choose_ports(parse_mask_as_list(value.name, value.text)); }},
+        {"--portlist", "LIST", "the same as 0,2-3, in the order in which they pair",
+         [=](Value value) { choose_ports(parse_list(value.name, value.text, last_port)); }},
+        {"--burst", "N", "packets at a time (32)", number(forward.burst, 1, Stream::largest_burst)},
+        {"--eth-peer", "PORT,MAC", "the destination address of what that port sends",
+         [&](Value value) {
+             const auto [port, address] = pair_of(value, "0,02:00:00:00:00:01");
+             forward.peers[detail::parse_number("the port of --eth-peer", port, 0, last_port)] =
+                 MacAddress::parse(address);
+         }},
+        {"--record-core-cycles", "", "report the cycles spent on each packet", flag(forward.record_cycles)},
+        {"--record-burst-stats", "", "report the sizes of bursts", flag(forward.record_bursts)},
+    };
+}
+
+Table traffic_table(Traffic& traffic) {
+    return {
+        {"--txpkts", "BYTES,...", "segments of a generated frame (64); raises the MTU if need be",
+         [&](Value value) { traffic.segments = parse_segments(value.name, value.text); }},
+        {"--tx-ip", "FROM,TO", "its addresses (198.18.0.1,198.18.0.2)",
+         [&](Value value) {
+             const auto [source, destination] = pair_of(value, "198.18.0.1,198.18.0.2");
+             traffic.source = Ipv4Address::parse(source);
+             traffic.destination = Ipv4Address::parse(destination);
+         }},
+        {"--tx-udp", "FROM[,TO]", "its ports (9)",
+         [&](Value value) {
+             const bool both = value.text.find(',') != std::string_view::npos;
+             const auto [source, destination] = both ? pair_of(value, "9,9") : std::pair{value.text, value.text};
+             traffic.source_port = detail::parse_number(value.name, source, 0, UINT16_MAX);
+             traffic.destination_port = detail::parse_number(value.name, destination, 0, UINT16_MAX);
+         }},
+        {"--txonly-multi-flow", "", "vary its source address over 256 flows", flag(traffic.multi_flow)},
+        {"--flowgen-flows", "N", "flows in flowgen mode (1024)", number(traffic.flowgen_flows, 1, 1U << 24)},
+    };
+}
+
+Table port_table(PortOptions& port) {
+    const auto enable = [&port](RxOffload offloads) {
+        return [&port, offloads](Value) { port.rx_offloads = port.rx_offloads | offloads; };
+    };
+    const auto hash = [&port](HashType types) {
+        return [&port, types](Value) {
+            const HashType before = port.hash_types.value_or(types);
+            if ((before == HashType::none) != (types == HashType::none)) refuse_both("--disable-rss", "--rss-*");
+            port.hash_types = before | types;
+        };
+    };
+    return {
+        {"--rxq", "N", "receive queues on each port (1)", number(port.rx_queues, 0, port.max_queues)},
+        {"--txq", "N", "send queues on each port (1)", number(port.tx_queues, 0, port.max_queues)},
+        {"--rxd", "N", "descriptors in a receive queue (1024)", number(port.rx_descriptors, 1, port.max_descriptors)},
+        {"--txd", "N", "descriptors in a send queue (1024)", number(port.tx_descriptors, 1, port.max_descriptors)},
+        {"--max-pkt-len", "BYTES", "the longest frame, with its CRC; sets the MTU, and scatter if need be",
+         [&](Value value) { port.mtu = value.number(64, UINT16_MAX) - header_and_crc; }},
+        {"--enable-scatter", "", "chain buffers for frames longer than one", enable(RxOffload::scatter)},
+        {"--enable-rx-cksum", "", "have the card check checksums", enable(RxOffload::checksums)},
+        {"--enable-rx-timestamp", "", "have it stamp packets", enable(RxOffload::timestamp)},
+        {"--enable-hw-vlan-strip", "", "have it take VLAN tags off", enable(RxOffload::vlan_strip)},
+        {"--enable-hw-vlan-filter", "", "have it filter VLANs", enable(RxOffload::vlan_filter)},
+        {"--enable-hw-vlan", "", "both", enable(RxOffload::vlan_strip | RxOffload::vlan_filter)},
+        {"--rx-offloads", "MASK", "more receive offloads, by DPDK's bits",
+         [=](Value value) { enable(RxOffload{parse_mask(value.name, value.text)})(value); }},
+        {"--tx-offloads", "MASK", "send offloads, by DPDK's bits",
+         [&](Value value) { port.tx_offloads = TxOffload{parse_mask(value.name, value.text)}; }},
+        {"--rss-ip", "", "spread frames by their IP addresses (the default)", hash(HashType::ip)},
+        {"--rss-udp", "", "spread them by their UDP ports too", hash(HashType::ip | HashType::udp)},
+        {"--disable-rss", "", "do not spread them", hash(HashType::none)},
+        {"--flow-isolate-all", "", "receive only what flow rules ask for", flag(port.isolate)},
+        {"--disable-device-start", "", "leave the ports stopped", flag(port.start, false)},
+    };
+}
+
+Table pool_table(PoolOptions& pool) {
+    return {
+        {"--total-num-mbufs", "N", "packets in a pool (as many as are needed)",
+         number(pool.packets, 1, MempoolConfig::max_elements)},
+        {"--mbcache", "N", "packets that an lcore keeps to itself (250)",
+         number(pool.cache_size, 0, MempoolConfig::max_cache_size)},
+        {"--mbuf-size", "BYTES", "of a buffer, with 128 of headroom (2176)",
+         number(pool.buffer_bytes, Mbuf::default_headroom + 64, UINT16_MAX)},
+        {"--socket-num", "NODE", "where the pool lies (one on each port's node)", number(pool.socket, 0, last_socket)},
+        {"--port-numa-config", "(PORT,NODE),...", "the same for single ports",
+         [&](Value value) {
+             for (const auto& pair : parse_tuples(value.name, value.text, 2)) pool.port_sockets[pair[0]] = pair[1];
+         }},
+    };
+}
+
+/// What DPDK command lines carry that is needless here, gone from DPDK, or beyond us.
+Table foreign_table() {
+    const auto ignore = [](Value) {};
+    const auto needless = [](Value value) { log::user.notice("{} has no effect here", value.name); };
+    const auto retired = [](Value value) { log::user.notice("{} is retired, and has no effect", value.name); };
+    const auto lacking = [](const char* feature) {
+        return [feature](Value value) {
+            if (value.text == "0") return;
+            throw Error{ENOTSUP, format("{} needs {}, which Millrace lacks", value.name, feature), "leave it out"};
+        };
+    };
+    return {
+        {"--no-flush-rx", "", "no effect: frames that wait at start are always forwarded", ignore},
+        {"--numa --no-mlockall --mlockall --disable-link-check --enable-drop-en --rss-level-outer", "", "", ignore},
+        {"--no-numa --no-lsc-interrupt --no-rmv-interrupt --no-iova-contig --mp-anon", "", "", needless},
+        {"--txpt --txht --txwt --txfreet --txrst --rxpt --rxht --rxwt --rxfreet", "N", "", needless},
+        {"--ring-numa-config --mp-alloc --print-event --mask-event --flowgen-clones", "VALUE", "", needless},
+        {"--crc-strip --disable-hw-vlan --disable-hw-vlan-filter --disable-hw-vlan-strip --disable-hw-vlan-extend", "",
+         "", retired},
+        {"--txqflags", "MASK", "", retired},
+        {"--hairpinq", "N", "", lacking("hairpin queues")},
+        {"--hairpin-mode", "MODE", "", lacking("hairpin queues")},
+        {"--enable-lro --max-lro-pkt-size", "[=N]", "", lacking("large receive offload")},
+        {"--disable-crc-strip", "", "", lacking("keeping the frame check sequence")},
+        {"--enable-hw-vlan-extend --enable-hw-qinq-strip", "", "", lacking("QinQ offload")},
+        {"--rss-level-inner", "", "", lacking("hashing inside tunnels")},
+        {"--rxpkts --rxoffs --rxhdrs", "LIST", "", lacking("buffer split")},
+        {"--rxq-share", "[=N]", "", lacking("shared receive queues")},
+        {"--latencystats --bitrate-stats", "N", "", lacking("DPDK's metrics library")},
+    };
+}
+
+Table table_for(Options& options) {
+    Table all;
+    for (const Table& part :
+         {session_table(options), forward_table(options.forward), traffic_table(options.forward.traffic),
+          port_table(options.port), pool_table(options.pool), foreign_table()}) {
+        all.insert(all.end(), part.begin(), part.end());
+    }
+    return all;
 }
 
 }  // namespace
 
+MacAddress ForwardOptions::peer(unsigned port) const {
+    const auto found = peers.find(port);
+    return found != peers.end() ? found->second : MacAddress{{2, 0, 0, 0, 0, static_cast<std::uint8_t>(port)}};
+}
+
 Options parse_options(std::span<const std::string> words) {
     Options options;
     detail::parse_options(table_for(options), words, log::user, detail::hint_at_eal_option);
-    for (const auto& [needed, count, flag] : {std::tuple{options.mode->receives, options.rx_queues, "--rxq"},
-                                              std::tuple{options.mode->sends, options.tx_queues, "--txq"}}) {
-        if (!needed || count != 0) continue;
-        throw Error{EINVAL, format("the {} mode cannot work with {}=0", options.mode->name, flag), "give 1 or more"};
+    if (options.tx_first && options.interactive && !options.auto_start) {
+        throw Error{EINVAL, "--tx-first does nothing with -i alone", "add -a, or type: start tx_first"};
     }
     return options;
 }

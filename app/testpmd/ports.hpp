@@ -1,23 +1,69 @@
-// The ports under test, and the pool behind them.
+// The ports under test, and the pools behind them.
 #pragma once
 
 #include "options.hpp"
 
 namespace millrace::testpmd {
 
+struct PortSample {
+    PortStats stats;
+    std::chrono::steady_clock::time_point time;
+};
+
+/// A port, and what testpmd remembers about it.
+struct TestPort : Port {
+    explicit TestPort(Port port) : Port{std::move(port)} {}
+
+    ChecksumSettings checksums;
+    std::optional<std::uint16_t> vlan;
+    std::optional<PortSample> last_shown;
+    /// What the forward statistics count from.
+    PortStats at_start;
+    std::map<std::string, std::uint64_t, std::less<>> losses_reported;
+};
+
 class Ports {
 public:
-    /// Finds the devices, sizes the pool for them, and starts them all.
-    Ports(Eal& eal, const Options& options, const std::function<void(unsigned, const PortEvent&)>& on_event);
+    using Selection = std::vector<TestPort*>;
 
-    std::span<Port> all() noexcept { return ports_; }
-    PacketPool& pool() noexcept { return *pool_; }
-    /// Stops and closes them, saying so.
-    void close();
+    /// Finds the devices, sizes the pools for them, and configures them.
+    Ports(Eal& eal, Options& options);
+
+    /// Those that are open, in order.
+    Selection all();
+    /// Throws "Invalid port N" unless it is open.
+    TestPort& at(std::uint64_t id);
+    /// A port's number, or "all".
+    Selection select(std::string_view word);
+
+    // Each says what it does.
+    void start(const Selection& ports);
+    void stop(const Selection& ports);
+    void close(const Selection& ports);
+    void attach(std::string_view device);
+    void shut_down();
+
+    /// Changes the configuration of a port that must be stopped.
+    static void reconfigure(TestPort& port, const std::function<void(PortConfig&)>& change);
+    /// Gives all ports, which must be stopped, these queues and descriptors; or none of them.
+    void set_queues(const PortOptions& wanted);
 
 private:
-    std::optional<PacketPool> pool_;
-    std::vector<Port> ports_;
+    void open(unsigned id);
+    void configure(TestPort& port);
+    std::optional<unsigned> mtu_for(const TestPort& port) const;
+    std::size_t pool_size();
+    PacketPool& pool_for(const TestPort& port);
+    void make_pool(int socket, std::size_t packets);
+    void grow_pools();
+
+    Eal& eal_;
+    Options& options_;
+    Devices devices_;
+    std::map<int, std::optional<PacketPool>> pools_;  // by NUMA node
+    std::map<unsigned, TestPort> ports_;
 };
+
+void require_stopped(const TestPort& port);
 
 }  // namespace millrace::testpmd

@@ -137,6 +137,23 @@ Port Devices::open(unsigned id) {
     return Port{std::make_unique<Port::State>(eal_, id, std::move(device), claim)};
 }
 
+unsigned Devices::attach(const DeviceRequest& request, Drivers drivers) {
+    const auto named = [&](const PciDevice& each) { return each.address.to_string() == request.name; };
+    const unsigned id = std::ranges::find_if(entries_, named, &Entry::pci) - entries_.begin();
+    if (id == max_ports) throw Error{ENOSPC, format("there are {} ports already", max_ports)};
+    if (id < count() && !entries_[id].claim.expired()) {
+        throw Error{EBUSY, format("{} is open already, as port {}", request.name, id), "close it first"};
+    }
+    const std::vector<PciDevice> bus = scan_pci();
+    check_named(request, bus, drivers);
+    const PciDevice& device = *std::ranges::find_if(bus, named);
+    Entry entry{driver_for(device, drivers), device, request};
+    entry.probed = entry.driver->probe(eal_, device, request);
+    entry.info = entry.probed->info();
+    (id < count() ? entries_[id] : entries_.emplace_back()) = std::move(entry);
+    return id;
+}
+
 Port Devices::start(unsigned id, const PortConfig& config) {
     Port port = open(id);
     port.configure(config);

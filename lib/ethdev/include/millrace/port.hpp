@@ -11,6 +11,7 @@ namespace millrace {
 
 struct Driver;
 class Devices;
+struct DeviceRequest;
 namespace detail {
 class QueueDriver;
 }
@@ -140,6 +141,8 @@ public:
     Port open(unsigned id);
     /// Opens, configures and starts.
     Port start(unsigned id, const PortConfig& config);
+    /// Adds a PCI device as -a would have, and returns its number. One that is known already keeps its number.
+    unsigned attach(const DeviceRequest& request, std::span<const Driver* const> drivers);
 
 private:
     struct Entry;

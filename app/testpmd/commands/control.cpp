@@ -1,0 +1,94 @@
+// Starting, stopping, scripts and help.
+#include <millrace/detail/text.hpp>
+
+#include "commands/commands.hpp"
+#include "console/interpreter.hpp"
+#include "report/top.hpp"
+#include "values.hpp"
+
+namespace millrace::testpmd {
+
+namespace {
+
+constexpr unsigned deepest_script = 16;
+
+Clock::duration seconds(std::string_view what, std::string_view text) {
+    return std::chrono::ceil<Clock::duration>(parse_seconds(what, text));
+}
+
+// As in DPDK, starting twice or stopping twice is no error.
+void start(Testpmd& testpmd, unsigned first_bursts) {
+    if (testpmd.forwarding.running()) return print("Packet forwarding already started");
+    testpmd.start_forwarding(first_bursts);
+}
+
+void stop(Testpmd& testpmd, Args /*unused*/) {
+    if (!testpmd.forwarding.running()) return print("Packet forwarding not started");
+    testpmd.stop_forwarding();
+}
+
+void load(Testpmd& testpmd, Args args) {
+    if (testpmd.script_depth == deepest_script) {
+        throw Error{ELOOP, format("files are loaded {} deep", deepest_script), "does one load itself?"};
+    }
+    const std::string path{args[0]};
+    ++testpmd.script_depth;
+    const auto leave = [](unsigned* depth) { --*depth; };
+    const std::unique_ptr<unsigned, decltype(leave)> nested{&testpmd.script_depth, leave};
+    run_script(testpmd, path, read_script(path));
+}
+
+void help(Testpmd& /*unused*/, Args args) {
+    const bool everything = args.rest.size() == 1 && args.rest[0] == "all";
+    if (args.rest.empty()) {
+        const auto first = next_words(all_commands(), {});
+        print("Commands start with: {}", detail::join(std::vector<std::string_view>{first.begin(), first.end()}));
+        return print("Type help and the start of one, as in: help show port. Or: help all. Tab completes words.");
+    }
+    for (const Command* command : commands_starting_with(all_commands(), everything ? Words{} : args.rest)) {
+        print("{}\n    {}", command->usage(), command->help);
+    }
+}
+
+void check_topic(Words words) {
+    if (words.size() == 1 && words[0] == "all") return;
+    if (commands_starting_with(all_commands(), words).empty()) parse_command(all_commands(), words);
+}
+
+}  // namespace
+
+Commands control_commands() {
+    return {
+        {"start", "start forwarding", [](Testpmd& testpmd, Args) { start(testpmd, 0); }},
+        {"start tx_first [<bursts:1-65535>]", "send a burst, or several, on each queue, then forward",
+         [](Testpmd& testpmd, Args args) { start(testpmd, args[0].empty() ? 1 : args.number(0)); }},
+        {"stop", "stop forwarding, and show the counts and any loss", stop},
+        {"top [<seconds>]", "watch each queue's rate, each core's load and the drops",
+         [](Testpmd& testpmd, Args args) { run_top(testpmd, seconds("top", args[0].empty() ? "1" : args[0])); }},
+        {"load <file>", "run the commands in a file, up to the first that fails", load},
+        {"sleep <seconds>", "wait before the next command",
+         [](Testpmd& testpmd, Args args) { testpmd.input.sleep_until(Clock::now() + seconds("sleep", args[0])); }},
+        {"help ...", "list the commands that start with these words", help, check_topic},
+        {"quit|exit", "close the ports and leave", [](Testpmd& testpmd, Args) { testpmd.quit = true; }},
+    };
+}
+
+const Commands& all_commands() {
+    static const Commands table = [] {
+        Commands all;
+        for (const auto family : {
+                 control_commands,
+                 show_commands,
+                 set_commands,
+                 port_commands,
+                 filter_commands,
+                 offload_commands,
+             }) {
+            std::ranges::move(family(), std::back_inserter(all));
+        }
+        return all;
+    }();
+    return table;
+}
+
+}  // namespace millrace::testpmd

@@ -1,0 +1,113 @@
+// A port's life, its queues, its frame size and its pause frames.
+#include "commands/commands.hpp"
+#include "values.hpp"
+
+namespace millrace::testpmd {
+
+namespace {
+
+Ports::Selection idle_ports(Testpmd& testpmd, std::string_view word) {
+    auto ports = testpmd.ports.select(word);
+    for (const TestPort* port : ports) {
+        if (!testpmd.forwarding.uses(port->id())) continue;
+        throw Error{EBUSY, format("Please remove port {} from forwarding configuration", port->id()), "type: stop"};
+    }
+    return ports;
+}
+
+void require_all_stopped(Testpmd& testpmd) {
+    if (std::ranges::none_of(testpmd.ports.all(), &Port::started)) return;
+    throw Error{EBUSY, "Please stop all ports first", "type: port stop all"};
+}
+
+void close_ports(Testpmd& testpmd, Args args) {
+    const auto ports = idle_ports(testpmd, args[1]);
+    if (std::ranges::any_of(ports, &Port::started)) testpmd.ports.stop(ports);
+    testpmd.ports.close(ports);
+    if (args[0] == "detach") print("Device is detached\nNow total ports is {}\nDone", testpmd.ports.all().size());
+}
+
+void set_queues(Testpmd& testpmd, Args args) {
+    require_all_stopped(testpmd);
+    PortOptions wanted = testpmd.options.port;
+    const bool rx = direction_of(args[0]) == Direction::rx;
+    unsigned& queues = rx ? wanted.rx_queues : wanted.tx_queues;
+    unsigned& descriptors = rx ? wanted.rx_descriptors : wanted.tx_descriptors;
+    (args[0].ends_with('q') ? queues : descriptors) = args.number(1);
+    testpmd.ports.set_queues(wanted);
+}
+
+void set_mtu(TestPort& port, unsigned mtu) {
+    if (port.started()) return port.set_mtu(mtu);
+    Ports::reconfigure(port, [&](PortConfig& config) {
+        config.mtu = mtu;
+        if (has(port.info().rx_offloads, RxOffload::scatter))
+            config.rx_offloads = config.rx_offloads | RxOffload::scatter;
+    });
+    port.set_mtu(mtu);
+}
+
+void set_longest_frame(Testpmd& testpmd, Args args) {
+    require_all_stopped(testpmd);
+    for (TestPort* port : testpmd.ports.all()) set_mtu(*port, args.number(0) - header_and_crc);
+    testpmd.options.port.mtu = args.number(0) - header_and_crc;
+}
+
+void switch_queue(TestPort& port, Args args) {
+    if (args[3] == "start") return port.start_queue(direction_of(args[1]), args.number(2));
+    port.stop_queue(direction_of(args[1]), args.number(2));
+}
+
+void set_one_pause(TestPort& port, Args args) {
+    PauseSettings pause = port.pause();
+    (args[0] == "rx" ? pause.receive : args[0] == "tx" ? pause.send : pause.autonegotiate) = args.on(1);
+    port.set_pause(pause);
+}
+
+void set_whole_pause(TestPort& port, Args args) {
+    if (args.on(6)) throw Error{ENOTSUP, "MAC control frames cannot be forwarded", "give mac_ctrl_frame_fwd off"};
+    if ((args.number(2) | args.number(3) | args.number(4) | args.number(5)) != 0) {
+        print("The card sets its own water marks and pause time, so those given have no effect");
+    }
+    port.set_pause({.receive = args.on(0), .send = args.on(1), .autonegotiate = args.on(7)});
+}
+
+void show_pause(TestPort& port, Args /*unused*/) {
+    const PauseSettings pause = port.pause();
+    print("\n{0:*<21} Flow control infos for port {1:<2} {0:*<21}", "", port.id());
+    print("FC mode:\n   Rx pause: {}\n   Tx pause: {}", on_off(pause.receive), on_off(pause.send));
+    print("Autoneg: {}\nForward MAC control frames: off", on_off(pause.autonegotiate));
+    print("\n{:*<35}   End  {:*<32}", "", "");
+}
+
+}  // namespace
+
+Commands port_commands() {
+    return {
+        {"port start <ports>", "start with the present configuration",
+         [](Testpmd& testpmd, Args args) { testpmd.ports.start(testpmd.ports.select(args[0])); }},
+        {"port stop <ports>", "stop, so that the configuration can change",
+         [](Testpmd& testpmd, Args args) { testpmd.ports.stop(idle_ports(testpmd, args[0])); }},
+        {"port close|detach <ports>", "stop, and give the device back", close_ports},
+        {"port attach <device>", "open a device, named as for -a; it is left stopped",
+         [](Testpmd& testpmd, Args args) { testpmd.ports.attach(args[0]); }},
+        {format("port config all rxq|txq <queues:0-{}>", PortOptions::max_queues), "queues on each stopped port",
+         set_queues},
+        {format("port config all rxd|txd <descriptors:1-{}>", PortOptions::max_descriptors),
+         "descriptors in each queue of the stopped ports", set_queues},
+        {"port config all max-pkt-len <bytes:64-65535>", "the longest frame, with its CRC, on the stopped ports",
+         set_longest_frame},
+        {"port config mtu <port> <bytes:1-65535>", "the MTU; stop the port first to go past one buffer",
+         live(on_ports(0, [](TestPort& port, Args args) { set_mtu(port, args.number(1)); }))},
+        {"port <port> rxq|txq <queue:0-65535> start|stop", "one queue of a started port",
+         live(on_ports(0, switch_queue))},
+        {"set flow_ctrl rx|tx|autoneg on|off <port>", "obey pause frames, send them, or negotiate that",
+         on_ports(2, set_one_pause)},
+        {"set flow_ctrl rx on|off tx on|off <high_water:0-4294967295> <low_water:0-4294967295> <pause_time:0-65535> "
+         "<send_xon:0-65535> mac_ctrl_frame_fwd on|off autoneg on|off <port>",
+         "all of those at once", on_ports(8, set_whole_pause)},
+        {"show port <port> flow_ctrl", "the pause settings", on_ports(0, show_pause)},
+    };
+}
+
+}  // namespace millrace::testpmd

@@ -1,0 +1,158 @@
+// A stream leads from a receive queue to a send queue. A mode makes one turn for one stream.
+#pragma once
+
+#include <numeric>
+
+#include <millrace/queue.hpp>
+
+#include "modes/frames.hpp"
+
+namespace millrace::testpmd {
+
+/// The UDP frames that txonly, flowgen and tx_first make. The addresses are those set aside for benchmarks.
+struct Traffic {
+    std::vector<unsigned> segments{64};
+    Ipv4Address source{{198, 18, 0, 1}};
+    Ipv4Address destination{{198, 18, 0, 2}};
+    std::uint16_t source_port = 9;
+    std::uint16_t destination_port = 9;
+    bool multi_flow = false;
+    unsigned flowgen_flows = 1024;
+
+    unsigned length() const noexcept { return std::reduce(segments.begin(), segments.end()); }
+};
+
+struct Stream;
+
+class Generator {
+public:
+    enum class Flows : std::uint8_t { one, by_source, by_destination };
+
+    Generator() = default;
+    Generator(const Stream& stream, const Traffic& traffic, Flows flows);
+
+    /// Adds a burst to the stream's pending packets, unless some are waiting or the pool is empty.
+    void fill(Stream& stream) noexcept;
+
+private:
+    struct Start {
+        EthernetHeader ethernet;
+        Ipv4Header ip;
+        UdpHeader udp;
+        std::uint8_t payload[22];
+    };
+
+    void next_flow(Ipv4Header& ip) noexcept;
+    bool make_chain(Stream& stream) noexcept;
+
+    Start start_{};
+    std::vector<std::uint16_t> segments_;
+    unsigned length_ = 0;
+    Flows flows_ = Flows::one;
+    unsigned flow_count_ = 1;
+    unsigned flow_ = 0;
+};
+
+struct alignas(128) Stream {
+    static constexpr unsigned largest_burst = 512;
+
+    struct End {
+        unsigned port;
+        unsigned queue;
+    };
+    /// Bits of `watch`. The first two are the verbose level.
+    static constexpr unsigned print_received = 1, print_sent = 2, count_bursts = 4;
+
+    enum Count : std::uint8_t { received, sent, unsent, unanswered, bad_ip, bad_l4, bad_outer_ip, bad_outer_l4, kinds };
+
+    /// Tops up `pending` to a burst, and returns the newcomers.
+    std::span<Mbuf*> receive() noexcept {
+        const auto packets = receive_into(pending.space().first(burst - pending.size()));
+        pending.adopt(packets.size());
+        return packets;
+    }
+
+    void receive_and_discard() noexcept {
+        Mbuf* space[largest_burst];
+        const auto packets = receive_into({space, burst});
+        if (!packets.empty()) free_packets(packets);
+    }
+
+    void send() noexcept {
+        if (pending.empty()) return;
+        if (watch != 0) [[unlikely]] {
+            return send_watched();
+        }
+        counts[sent].add(tx.send(pending));
+    }
+
+    /// Asks for the port's VLAN tag, if it has one.
+    void tag(std::span<Mbuf*> packets) const noexcept {
+        if (!vlan) return;
+        for (Mbuf* packet : packets) {
+            packet->ol_flags |= tx_flag::vlan;
+            packet->vlan_tci = *vlan;
+        }
+    }
+
+    void address(Mbuf& packet) const noexcept {
+        packet.ethernet().destination = destination;
+        packet.ethernet().source = source;
+    }
+
+    /// Stands in for a queue that the stream lacks.
+    static inline detail::QueueSlot no_queue;
+
+    RxQueue rx{no_queue};
+    TxQueue tx{no_queue};
+    unsigned burst = 0;
+    unsigned watch = 0;
+    MacAddress source{};
+    MacAddress destination{};
+    std::optional<std::uint16_t> vlan;
+    detail::Counter counts[kinds];
+    /// What a full send queue did not take waits here for the next turn.
+    Burst<largest_burst> pending;
+
+    End from{};
+    End to{};
+    bool can_send = false;
+    PacketPool* pool = nullptr;
+    ChecksumSettings checksums;
+    Generator generator;
+    /// How many bursts there were of each size.
+    detail::Counter rx_bursts[largest_burst + 1];
+    detail::Counter tx_bursts[largest_burst + 1];
+
+private:
+    std::span<Mbuf*> receive_into(std::span<Mbuf*> space) noexcept {
+        const auto packets = space.first(rx.receive(space));
+        counts[received].add(packets.size());
+        if (watch != 0) [[unlikely]] {
+            watch_received(packets);
+        }
+        return packets;
+    }
+    void watch_received(std::span<Mbuf*> packets) noexcept;
+    void send_watched() noexcept;
+
+    std::size_t printed_ = 0;  // of the pending packets
+};
+
+struct Mode {
+    enum class Sends : std::uint8_t { nothing, onward, back, generated };
+
+    std::string_view name;
+    bool receives;
+    Sends sends;
+    void (*turn)(Stream& stream) noexcept;
+};
+
+extern const Mode io_mode, mac_mode, macswap_mode, five_tuple_swap_mode, rxonly_mode, txonly_mode, flowgen_mode,
+    csum_mode, icmpecho_mode;
+
+std::vector<std::string_view> mode_names();
+/// Throws an Error with a suggestion if there is none of that name.
+const Mode& find_mode(std::string_view name);
+
+}  // namespace millrace::testpmd
