@@ -81,9 +81,10 @@ Port::State::Flow& find_flow(Port::State& state, flow::Id id) {
 flow::Id add_flow(Port::State& state, const flow::Rule& rule, detail::FileDescriptor membership = {}) {
     state.require_present();
     detail::FlowDriver& driver = state.flow_driver();
-    driver.create(state.next_flow_id, checked(rule, state));
-    state.flows.emplace(state.next_flow_id, Port::State::Flow{rule, {}, std::move(membership)});
-    return state.next_flow_id++;
+    const flow::Id id = state.flows.empty() ? 0 : state.flows.rbegin()->first + 1;
+    driver.create(id, checked(rule, state));
+    state.flows.emplace(id, Port::State::Flow{rule, {}, std::move(membership)});
+    return id;
 }
 
 }  // namespace

@@ -64,7 +64,6 @@ struct Port::State {
         detail::FileDescriptor membership;
     };
     std::map<flow::Id, Flow> flows;
-    flow::Id next_flow_id = 0;
     bool isolated = false;
 
     PortStats earlier_queues;  // totals of queues that configure() has replaced

@@ -155,7 +155,7 @@ struct Rule {
     unsigned priority = 0;
 };
 
-/// Numbers a port's rules from 0. None is used twice.
+/// A new rule gets one more than the highest of the port's existing rules, or 0.
 using Id = std::uint64_t;
 
 struct Hits {

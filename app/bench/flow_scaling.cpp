@@ -1,0 +1,81 @@
+// Whether the time and the memory of one flow rule depend on how many there are. Prints one JSON object.
+#include <malloc.h>
+
+#include <chrono>
+#include <cstdio>
+
+#include <millrace/millrace.hpp>
+
+namespace millrace::bench {
+
+namespace {
+
+constexpr unsigned rule_counts[] = {1000, 2000, 5000, 10000};
+constexpr unsigned rounds = 5;
+constexpr unsigned queues = 4;
+
+struct Cost {
+    double create_ns = 1e18;
+    double destroy_ns = 1e18;
+    double heap_bytes = 0;
+};
+
+flow::Rule rule_number(unsigned number) {
+    const Ipv4Address address{{10, 1, static_cast<std::uint8_t>(number >> 8), static_cast<std::uint8_t>(number)}};
+    return {{flow::Ipv4{.destination = address}, flow::Udp{.destination_port = 9999}},
+            {flow::Mark{number}, flow::Queue{number % queues}}};
+}
+
+double nanoseconds_for(const auto& work) {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    return std::chrono::duration<double, std::nano>{std::chrono::steady_clock::now() - start}.count();
+}
+
+double heap_in_use() {
+    const struct mallinfo2 heap = mallinfo2();
+    return static_cast<double>(heap.uordblks + heap.hblkhd);
+}
+
+// Keeps the least times, since other work on the machine only ever adds to them.
+void measure(Port& port, unsigned count, Cost& cost) {
+    const double heap_before = heap_in_use();
+    const double create = nanoseconds_for([&] {
+        for (unsigned number = 0; number < count; ++number) port.create_flow(rule_number(number));
+    });
+    cost.heap_bytes = (heap_in_use() - heap_before) / count;
+    const double destroy = nanoseconds_for([&] { port.flush_flows(); });
+    cost.create_ns = std::min(cost.create_ns, create / count);
+    cost.destroy_ns = std::min(cost.destroy_ns, destroy / count);
+}
+
+std::string run(Port& port) {
+    std::array<Cost, std::size(rule_counts)> costs;
+    for (unsigned round = 0; round < rounds; ++round) {
+        for (std::size_t i = 0; i < costs.size(); ++i) measure(port, rule_counts[i], costs[i]);
+    }
+    std::string rows;
+    for (std::size_t i = 0; i < costs.size(); ++i) {
+        rows += format(R"({}{{"rules": {}, "create_ns": {:.0f}, "destroy_ns": {:.0f}, "heap_bytes": {:.0f}}})",
+                       i == 0 ? "" : ", ", rule_counts[i], costs[i].create_ns, costs[i].destroy_ns, costs[i].heap_bytes);
+    }
+    const Cost &few = costs.front(), &many = costs.back();
+    return format(R"({{"per_rule": [{}], "create_ratio": {:.2f}, "destroy_ratio": {:.2f}, "heap_ratio": {:.2f}}})", rows,
+                  many.create_ns / few.create_ns, many.destroy_ns / few.destroy_ns, many.heap_bytes / few.heap_bytes);
+}
+
+}  // namespace
+
+}  // namespace millrace::bench
+
+int main(int argc, char** argv) try {
+    using namespace millrace;
+    Eal eal{argc, argv};
+    PacketPool pool{eal, {.packets = 1023}};
+    Port port = Devices{eal, builtin_drivers()}.start(
+        0, {.pool = pool, .queues = bench::queues, .rx_descriptors = 64, .tx_descriptors = 64, .isolated = true});
+    std::puts(bench::run(port).c_str());
+} catch (const std::exception& error) {
+    millrace::log::error("{}", error.what());
+    return 1;
+}
