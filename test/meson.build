@@ -6,3 +6,4 @@ unit_dep = declare_dependency(
 foreach part : ['base', 'ring', 'eal', 'mempool', 'mbuf', 'net', 'ethdev', 'simcard', 'mlx5']
   subdir(part)
 endforeach
+subdir('flow')

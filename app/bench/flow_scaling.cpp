@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdio>
+#include <numeric>
 
 #include <millrace/millrace.hpp>
 
@@ -14,9 +15,31 @@ constexpr unsigned rule_counts[] = {1000, 2000, 5000, 10000};
 constexpr unsigned rounds = 5;
 constexpr unsigned queues = 4;
 
+// The least time that each batch of rules has taken, since other work on the machine only ever adds to it.
+class Timings {
+public:
+    void measure(unsigned count, const auto& work) {
+        least_.resize(count / batch, std::numeric_limits<double>::max());
+        for (unsigned first = 0; first < count; first += batch) {
+            const auto start = std::chrono::steady_clock::now();
+            for (unsigned number = first; number < first + batch; ++number) work(number);
+            const std::chrono::duration<double, std::nano> taken = std::chrono::steady_clock::now() - start;
+            least_[first / batch] = std::min(least_[first / batch], taken.count());
+        }
+    }
+
+    double per_rule() const {
+        return std::reduce(least_.begin(), least_.end()) / static_cast<double>(least_.size() * batch);
+    }
+
+private:
+    static constexpr unsigned batch = 10;
+    std::vector<double> least_;
+};
+
 struct Cost {
-    double create_ns = 1e18;
-    double destroy_ns = 1e18;
+    Timings create;
+    Timings destroy;
     double heap_bytes = 0;
 };
 
@@ -26,27 +49,16 @@ flow::Rule rule_number(unsigned number) {
             {flow::Mark{number}, flow::Queue{number % queues}}};
 }
 
-double nanoseconds_for(const auto& work) {
-    const auto start = std::chrono::steady_clock::now();
-    work();
-    return std::chrono::duration<double, std::nano>{std::chrono::steady_clock::now() - start}.count();
-}
-
 double heap_in_use() {
     const struct mallinfo2 heap = mallinfo2();
     return static_cast<double>(heap.uordblks + heap.hblkhd);
 }
 
-// Keeps the least times, since other work on the machine only ever adds to them.
 void measure(Port& port, unsigned count, Cost& cost) {
     const double heap_before = heap_in_use();
-    const double create = nanoseconds_for([&] {
-        for (unsigned number = 0; number < count; ++number) port.create_flow(rule_number(number));
-    });
+    cost.create.measure(count, [&](unsigned number) { port.create_flow(rule_number(number)); });
     cost.heap_bytes = (heap_in_use() - heap_before) / count;
-    const double destroy = nanoseconds_for([&] { port.flush_flows(); });
-    cost.create_ns = std::min(cost.create_ns, create / count);
-    cost.destroy_ns = std::min(cost.destroy_ns, destroy / count);
+    cost.destroy.measure(count, [&](unsigned number) { port.destroy_flow(number); });
 }
 
 std::string run(Port& port) {
@@ -57,11 +69,13 @@ std::string run(Port& port) {
     std::string rows;
     for (std::size_t i = 0; i < costs.size(); ++i) {
         rows += format(R"({}{{"rules": {}, "create_ns": {:.0f}, "destroy_ns": {:.0f}, "heap_bytes": {:.0f}}})",
-                       i == 0 ? "" : ", ", rule_counts[i], costs[i].create_ns, costs[i].destroy_ns, costs[i].heap_bytes);
+                       i == 0 ? "" : ", ", rule_counts[i], costs[i].create.per_rule(), costs[i].destroy.per_rule(),
+                       costs[i].heap_bytes);
     }
     const Cost &few = costs.front(), &many = costs.back();
-    return format(R"({{"per_rule": [{}], "create_ratio": {:.2f}, "destroy_ratio": {:.2f}, "heap_ratio": {:.2f}}})", rows,
-                  many.create_ns / few.create_ns, many.destroy_ns / few.destroy_ns, many.heap_bytes / few.heap_bytes);
+    return format(R"({{"per_rule": [{}], "create_ratio": {:.2f}, "destroy_ratio": {:.2f}, "heap_ratio": {:.2f}}})",
+                  rows, many.create.per_rule() / few.create.per_rule(),
+                  many.destroy.per_rule() / few.destroy.per_rule(), many.heap_bytes / few.heap_bytes);
 }
 
 }  // namespace

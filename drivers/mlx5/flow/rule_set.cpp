@@ -49,7 +49,7 @@ void RuleSet::check(const Match& match, HashType hashed) const {
         Part::rule, 0, ENOSPC,
         format("keeping the rules for multicast MAC addresses ahead of later ones would take over {} entries",
                max_cuts),
-        "match groups by their IP address alone, or give the later rules a unicast destination"};
+        "match groups by their IP address alone, or give the later rules a unicast destination and isolate the port"};
 }
 
 RuleSet::Rule& RuleSet::add(const Match& match, std::string name, Fate fate, bool active,
