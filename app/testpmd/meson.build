@@ -4,6 +4,7 @@ testpmd_lib = static_library('testpmd',
   'commands/control.cpp', 'commands/filter.cpp', 'commands/offload.cpp', 'commands/port.cpp', 'commands/set.cpp',
   'commands/show.cpp',
   'console/grammar.cpp', 'console/input.cpp', 'console/interpreter.cpp', 'console/prompt.cpp', 'console/script.cpp',
+  'commands/flow.cpp', 'flow/actions.cpp', 'flow/items.cpp',
   'modes/csum.cpp', 'modes/generate.cpp', 'modes/icmpecho.cpp', 'modes/plain.cpp', 'modes/stream.cpp',
   'report/configuration.cpp', 'report/losses.cpp', 'report/packets.cpp', 'report/statistics.cpp', 'report/top.cpp',
   dependencies: [millrace_dep, net_dep, dependency('libedit')])

@@ -16,6 +16,7 @@ Commands set_commands();
 Commands port_commands();
 Commands filter_commands();
 Commands offload_commands();
+Commands flow_commands();
 
 const Commands& all_commands();
 

@@ -83,6 +83,7 @@ const Commands& all_commands() {
                  port_commands,
                  filter_commands,
                  offload_commands,
+                 flow_commands,
              }) {
             std::ranges::move(family(), std::back_inserter(all));
         }

@@ -52,24 +52,26 @@ void RuleSet::check(const Match& match, HashType hashed) const {
         "match groups by their IP address alone, or give the later rules a unicast destination and isolate the port"};
 }
 
-RuleSet::Rule& RuleSet::add(const Match& match, std::string name, Fate fate, bool active,
+RuleSet::Place RuleSet::add(const Match& match, std::string name, Fate fate, bool active,
                             std::shared_ptr<Spreader> spreader) {
     check(match, fate.hashed);
-    Rule& rule = *rules_.emplace(match, State{std::move(name), std::move(fate), active, std::move(spreader)}).first;
+    const Place added =
+        rules_.emplace(match, State{std::move(name), std::move(fate), active, std::move(spreader)}).first;
     try {
-        update(rule);
+        update(*added);
         if (makes_holes(match)) {
-            multicast_rules_.push_back(&rule.first);
+            multicast_rules_.push_back(&added->first);
             update_those_behind(match, Hole::opens);
         }
     } catch (...) {
-        remove(rule);
+        remove(added);
         throw;
     }
-    return rule;
+    return added;
 }
 
-void RuleSet::remove(Rule& rule) noexcept {
+void RuleSet::remove(Place place) noexcept {
+    const Rule& rule = *place;
     if (std::erase(multicast_rules_, &rule.first) != 0) {
         try {
             update_those_behind(rule.first, Hole::closes);
@@ -78,7 +80,7 @@ void RuleSet::remove(Rule& rule) noexcept {
         }
     }
     cuts_ -= rule.second.cuts;
-    rules_.erase(rules_.find(rule.first));
+    rules_.erase(place);
 }
 
 void RuleSet::activate(Rule& rule, std::shared_ptr<Spreader> spreader) {

@@ -30,14 +30,15 @@ public:
         std::vector<RuleTable::Claim> claims;
     };
     using Rule = std::pair<const Match, State>;
+    using Place = std::map<Match, State>::iterator;
 
     explicit RuleSet(const Context& context) : table_{context} {}
 
     /// Throws a flow::RuleError if the rule repeats another, or would take too many entries.
     void check(const Match& match, HashType hashed) const;
     /// Checks it too. An inactive rule only keeps its place. `name` is for messages.
-    Rule& add(const Match& match, std::string name, Fate fate, bool active, std::shared_ptr<Spreader> spreader);
-    void remove(Rule& rule) noexcept;
+    Place add(const Match& match, std::string name, Fate fate, bool active, std::shared_ptr<Spreader> spreader);
+    void remove(Place place) noexcept;
 
     /// Puts the rule on the card. Only Fate::Kind::deliver needs a spreader.
     void activate(Rule& rule, std::shared_ptr<Spreader> spreader);

@@ -29,9 +29,10 @@ int destroy_flow(ibv_flow* flow) noexcept { return ibv_destroy_flow(flow); }
 
 RuleTable::Claim RuleTable::claim(Match match, const void* owner, Actions actions) {
     if (match.is_multicast()) match.table = 0;  // they share one, whatever this says
-    Slot& slot = *entries_.try_emplace(match).first;
+    const auto place = entries_.try_emplace(match).first;
+    Slot& slot = *place;
     slot.second.claimants.push_back({owner, std::move(actions)});
-    Claim held{&slot, {this, owner}};
+    Claim held{&slot, {this, owner, place}};
     if (!slot.second.flow) install(slot);
     return held;
 }
@@ -63,13 +64,14 @@ void RuleTable::install(Slot& slot) {
 }
 
 // Dropping an owner's last claim, rather than its first, keeps its place in the line.
-void RuleTable::release(Slot& slot, const void* owner) noexcept {
+void RuleTable::release(Entries::iterator place, const void* owner) noexcept {
+    Slot& slot = *place;
     std::vector<Claimant>& line = slot.second.claimants;
     const auto own = std::find_if(line.rbegin(), line.rend(), [&](const Claimant& one) { return one.owner == owner; });
     const bool was_first = std::next(own) == line.rend();
     line.erase(std::next(own).base());
     if (line.empty()) {
-        entries_.erase(entries_.find(slot.first));
+        entries_.erase(place);
     } else if (was_first) {
         slot.second.flow.reset();
         try {

@@ -29,11 +29,13 @@ private:
         std::shared_ptr<mlx5dv_flow_matcher> matcher;
         Handle<ibv_flow, destroy_flow> flow;
     };
-    using Slot = std::pair<const Match, Entry>;
+    using Entries = std::map<Match, Entry>;
+    using Slot = Entries::value_type;
     struct Release {
         RuleTable* table;
         const void* owner;
-        void operator()(Slot* slot) const noexcept { table->release(*slot, owner); }
+        Entries::iterator place;
+        void operator()(Slot* /*unused*/) const noexcept { table->release(place, owner); }
     };
 
 public:
@@ -46,11 +48,11 @@ public:
 
 private:
     void install(Slot& slot);
-    void release(Slot& slot, const void* owner) noexcept;
+    void release(Entries::iterator place, const void* owner) noexcept;
 
     const Context& context_;
     SharedObjects<std::pair<unsigned, Match::Bytes>, mlx5dv_flow_matcher> matchers_;
-    std::map<Match, Entry> entries_;
+    Entries entries_;
 };
 
 }  // namespace millrace::mlx5

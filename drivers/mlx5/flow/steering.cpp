@@ -117,17 +117,17 @@ void Steering::apply_filter(const detail::PortSetup& setup, const MacAddress& ow
     const HashType hashed = uses_hash(setup.config) ? HashType::all : HashType::none;
     for (const Match& match : wanted) {
         if (filter_.contains(match)) continue;
-        filter_.emplace(match, &rules_.add(match, "the port's filter", {.hashed = hashed}, true, port_spreader_));
+        filter_.emplace(match, rules_.add(match, "the port's filter", {.hashed = hashed}, true, port_spreader_));
     }
     for (auto rule = filter_.begin(); rule != filter_.end();) {
         const bool stays = wanted.contains(rule->first);
-        if (!stays) rules_.remove(*rule->second);
+        if (!stays) rules_.remove(rule->second);
         rule = stays ? std::next(rule) : filter_.erase(rule);
     }
 }
 
 void Steering::clear_filter() noexcept {
-    for (const auto& [match, rule] : filter_) rules_.remove(*rule);
+    for (const auto& [match, rule] : filter_) rules_.remove(rule);
     filter_.clear();
     port_spreader_.reset();
 }
@@ -148,10 +148,10 @@ Steering::Attachment Steering::attach(const flow::Pattern& pattern, unsigned pri
     const std::lock_guard lock{mutex_};
     const Match match = match_for(pattern, priority);
     const RssConfig one_queue{.types = HashType::none, .key = std::vector<std::uint8_t>(key_bytes), .table = {0}};
-    return {&rules_.add(match, "a stream's rule", {}, true, backend_.create_spreader({&queue}, one_queue)),
-            [this](RuleSet::Rule* rule) {
+    const auto added = rules_.add(match, "a stream's rule", {}, true, backend_.create_spreader({&queue}, one_queue));
+    return {&*added, [this, added](RuleSet::Rule* /*unused*/) {
                 const std::lock_guard later_lock{mutex_};
-                rules_.remove(*rule);
+                rules_.remove(added);
             }};
 }
 
@@ -169,14 +169,14 @@ void Steering::create(flow::Id id, const flow::Rule& rule) {
         const auto allocate = devx::command<prm::Command>(prm::Opcode::alloc_flow_counter);
         wishes.fate.counter = std::make_unique<devx::Object>(context_, "a flow counter", allocate.bytes());
     }
-    RuleSet::Rule& added = rules_.add(match, format("flow rule {}", id), std::move(wishes.fate), started_,
-                                      started_ ? spreader_for(id, wishes.target) : nullptr);
-    flows_.emplace(id, Flow{&added, std::move(wishes.target)});
+    const auto added = rules_.add(match, format("flow rule {}", id), std::move(wishes.fate), started_,
+                                  started_ ? spreader_for(id, wishes.target) : nullptr);
+    flows_.emplace(id, Flow{added, std::move(wishes.target)});
 }
 
 void Steering::destroy(flow::Id id) {
     const std::lock_guard lock{mutex_};
-    rules_.remove(*flows_.at(id).rule);
+    rules_.remove(flows_.at(id).rule);
     flows_.erase(id);
 }
 

@@ -35,7 +35,7 @@ public:
 
 private:
     struct Flow {
-        RuleSet::Rule* rule;
+        RuleSet::Place rule;
         std::optional<flow::Rss> target;
     };
     using SpreaderKey = std::tuple<std::vector<std::uint16_t>, HashType, std::vector<std::uint8_t>>;
@@ -56,7 +56,7 @@ private:
     std::shared_ptr<Spreader> port_spreader_;
     RuleSet rules_;
     std::map<flow::Id, Flow> flows_;
-    std::map<Match, RuleSet::Rule*> filter_;
+    std::map<Match, RuleSet::Place> filter_;
 };
 
 }  // namespace millrace::mlx5
