@@ -6,5 +6,6 @@ subdir('mempool')
 subdir('mbuf')
 subdir('net')
 subdir('ethdev')
+subdir('telemetry')
 
 subdir('simcard')

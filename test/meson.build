@@ -3,7 +3,7 @@ unit_dep = declare_dependency(
   link_whole: static_library('unit', 'support/unit.cpp', dependencies: [base_dep, dependency('cunit')]),
   dependencies: [base_dep, dependency('cunit')])
 
-foreach part : ['base', 'ring', 'eal', 'mempool', 'mbuf', 'net', 'ethdev', 'simcard', 'mlx5']
+foreach part : ['base', 'ring', 'eal', 'mempool', 'mbuf', 'net', 'ethdev', 'telemetry', 'testpmd', 'simcard', 'mlx5']
   subdir(part)
 endforeach
 subdir('flow')

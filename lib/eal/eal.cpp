@@ -6,6 +6,7 @@
 #include <atomic>
 #include <map>
 
+#include <millrace/detail/eal_service.hpp>
 #include <millrace/detail/text.hpp>
 
 #include "core_list.hpp"
@@ -144,6 +145,7 @@ Eal::Eal(int argc, char** argv) : Eal{EalConfig::parse(argc, argv)} {}
 Eal::Eal(const EalConfig& config) : state_{std::make_unique<State>(config)} {}
 
 Eal::~Eal() {
+    detail::end_service();
     try {
         wait_all();
     } catch (const std::exception& error) {

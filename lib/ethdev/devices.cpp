@@ -1,6 +1,7 @@
 // Matches devices to drivers.
 #include <algorithm>
 
+#include <millrace/detail/eal_service.hpp>
 #include <millrace/detail/text.hpp>
 
 #include "port_state.hpp"
@@ -80,6 +81,7 @@ bool carries_default_route(const PciDevice& device) {
 }  // namespace
 
 Devices::Devices(Eal& eal, Drivers drivers) : eal_{eal} {
+    detail::start_service(eal);
     const EalConfig& config = eal.config();
     if (!config.virtual_devices.empty()) {
         throw Error{ENOTSUP, format("there is no driver for the virtual device {}", config.virtual_devices[0].name),

@@ -1,6 +1,8 @@
 // A port's life: configure, start and stop, of the whole and of single queues.
 #include <algorithm>
 
+#include <millrace/detail/registry.hpp>
+
 #include "port_setup.hpp"
 #include "port_state.hpp"
 
@@ -66,10 +68,22 @@ void Port::State::stop() noexcept {
     started = false;
 }
 
-Port::Port(std::unique_ptr<State> state) : state_{std::move(state)} {}
-Port::Port(Port&& other) noexcept = default;
-Port& Port::operator=(Port&& other) noexcept = default;
-Port::~Port() = default;
+Port::Port(std::unique_ptr<State> state) : state_{std::move(state)} { detail::Registry<Port>::instance().add(*this); }
+Port::Port(Port&& other) noexcept { *this = std::move(other); }
+Port::~Port() { detail::Registry<Port>::instance().remove(*this); }
+
+Port& Port::operator=(Port&& other) noexcept {
+    if (this == &other) return *this;
+    std::unique_ptr<State> closing;  // after the registry is free again
+    detail::Registry<Port>::instance().change([&](std::vector<const Port*>& ports) {
+        std::erase(ports, this);
+        std::ranges::replace(ports, &other, this);
+        closing = std::exchange(state_, std::move(other.state_));
+        rx_slots_ = other.rx_slots_;
+        tx_slots_ = other.tx_slots_;
+    });
+    return *this;
+}
 
 unsigned Port::id() const noexcept { return state_->id; }
 const DeviceInfo& Port::info() const noexcept { return state_->device->info(); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <millrace/detail/cpu.hpp>
+#include <millrace/detail/registry.hpp>
 #include <millrace/eal.hpp>
 #include <millrace/error.hpp>
 #include <millrace/ring.hpp>
@@ -62,9 +63,10 @@ Mempool::Mempool(Eal& eal, const MempoolConfig& config) : size_{config.elements}
         if (config.initialise) config.initialise(element, index);
         store_->enqueue_bulk({&element, 1});
     }
+    detail::Registry<Mempool>::instance().add(*this);
 }
 
-Mempool::~Mempool() = default;
+Mempool::~Mempool() { detail::Registry<Mempool>::instance().remove(*this); }
 
 std::size_t Mempool::take(void* elements, std::size_t count, bool all_or_none) noexcept {
     const std::span wanted{static_cast<void**>(elements), count};

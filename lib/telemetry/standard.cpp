@@ -1,0 +1,161 @@
+// The endpoints that DPDK's clients expect, under DPDK's names.
+#include <millrace/detail/registry.hpp>
+#include <millrace/detail/text.hpp>
+#include <millrace/eal.hpp>
+#include <millrace/port.hpp>
+
+#include "endpoints.hpp"
+
+namespace millrace::telemetry {
+
+namespace {
+
+using detail::Registry;
+
+constexpr std::size_t listed_queues = 16;
+
+template <typename Range>
+Value list_of(const Range& items) {
+    return Value::list({items.begin(), items.end()});
+}
+
+Value per_queue(std::span<const QueueStats> queues, const std::function<std::uint64_t(const QueueStats&)>& count) {
+    std::vector<Value> counts(listed_queues, 0);
+    for (std::size_t i = 0; i < std::min(queues.size(), listed_queues); ++i) counts[i] = count(queues[i]);
+    return Value::list(counts);
+}
+
+Value stats_of(const Port& port) {
+    const PortStats stats = port.stats();
+    return Value::object({{"ipackets", stats.rx.packets},
+                          {"opackets", stats.tx.packets},
+                          {"ibytes", stats.rx.bytes},
+                          {"obytes", stats.tx.bytes},
+                          {"imissed", stats.rx_missed},
+                          {"ierrors", stats.rx.errors()},
+                          {"oerrors", stats.tx.errors()},
+                          {"rx_nombuf", stats.rx.no_buffers},
+                          {"q_ipackets", per_queue(stats.rx_queues, &QueueStats::packets)},
+                          {"q_opackets", per_queue(stats.tx_queues, &QueueStats::packets)},
+                          {"q_ibytes", per_queue(stats.rx_queues, &QueueStats::bytes)},
+                          {"q_obytes", per_queue(stats.tx_queues, &QueueStats::bytes)},
+                          {"q_errors", per_queue(stats.rx_queues, &QueueStats::errors)}});
+}
+
+/// Of "rx_q17_bytes", 17.
+std::uint64_t queue_in(std::string_view name) {
+    const auto parts = detail::split(name, '_');
+    return parts.size() > 1 && parts[1].starts_with('q') ? detail::to_number(parts[1].substr(1)).value_or(0) : 0;
+}
+
+Value xstats_of(const Port& port) {
+    Value::Members members;
+    for (const auto& [name, value] : port.xstats()) members.emplace_back(name, value);
+    const Value all = Value::object(members);
+    if (all.json().size() + std::string_view{R"({"/ethdev/xstats":})"}.size() <= longest_reply) return all;
+    std::erase_if(members, [](const auto& member) { return queue_in(member.first) >= listed_queues; });
+    return Value::object(members);
+}
+
+Value link_of(const Port& port) {
+    const Link link = port.link();
+    if (!link.up) return Value::object({{"status", "DOWN"}});
+    return Value::object(
+        {{"status", "UP"}, {"speed", link.megabits}, {"duplex", link.full_duplex ? "full-duplex" : "half-duplex"}});
+}
+
+std::optional<PortConfig> config_of(const Port& port) {
+    try {
+        return port.config();
+    } catch (const Error&) {
+        return std::nullopt;  // not configured yet
+    }
+}
+
+// DPDK writes truth values as 0 and 1.
+Value info_of(const Port& port) {
+    const auto config = config_of(port);
+    const PortStats stats = port.stats();
+    const ReceiveFilter filter = port.filter();
+    const RxOffload rx_offloads = config ? config->rx_offloads : RxOffload::none;
+    return Value::object({{"name", port.info().name},
+                          {"state", 1},
+                          {"nb_rx_queues", stats.rx_queues.size()},
+                          {"nb_tx_queues", stats.tx_queues.size()},
+                          {"port_id", port.id()},
+                          {"mtu", port.mtu()},
+                          {"rx_mbuf_alloc_fail", stats.rx.no_buffers},
+                          {"mac_addr", port.mac_address().to_string()},
+                          {"promiscuous", int{filter.promiscuous}},
+                          {"scattered_rx", int{has(rx_offloads, RxOffload::scatter)}},
+                          {"all_multicast", int{filter.all_multicast}},
+                          {"dev_started", int{port.started()}},
+                          {"lro", 0},
+                          {"dev_configured", int{config.has_value()}},
+                          {"numa_node", port.info().socket},
+                          {"rx_offloads", static_cast<std::uint64_t>(rx_offloads)},
+                          {"tx_offloads", config ? static_cast<std::uint64_t>(config->tx_offloads) : 0},
+                          {"ethdev_rss_hf", config ? static_cast<std::uint64_t>(config->rss.types) : 0},
+                          {"driver", port.info().driver}});
+}
+
+Endpoint::Handler of_port(Value (*describe)(const Port&)) {
+    return [describe](std::string_view parameter) {
+        const auto id = detail::to_number(parameter.substr(0, parameter.find(',')));
+        Value reply;
+        Registry<Port>::instance().visit([&](const Port& port) {
+            if (port.id() == id) reply = describe(port);
+        });
+        return reply;
+    };
+}
+
+Value port_list(std::string_view /*unused*/) {
+    std::vector<unsigned> ids;
+    Registry<Port>::instance().visit([&](const Port& port) { ids.push_back(port.id()); });
+    std::ranges::sort(ids);
+    return list_of(ids);
+}
+
+Value pool_list(std::string_view /*unused*/) {
+    std::vector<Value> names;
+    Registry<Mempool>::instance().visit([&](const Mempool& pool) { names.emplace_back(pool.name()); });
+    return Value::list(names);
+}
+
+Value pool_info(std::string_view name) {
+    Value reply;
+    Registry<Mempool>::instance().visit([&](const Mempool& pool) {
+        if (pool.name() != name) return;
+        const std::size_t available = pool.available();
+        reply = Value::object({{"name", pool.name()},
+                               {"socket_id", pool.arena().socket()},
+                               {"size", pool.size()},
+                               {"cache_size", pool.cache_size()},
+                               {"populated_size", pool.size()},
+                               {"avail_count", available},
+                               {"in_use_count", pool.size() - available},
+                               {"mz_len", pool.arena().size()},
+                               {"mz_socket_id", pool.arena().socket()}});
+    });
+    return reply;
+}
+
+}  // namespace
+
+std::list<Endpoint> standard_endpoints(const EalConfig& config) {
+    const auto constant = [](const Value& value) { return [value](std::string_view) { return value; }; };
+    std::list<Endpoint> all;
+    all.emplace_back("/eal/params", "The command line before --", constant(list_of(config.eal_arguments)));
+    all.emplace_back("/eal/app_params", "The command line after --", constant(list_of(config.app_arguments)));
+    all.emplace_back("/mempool/list", "The names of the pools", pool_list);
+    all.emplace_back("/mempool/info", "A pool's size and use. Parameter: its name", pool_info);
+    all.emplace_back("/ethdev/list", "The numbers of the open ports", port_list);
+    all.emplace_back("/ethdev/stats", "A port's counters. Parameter: its number", of_port(stats_of));
+    all.emplace_back("/ethdev/xstats", "A port's extended counters. Parameter: its number", of_port(xstats_of));
+    all.emplace_back("/ethdev/link_status", "A port's link. Parameter: its number", of_port(link_of));
+    all.emplace_back("/ethdev/info", "A port's settings. Parameter: its number", of_port(info_of));
+    return all;
+}
+
+}  // namespace millrace::telemetry
