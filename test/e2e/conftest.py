@@ -1,7 +1,10 @@
+import tempfile
+
 import pytest
 
 pytest.register_assert_rewrite("card_client", "harness")
 import card_client  # noqa: E402
+import console  # noqa: E402
 import harness  # noqa: E402
 
 
@@ -55,3 +58,19 @@ def card(sim):
     for each in cards:
         if not each.channel.closed:
             each.finish()
+
+
+@pytest.fixture(autouse=True)
+def runtime_folder(monkeypatch):
+    """Keeps telemetry sockets to the test. pytest's own folders have names too long for a socket."""
+    with tempfile.TemporaryDirectory() as folder:
+        monkeypatch.setenv("RUNTIME_DIRECTORY", folder)
+        yield folder
+
+
+@pytest.fixture
+def interactive(sim):
+    """interactive([wire, ...], option, ...) starts millrace-testpmd -i, and returns a console.Console."""
+    def start(names, *arguments, **settings):
+        return console.Console(sim(console.wires(*names), console.command_line("-i", *arguments, **settings)))
+    return start

@@ -1,0 +1,94 @@
+"""The telemetry socket of a running application."""
+import json
+import os
+import signal
+import socket
+import stat
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import DEADLINE, need, numbered_frame, pci, wait_for
+
+
+@pytest.fixture
+def path(runtime_folder):
+    return Path(runtime_folder, "dpdk/rte/dpdk_telemetry.v2")
+
+
+def connect(path):
+    client = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    client.settimeout(DEADLINE)
+    client.connect(str(path))
+    return client, json.loads(client.recv(1024))
+
+
+def ask(client, request):
+    client.send(request)
+    return json.loads(client.recv(16384))
+
+
+def test_dpdks_client_reads_every_endpoint(interactive):
+    session = interactive(["gen:count=300,size=100", "sink"], "-a", eal=["--file-prefix=other"])
+    session.wait_for_count(1, "tx_good_packets", 300)
+    requests = ["/", "/info", "/help,/ethdev/stats", "/eal/params", "/eal/app_params", "/mempool/list",
+                "/mempool/info,mb_pool_0", "/ethdev/list", "/ethdev/stats,0", "/ethdev/xstats,1", "/ethdev/info,1",
+                "/ethdev/link_status,0"]
+    output = subprocess.run(["/usr/bin/python3", need("dpdk-telemetry.py"), "-f", "other"], input="\n".join(requests),
+                            check=True, text=True, capture_output=True, timeout=DEADLINE).stdout
+    replies = {name: value for line in output.splitlines() for name, value in json.loads(line).items()}
+    assert sorted(replies) == replies["/"] and None not in replies.values()
+    assert replies["/eal/app_params"] == ["-i", "-a"] and "--file-prefix=other" in replies["/eal/params"]
+    assert replies["/mempool/list"] == ["mb_pool_0"] and f"n={replies['/mempool/info']['size']}," in session.greeting
+    assert replies["/ethdev/list"] == [0, 1] and replies["/ethdev/info"]["name"] == pci(1)
+    assert replies["/ethdev/stats"]["ibytes"] == 30000 and replies["/ethdev/stats"]["q_ipackets"] == [300] + [0] * 15
+    assert replies["/ethdev/xstats"]["tx_good_packets"] == 300
+    assert replies["/ethdev/link_status"] == {"status": "UP", "speed": 100000, "duplex": "full-duplex"}
+
+
+def test_stuck_and_garbled_clients_disturb_nothing(interactive, tap, path):
+    session = interactive([tap.wire], "-a")
+    idle = [connect(path)[0] for _ in range(70)]
+    stuck, _ = connect(path)
+    stuck.setblocking(False)
+    with pytest.raises(BlockingIOError):
+        while True:
+            stuck.send(b"/ethdev/xstats,0")
+    client, _ = connect(path)
+    for request in b"/ethdev/stats", b"/ethdev/stats,9", b"/ethdev/stats,0x", b'\xff"\\\0\n/', b"/info," + bytes(50000):
+        assert list(ask(client, request).values()) == [None]
+    frames = [numbered_frame(number) for number in range(100)]
+    assert tap.exchange(frames) == frames
+    assert ask(client, b"/ethdev/stats,0\n")["/ethdev/stats"]["ipackets"] == 100
+    session.ask("stop", "port close 0")
+    assert ask(client, b"/ethdev/list") == {"/ethdev/list": []}
+    session.run.finish()
+    for each in *idle, stuck, client:
+        each.close()
+
+
+def test_each_process_has_a_private_socket_and_leaves_none(interactive, path):
+    quiet = interactive(["sink"], eal=["--no-telemetry"])
+    assert not path.parent.exists()
+    quiet.run.finish()
+
+    first, second = interactive(["sink"]), interactive(["sink"], "--rxq=2")
+    assert "dpdk-telemetry.py -f rte -i 1" in second.greeting
+    assert ask(connect(f"{path}:1")[0], b"/eal/app_params") == {"/eal/app_params": ["-i", "--rxq=2"]}
+    assert [stat.S_IMODE(each.stat().st_mode) for each in (path, path.parent)] == [0o600, 0o700]
+    killed = connect(path)[1]["pid"]
+    os.kill(killed, signal.SIGKILL)
+    wait_for(lambda: first.run.process.poll() is not None, "the first to end")
+    third = interactive(["sink"])
+    assert connect(path)[1]["pid"] != killed
+    for session in second, third:
+        session.run.finish()
+    assert list(path.parent.iterdir()) == []
+
+
+def test_forwarding_goes_on_without_a_socket(interactive, runtime_folder):
+    Path(runtime_folder, "dpdk").write_text("in the way")
+    session = interactive(["gen:count=10"], "-a")
+    assert "going on without telemetry" in session.greeting and "RUNTIME_DIRECTORY" in session.greeting
+    session.wait_for_count(0, "tx_good_packets", 10)
