@@ -72,7 +72,7 @@ void Forwarding::connect(Stream& stream) {
     stream.watch = std::min(options.verbose, 3U) | (options.record_bursts ? Stream::count_bursts : 0);
     stream.source = to.mac_address();
     stream.destination = options.peer(to.id());
-    stream.vlan = has(config.tx_offloads, TxOffload::vlan_insert) ? to.vlan : std::nullopt;
+    stream.vlan = has(config.tx_offloads, TxOffload::vlan_insert) ? std::optional{to.vlan.value_or(0)} : std::nullopt;
     stream.checksums = to.checksums;
     stream.checksums.offloads = config.tx_offloads;
     if (!has(config.tx_offloads, TxOffload::tcp_segmentation)) stream.checksums.segment_size = 0;

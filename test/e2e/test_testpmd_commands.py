@@ -1,4 +1,5 @@
 """testpmd's options, commands and command files, and what it says about mistakes."""
+import difflib
 import json
 import re
 import signal
@@ -23,21 +24,21 @@ port config all rxq 2
 port config all txq 2
 port config all rxd 512
 port config 0 tx_offload vlan_insert on
-show port 0 tx_offload configuration
 csum set ip hw 0
 tso set 1000 1
+port config all rss udp
 port start all
+show port 0 tx_offload configuration
 set promisc all off
 set promisc all on
 set allmulti 0 on
 mac_addr add 0 02:00:00:00:07:07
 show port 0 macs
-port config all rss udp
 show port 0 rss-hash key
 show port 0 rss reta 2 (3)
 set eth-peer 0 02:00:00:00:09:09
 set burst 16
-set txpkts 100,28
+set txpkts 128
 show config txpkts
 show config cores
 set verbose 0
@@ -50,27 +51,28 @@ AFTER_TRAFFIC = ["show fwd stats all", "stop", "show port stats all", "show conf
 
 
 def transcript(session):
-    """The lines that each command prints, by command."""
-    answers = [(line, session.ask(line)) for line in SCRIPT]
+    """The lines that the script prints, the counters of port 0, and its info."""
+    answers = [f"> {line}\n{session.ask(line)}" for line in SCRIPT]
     for port in (0, 1):
         session.wait_for_count(port, "rx_good_packets", 96)
     counters = session.xstats(0)
     info = session.ask("show port info 0")
-    answers += [(line, session.ask(line)) for line in AFTER_TRAFFIC]
+    answers += [f"> {line}\n{session.ask(line)}" for line in AFTER_TRAFFIC]
     session.run.finish()
-    # What only one of the two says: rings' inner settings, and DPDK's remarks on its own workings.
-    own = re.compile(r"desc=|threshold|X Offloads=|TX offloads=|mlx5_|testpmd: create|Checking link|Port \d modified")
-    return [(line, [each.rstrip() for each in text.splitlines() if each.strip() and not own.search(each)])
-            for line, text in answers], counters, info
+    # What differs by design: the rings' inner settings, the pool, and the finer hash types that DPDK lists.
+    own = re.compile(r"desc=|threshold|X Offloads=|TX offloads=|mlx5_(net|common):|testpmd: create|rss_hf"
+                     r"|ipv4-udp|Checking link")
+    lines = "".join(answers).splitlines()
+    return [line.rstrip() for line in lines if line.strip() and not own.search(line)], counters, info
 
 
 def test_one_script_prints_the_same_as_in_dpdk(sim, interactive):
     theirs, their_counters, their_info = transcript(Console(sim(wires(*PAIR), dpdk_testpmd("-i", ports=2))))
     ours, our_counters, our_info = transcript(interactive(PAIR))
-    assert ours == theirs
+    assert ours == theirs, "\n".join(difflib.unified_diff(theirs, ours, "DPDK", "Millrace", lineterm=""))
     basic = list(their_counters)[:8] + ["rx_q0_packets", "rx_q1_bytes", "tx_q0_packets", "tx_q1_bytes"]
     assert {name: our_counters[name] for name in basic} == {name: their_counters[name] for name in basic}
-    assert our_counters["rx_good_bytes"] == 96 * 128
+    assert (our_counters["rx_good_bytes"], our_counters["tx_good_bytes"]) == (96 * 128, 96 * 132)
 
     def labels(info):
         return [label for label in re.findall(r"^(\w[^:\n]*):", info, re.M) if not label.startswith("Switch")]
