@@ -23,10 +23,13 @@ port stop all
 port config all rxq 2
 port config all txq 2
 port config all rxd 512
-port config 0 tx_offload vlan_insert on
+port config 0 tx_offload udp_cksum on
 csum set ip hw 0
 tso set 1000 1
+port start all
 port config all rss udp
+port stop all
+port config all txd 512
 port start all
 show port 0 tx_offload configuration
 set promisc all off
@@ -72,7 +75,7 @@ def test_one_script_prints_the_same_as_in_dpdk(sim, interactive):
     assert ours == theirs, "\n".join(difflib.unified_diff(theirs, ours, "DPDK", "Millrace", lineterm=""))
     basic = list(their_counters)[:8] + ["rx_q0_packets", "rx_q1_bytes", "tx_q0_packets", "tx_q1_bytes"]
     assert {name: our_counters[name] for name in basic} == {name: their_counters[name] for name in basic}
-    assert (our_counters["rx_good_bytes"], our_counters["tx_good_bytes"]) == (96 * 128, 96 * 132)
+    assert (our_counters["rx_good_bytes"], our_counters["tx_good_bytes"]) == (96 * 128, 96 * 128)
 
     def labels(info):
         return [label for label in re.findall(r"^(\w[^:\n]*):", info, re.M) if not label.startswith("Switch")]
