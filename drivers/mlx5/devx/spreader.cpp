@@ -69,14 +69,12 @@ private:
     }
 
     Object create_tir(HashType traffic) const {
-        // Once a second process opens the card, the kernel turns on loopback, which would bring our own frames back.
-        constexpr unsigned own_unicast_and_multicast = 3;
         const auto create = command<prm::Create<TirContext>>(prm::Opcode::create_tir);
         const auto tir = create.at(prm::Create<TirContext>::context);
         tir.set(TirContext::disp_type, prm::Dispatch::indirect);
         tir.set(TirContext::indirect_table, table_.number());
+        // Sharing the send queues' domain keeps our own frames out when a second context turns loopback on.
         tir.set(TirContext::transport_domain, domain_.transport_domain.number());
-        tir.set(TirContext::self_lb_block, own_unicast_and_multicast);
         describe_hash(tir, hashed_part(traffic, rss_.types), rss_);
         return {domain_.context, "a receive interface (TIR)", create.bytes()};
     }

@@ -130,7 +130,7 @@ struct HashSelector {
 struct TirContext {
     static constexpr std::size_t size = 240;
     static constexpr std::uint64_t change_hash = 1U << 2;
-    static constexpr std::uint64_t change_self_lb_block = 1U << 4;
+    static constexpr std::uint64_t change_self_lb_en = 1U << 4;
     static constexpr Field<TirContext, Dispatch> disp_type{0x20, 4};
     static constexpr Field<TirContext> lro_enable_mask{0x94, 4};
     static constexpr Field<TirContext> inline_rqn{0xe8, 24};
@@ -138,7 +138,8 @@ struct TirContext {
     static constexpr Flag<TirContext> tunneled_offload_en{0x102, 1};
     static constexpr Field<TirContext> indirect_table{0x108, 24};
     static constexpr Field<TirContext, HashFunction> rx_hash_fn{0x120, 4};
-    static constexpr Field<TirContext> self_lb_block{0x126, 2};  // bit 0 unicast, bit 1 multicast
+    // Bit 0 unicast, bit 1 multicast. Linux and DPDK call it self_lb_block, yet both set it to let own frames in.
+    static constexpr Field<TirContext> self_lb_en{0x126, 2};
     static constexpr Field<TirContext> transport_domain{0x128, 24};
     static constexpr Bytes<TirContext> rx_hash_toeplitz_key{0x140, 40};
     static constexpr Nested<TirContext, HashSelector> outer{0x280};

@@ -140,10 +140,10 @@ void Function::follow_route(Bytes frame, const TransportDomain* sender) {
         ++counter->packets;
         counter->octets += frame.size() + fcs_length;
     }
-    const unsigned own_kind = is_multicast(frame) ? Tir::block_multicast : Tir::block_unicast;
+    const unsigned own_kind = is_multicast(frame) ? Tir::own_multicast : Tir::own_unicast;
     for (const Target& target : route_.targets) {
         if (sender != nullptr && target.tir->domain.get() == sender &&
-            (target.tir->blocked_own_frames & own_kind) != 0) {
+            (target.tir->allowed_own_frames & own_kind) == 0) {
             port.drop(Drop::own_frame);
         } else {
             target.queue->deliver(target.arrival);
@@ -256,6 +256,7 @@ void Function::send(Bytes frame, const TransportDomain& domain) {
 }
 
 void Function::store_to_uar(std::uint32_t page, unsigned offset, Bytes value) {
+    if (board().removed) return;  // the kernel has put a dummy page in its place
     const bool is_arm = offset == MLX5_CQ_DOORBELL;
     // The rest of a send register takes BlueFlame's copy of the descriptor, which the card is free to ignore.
     if (offset > Uar::first_register && offset % Uar::register_size != 0) return;

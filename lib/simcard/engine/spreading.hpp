@@ -20,7 +20,7 @@ struct HashFields {
 
 struct Tir : ObjectOf<Kind::tir> {
     using ObjectOf::ObjectOf;
-    static constexpr unsigned block_unicast = 1, block_multicast = 2;
+    static constexpr unsigned own_unicast = 1, own_multicast = 2;
 
     /// Fills in the arrival's hash.
     ReceiveQueue& choose_queue(Arrival& arrival) const;
@@ -32,7 +32,7 @@ struct Tir : ObjectOf<Kind::tir> {
     Toeplitz toeplitz;
     HashFields outer, inner;
     bool symmetric = false, tunnel_offload = false;
-    unsigned blocked_own_frames = 0;
+    unsigned allowed_own_frames = 0;
 };
 
 }  // namespace simcard

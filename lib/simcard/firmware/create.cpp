@@ -152,7 +152,7 @@ std::shared_ptr<Object> create_tir(const Command& command) {
         tir->table = command.find<Rqt>(context.get(Context::indirect_table));
     }
     tir->tunnel_offload = context.get(Context::tunneled_offload_en);
-    tir->blocked_own_frames = context.get(Context::self_lb_block);
+    tir->allowed_own_frames = context.get(Context::self_lb_en);
     set_hash(*tir, context);
     return keeping(context, tir);
 }

@@ -40,10 +40,10 @@ void modify_rq(const Command& command, ReceiveQueue& queue) {
 void modify_tir(const Command& command, Tir& tir) {
     using Context = prm::TirContext;
     constexpr std::uint64_t change_lro = 1;
-    const Change<Context> change{command, change_lro | Context::change_hash | Context::change_self_lb_block};
+    const Change<Context> change{command, change_lro | Context::change_hash | Context::change_self_lb_en};
     check_parameter(!change.has(change_lro) || change.context.get(Context::lro_enable_mask) == 0,
                     "this card has no LRO");
-    if (change.has(Context::change_self_lb_block)) tir.blocked_own_frames = change.context.get(Context::self_lb_block);
+    if (change.has(Context::change_self_lb_en)) tir.allowed_own_frames = change.context.get(Context::self_lb_en);
     if (!change.has(Context::change_hash)) return;
     set_hash(tir, change.context);
     tir.context.resize(Context::size);
@@ -91,7 +91,7 @@ void query_tir(const Command& command, const Tir& tir) {
     const auto context = recall<prm::TirContext>(command, tir);
     context.set(prm::TirContext::rx_hash_fn, tir.hash_function);
     context.set(prm::TirContext::rx_hash_symmetric, tir.symmetric);
-    context.set(prm::TirContext::self_lb_block, tir.blocked_own_frames);
+    context.set(prm::TirContext::self_lb_en, tir.allowed_own_frames);
 }
 
 void query_cq(const Command& command, const CompletionQueue& queue) {

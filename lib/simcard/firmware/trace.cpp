@@ -106,7 +106,7 @@ void decode_tir(Decoder& decoder) {
     using C = prm::TirContext;
     using S = prm::HashSelector;
     TAKE(C::disp_type, C::lro_enable_mask, C::inline_rqn, C::rx_hash_symmetric, C::tunneled_offload_en,
-         C::indirect_table, C::rx_hash_fn, C::self_lb_block, C::transport_domain, C::rx_hash_toeplitz_key);
+         C::indirect_table, C::rx_hash_fn, C::self_lb_en, C::transport_domain, C::rx_hash_toeplitz_key);
     for (const bool inner : {false, true}) {
         decoder.enter(context_bit + (inner ? C::inner : C::outer).offset, inner ? "inner." : "outer.");
         TAKE(S::ipv6, S::udp, S::selected_fields);

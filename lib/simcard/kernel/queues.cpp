@@ -180,10 +180,9 @@ void add_tir(const Request& request, QueuePair& pair, std::uint32_t flags) {
     pair.tir = std::make_shared<Tir>(request.context.owner());
     pair.tir->domain = request.context.domain;
     pair.tir->tunnel_offload = (flags & MLX5_QP_FLAG_TUNNEL_OFFLOADS) != 0;
-    // Despite their names, the kernel turns these flags into the TIR's self_lb_block bits.
-    if ((flags & MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_UC) != 0) pair.tir->blocked_own_frames |= Tir::block_unicast;
-    if ((flags & MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_MC) != 0) pair.tir->blocked_own_frames |= Tir::block_multicast;
-    pair.wants_loopback = pair.tir->blocked_own_frames != 0;
+    if ((flags & MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_UC) != 0) pair.tir->allowed_own_frames |= Tir::own_unicast;
+    if ((flags & MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_MC) != 0) pair.tir->allowed_own_frames |= Tir::own_multicast;
+    pair.wants_loopback = pair.tir->allowed_own_frames != 0;
     pair.function.loopback_requests += pair.wants_loopback ? 1 : 0;
 }
 
