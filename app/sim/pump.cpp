@@ -87,6 +87,7 @@ void Pump::read_kernel(Attachment& attachment) {
 }
 
 void Pump::run_inward() {
+    std::int64_t next_refresh = 0;
     for (bool more = false; !stopping_;) {
         std::vector<pollfd> watched{{wake_inward_.get(), POLLIN}, {link_changes_.get(), POLLIN}};
         bool held_up = false;
@@ -100,7 +101,9 @@ void Pump::run_inward() {
             held_up |= wire_waits || kernel_waits || (wire && each.port.patient && !each.port.inbound.empty());
         }
         poll(watched.data(), watched.size(), more ? 0 : held_up ? 2 : 100);
-        if (watched[1].revents != 0) {
+        // The kernel announces no change to an interface's address lists, on which a virtual function depends.
+        if (watched[1].revents != 0 || (settings().role != Role::physical && now() >= next_refresh)) {
+            next_refresh = now() + 50 * millisecond;
             std::array<char, 4096> ignored;
             while (recv(link_changes_.get(), ignored.data(), ignored.size(), 0) > 0) continue;
             refresh_interfaces();

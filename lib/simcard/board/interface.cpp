@@ -41,6 +41,8 @@ bool read_link(int index, InterfaceState& state) {
                    if (type == IFLA_MTU) state.mtu = std::min(mnl_attr_get_u32(attribute), limits::max_mtu);
                    if (type == IFLA_PROMISCUITY)
                        state.promiscuous = mnl_attr_get_u32(attribute) > (further_unicast ? 1 : 0);
+                   // The flag shows only what an administrator set, and not what sockets asked for.
+                   if (type == IFLA_ALLMULTI) state.all_multicast = mnl_attr_get_u32(attribute) != 0;
                    if (type == IFLA_ADDRESS) state.mac = mac_in(attribute);
                });
            }) == 0;
