@@ -42,14 +42,11 @@ std::map<std::string, std::string> counter_names() {
 std::uint64_t Counters::missed() {
     last_read_ = std::chrono::steady_clock::now();
     try {
-        if (const auto now = backend_.out_of_buffer()) {
-            missed_ += *now - last_missed_.value_or(*now);
-            last_missed_ = now;
-        }
+        missed_.update(backend_.out_of_buffer());
     } catch (const Error& error) {
         if (!means_removed(error.code().value())) driver_log.warning("{}", error.what());
     }
-    return missed_;
+    return missed_.total();
 }
 
 void Counters::outrun_wrap() {

@@ -6,11 +6,25 @@
 
 namespace millrace::mlx5 {
 
+/// Follows a 32-bit count, which must be read at least once in each wrap, from its first reading on.
+class WideCounter {
+public:
+    void update(std::optional<std::uint32_t> reading) noexcept {
+        if (!reading) return;
+        total_ += *reading - last_.value_or(*reading);
+        last_ = reading;
+    }
+    std::uint64_t total() const noexcept { return total_; }
+
+private:
+    std::optional<std::uint32_t> last_;
+    std::uint64_t total_ = 0;
+};
+
 /// They keep their last values when the card can no longer be asked.
 class Counters {
 public:
-    Counters(Backend& backend, const KernelPort& port)
-        : backend_{backend}, port_{port}, last_missed_{backend.out_of_buffer()} {}
+    Counters(Backend& backend, const KernelPort& port) : backend_{backend}, port_{port} { missed(); }
 
     std::uint64_t missed();
     /// The port's counts include the kernel's traffic.
@@ -21,8 +35,7 @@ public:
 private:
     Backend& backend_;
     const KernelPort& port_;
-    std::optional<std::uint32_t> last_missed_;
-    std::uint64_t missed_ = 0;
+    WideCounter missed_;
     std::chrono::steady_clock::time_point last_read_ = std::chrono::steady_clock::now();
     std::vector<NamedCounter> last_statistics_;
 };

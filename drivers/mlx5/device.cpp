@@ -105,7 +105,9 @@ void Device::create_queues(const PortConfig& config, unsigned port, std::span<Qu
 void Device::steer(const detail::PortSetup& setup) {
     std::vector<ReceiveQueue*> queues(rx_queues_.size());
     for (std::size_t i = 0; i < queues.size(); ++i) queues[i] = &rx_queues_[i]->work_queue();
-    steering_.apply(setup, kernel_.address(), std::move(queues));
+    // With neither DevX nor an interface in this namespace the address cannot be read, so ask only if a rule has it.
+    const bool needs_address = !queues.empty() && !setup.filter.promiscuous && !setup.config.isolated.value_or(false);
+    steering_.apply(setup, needs_address ? kernel_.address() : MacAddress{}, std::move(queues));
     if (rx_queues_.empty()) return;
     if (model_.virtual_function) kernel_.ask_host_for(setup.filter);
 }

@@ -74,7 +74,9 @@ void Port::remove_callback(std::uint64_t id) {
 
 unsigned RxQueue::waiting() const noexcept { return running(*slot_) ? slot_->rx->waiting() : 0; }
 int RxQueue::fd() const noexcept { return slot_->rx != nullptr ? slot_->rx->fd() : -1; }
-bool RxQueue::arm() const noexcept { return fd() >= 0 && slot_->rx->arm(); }
+
+// A queue without buffers must be polled until it finds some, unless it has none because it is stopped.
+bool RxQueue::arm() const noexcept { return fd() >= 0 && (slot_->rx->arm() || !running(*slot_)); }
 
 Prepared TxQueue::prepare(std::span<Mbuf* const> packets) const noexcept {
     if (running(*slot_)) return slot_->tx->prepare(packets);
