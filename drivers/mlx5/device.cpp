@@ -18,15 +18,26 @@ constexpr std::uint8_t usual_rss_key[] = {0x2c, 0xc6, 0x81, 0xd1, 0x5b, 0xdb, 0x
                                           0x2c, 0x9c, 0x03, 0xd1, 0xad, 0x99, 0x44, 0xa7, 0xd9, 0x56,
                                           0x3d, 0x59, 0x06, 0x3c, 0x25, 0xf3, 0xfc, 0x1f, 0xdc, 0x2a};
 
-void require_buffers(const std::string& device, const PortConfig& config) {
-    const std::size_t needed = std::size_t{*config.rx_queues} * config.rx_descriptors;
-    const std::size_t available = config.pool.available();
+void require_buffers(const std::string& device, const PortConfig& config, const PacketPool& pool) {
+    std::size_t queues = 0;
+    std::size_t needed = 0;
+    for (const QueueConfig& queue : config.each_rx_queue) {
+        if ((queue.pool != nullptr ? queue.pool : &config.pool) != &pool) continue;
+        ++queues;
+        needed += queue.descriptors.value_or(config.rx_descriptors);
+    }
+    const std::size_t available = pool.available();
     if (needed <= available) return;
     throw Error{
         ENOBUFS,
-        format("{}: {} receive queues of {} descriptors need {} buffers, and {} has {} free", device, *config.rx_queues,
-               config.rx_descriptors, needed, config.pool.name(), available),
-        format("give it {} packets, and more for sending and for the caches", config.pool.size() + needed - available)};
+        format("{}: {} receive queues of {} descriptors need {} buffers, and {} has {} free", device, queues,
+               needed / queues, needed, pool.name(), available),
+        format("give it {} packets, and more for sending and for the caches", pool.size() + needed - available)};
+}
+
+// Queues of one kind share a shape, so that its warnings are given once.
+bool same_buffers(const PortConfig& one, const PortConfig& other) {
+    return &one.pool == &other.pool && one.rx_descriptors == other.rx_descriptors;
 }
 
 }  // namespace
@@ -83,19 +94,19 @@ std::vector<std::uint8_t> Device::default_rss_key() const {
 void Device::create_queues(const PortConfig& config, unsigned port, std::span<QueueSlot> rx, std::span<QueueSlot> tx) {
     const QueueParts parts{eal_, context_, capabilities_, arguments_, *backend_, keys_.emplace(context_)};
     const unsigned mtu = config.mtu ? *config.mtu : kernel_.mtu();
-    if (!rx.empty()) {
-        const ReceiveShape shape = choose_receive_shape(parts, config, mtu);
-        if (!shape.striding) require_buffers(context_.name(), config);
-        for (QueueSlot& slot : rx) {
-            slot.rx =
-                rx_queues_.emplace_back(std::make_unique<RxQueue>(parts, config, shape, port, rx_queues_.size(), slot))
-                    .get();
+    ReceiveShape shape;
+    for (unsigned i = 0; i < rx.size(); ++i) {
+        const PortConfig own = detail::config_of_queue(config, Direction::rx, i);
+        if (i == 0 || !same_buffers(own, detail::config_of_queue(config, Direction::rx, i - 1))) {
+            shape = choose_receive_shape(parts, own, mtu);
+            if (!shape.striding) require_buffers(context_.name(), config, own.pool);
         }
+        rx[i].rx = rx_queues_.emplace_back(std::make_unique<RxQueue>(parts, own, shape, port, i, rx[i])).get();
     }
     const TxRules rules = choose_send_rules(parts, config);
-    for (QueueSlot& slot : tx) {
-        slot.tx =
-            tx_queues_.emplace_back(std::make_unique<TxQueue>(parts, config, rules, tx_queues_.size(), slot)).get();
+    for (unsigned i = 0; i < tx.size(); ++i) {
+        const PortConfig own = detail::config_of_queue(config, Direction::tx, i);
+        tx[i].tx = tx_queues_.emplace_back(std::make_unique<TxQueue>(parts, own, rules, i, tx[i])).get();
         tx_queues_.back()->set_mtu(mtu);
     }
     kernel_.set_mtu(mtu);
@@ -124,10 +135,11 @@ void Device::destroy_queues() noexcept {
 }
 
 void Device::set_mtu(unsigned mtu) {
-    if (!rx_queues_.empty() && mtu + frame_overhead > rx_queues_[0]->frame_room()) {
+    for (const auto& queue : rx_queues_) {
+        if (mtu + frame_overhead <= queue->frame_room()) continue;
         throw Error{EINVAL,
                     format("{}: the running queues take frames of {} bytes, too few for an MTU of {}", context_.name(),
-                           rx_queues_[0]->frame_room(), mtu),
+                           queue->frame_room(), mtu),
                     "stop the port, and configure that MTU with the scatter offload or larger buffers"};
     }
     kernel_.set_mtu(mtu);

@@ -29,6 +29,14 @@ void stop_slot(QueueSlot& slot) noexcept {
     driver_of(slot)->stop();
 }
 
+// A deferred queue is started and stopped, which leaves it as steering expects a stopped queue to be.
+void start_slots(std::span<QueueSlot> slots, std::span<const QueueConfig> each, Direction direction) {
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+        start_slot(slots[i], direction);
+        if (each[i].deferred) stop_slot(slots[i]);
+    }
+}
+
 }  // namespace
 
 void Port::State::require_present() const {
@@ -45,8 +53,8 @@ void Port::State::start() {
     const detail::PortSetup& wanted = require_setup();
     try {
         device->create_queues(wanted.config, id, rx_slots, tx_slots);
-        for (QueueSlot& slot : tx_slots) start_slot(slot, Direction::tx);
-        for (QueueSlot& slot : rx_slots) start_slot(slot, Direction::rx);
+        start_slots(tx_slots, wanted.config.each_tx_queue, Direction::tx);
+        start_slots(rx_slots, wanted.config.each_rx_queue, Direction::rx);
         device->steer(wanted);  // last, so that the first frame finds a buffer
     } catch (...) {
         stop();

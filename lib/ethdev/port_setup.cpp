@@ -31,6 +31,18 @@ unsigned ring_size(unsigned asked, unsigned least, unsigned most, const char* ki
     return size;
 }
 
+void resolve_each(std::vector<QueueConfig>& each, unsigned queues, unsigned least, unsigned most, const char* kind,
+                  const std::string& port) {
+    if (each.size() > queues) {
+        throw Error{EINVAL, format("{} has {} {} queues and settings for {}", port, queues, kind, each.size()),
+                    "ask for more queues, or shorten the list"};
+    }
+    for (QueueConfig& queue : each) {
+        if (queue.descriptors) queue.descriptors = ring_size(*queue.descriptors, least, most, kind, port);
+    }
+    each.resize(queues);
+}
+
 template <typename Set>
 void check_supported(Set asked, Set supported, const char* kind, const std::string& port) {
     const Set missing = without(asked, supported);
@@ -107,11 +119,31 @@ PortConfig resolve(const PortConfig& asked, const detail::Device& device, const 
         ring_size(asked.rx_descriptors, info.min_descriptors, info.max_rx_descriptors, "receive", port);
     config.tx_descriptors =
         ring_size(asked.tx_descriptors, info.min_descriptors, info.max_tx_descriptors, "send", port);
+    resolve_each(config.each_rx_queue, rx, info.min_descriptors, info.max_rx_descriptors, "receive", port);
+    resolve_each(config.each_tx_queue, tx, info.min_descriptors, info.max_tx_descriptors, "send", port);
     check_supported(asked.rx_offloads, info.rx_offloads, "receive offload", port);
     check_supported(asked.tx_offloads, info.tx_offloads, "send offload", port);
     if (asked.mtu) check_mtu(*asked.mtu, info, port);
     config.rss = resolve(asked.rss, rx, device, port);
     return config;
+}
+
+PortConfig detail::config_of_queue(const PortConfig& config, Direction direction, unsigned queue) {
+    const bool rx = direction == Direction::rx;
+    const QueueConfig& own = (rx ? config.each_rx_queue : config.each_tx_queue)[queue];
+    return {.pool = own.pool != nullptr ? *own.pool : config.pool,
+            .queues = config.queues,
+            .promiscuous = config.promiscuous,
+            .rx_queues = config.rx_queues,
+            .tx_queues = config.tx_queues,
+            .rx_descriptors = rx ? own.descriptors.value_or(config.rx_descriptors) : config.rx_descriptors,
+            .tx_descriptors = rx ? config.tx_descriptors : own.descriptors.value_or(config.tx_descriptors),
+            .mtu = config.mtu,
+            .rx_offloads = config.rx_offloads,
+            .tx_offloads = config.tx_offloads,
+            .rss = config.rss,
+            .waitable = config.waitable,
+            .isolated = config.isolated};
 }
 
 void check(const ReceiveFilter& filter, const DeviceInfo& info, const std::string& port) {

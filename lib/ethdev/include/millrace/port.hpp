@@ -141,7 +141,7 @@ public:
     Port open(unsigned id);
     /// Opens, configures and starts.
     Port start(unsigned id, const PortConfig& config);
-    /// Adds a PCI device as -a would have, and returns its number. One that is known already keeps its number.
+    /// Adds a device as -a or --vdev would have, and returns its number. One that is known already keeps its number.
     unsigned attach(const DeviceRequest& request, std::span<const Driver* const> drivers);
 
 private:

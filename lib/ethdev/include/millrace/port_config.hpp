@@ -86,6 +86,15 @@ struct RssConfig {
     std::vector<std::uint16_t> table;
 };
 
+/// Where one queue differs from the rest of its port.
+struct QueueConfig {
+    std::optional<unsigned> descriptors{};
+    /// For receive.
+    PacketPool* pool = nullptr;
+    /// The port starts with this queue stopped, until Port::start_queue().
+    bool deferred = false;
+};
+
 struct PortConfig {
     /// Receive buffers come from here.
     PacketPool& pool;
@@ -106,6 +115,9 @@ struct PortConfig {
     bool waitable = false;
     /// As Port::isolate(). Without one, the port stays as it is.
     std::optional<bool> isolated;
+    /// By queue number; later queues may be left out.
+    std::vector<QueueConfig> each_rx_queue{};
+    std::vector<QueueConfig> each_tx_queue{};
 };
 
 /// Which frames a port takes, besides broadcasts, IPv6 multicasts and those to its own address.

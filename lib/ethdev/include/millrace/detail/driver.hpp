@@ -35,6 +35,9 @@ public:
     virtual unsigned in_flight() const noexcept = 0;
 };
 
+/// `config` with one queue's own pool and descriptors in place of the port's.
+PortConfig config_of_queue(const PortConfig& config, Direction direction, unsigned queue);
+
 /// The settings that can change while a port runs.
 struct PortSetup {
     PortConfig config;  ///< with nothing left optional, and the RSS table and key filled in
@@ -85,6 +88,7 @@ namespace millrace {
 /// One constant per driver, which builtin_drivers() lists.
 struct Driver {
     const char* name;
+    /// Null for a software driver, which --vdev selects by name and which is probed with an empty PciDevice.
     bool (*matches)(const PciDevice& device);
     std::unique_ptr<detail::Device> (*probe)(Eal& eal, const PciDevice& device, const DeviceRequest& request);
 };
