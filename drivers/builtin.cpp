@@ -3,13 +3,15 @@
 #include <millrace/millrace.hpp>
 
 #include "mlx5/driver.hpp"
+#include "software/drivers.hpp"
 
 namespace millrace {
 
 std::span<const Driver* const> builtin_drivers() noexcept {
     // Every application comes by here, and then makes its Devices, which cannot name a library above their own.
     detail::offer_service(detail::start_telemetry);
-    static constexpr const Driver* drivers[] = {&mlx5::driver};
+    static constexpr const Driver* drivers[] = {&mlx5::driver, &software::af_packet_driver, &software::null_driver,
+                                                &software::pcap_driver, &software::ring_driver};
     return drivers;
 }
 

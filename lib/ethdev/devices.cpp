@@ -23,9 +23,28 @@ namespace {
 using Drivers = std::span<const Driver* const>;
 
 const Driver* driver_for(const PciDevice& device, Drivers drivers) {
-    const auto found =
-        std::find_if(drivers.begin(), drivers.end(), [&](const Driver* driver) { return driver->matches(device); });
+    const auto found = std::find_if(drivers.begin(), drivers.end(), [&](const Driver* driver) {
+        return driver->matches != nullptr && driver->matches(device);
+    });
     return found == drivers.end() ? nullptr : *found;
+}
+
+// A virtual device is named for its driver, as in net_pcap0; old command lines say eth_pcap0.
+const Driver* driver_for(const DeviceRequest& request, Drivers drivers) {
+    const std::string name = request.name.starts_with("eth_") ? "net_" + request.name.substr(4) : request.name;
+    std::vector<std::string_view> names;
+    for (const Driver* driver : drivers) {
+        if (driver->matches != nullptr) continue;
+        if (name.starts_with(driver->name)) return driver;
+        names.emplace_back(driver->name);
+    }
+    throw Error{ENODEV, format("there is no driver for the virtual device {}", request.name),
+                format("start its name with one of {}", detail::join(names))};
+}
+
+void require_room(std::size_t ports) {
+    if (ports < Devices::max_ports) return;
+    throw Error{ENOSPC, format("there are more than {} ports", Devices::max_ports), "name those to use with -a"};
 }
 
 const DeviceRequest* request_for(const PciDevice& device, std::span<const DeviceRequest> requests) {
@@ -83,12 +102,7 @@ bool carries_default_route(const PciDevice& device) {
 Devices::Devices(Eal& eal, Drivers drivers) : eal_{eal} {
     detail::start_service(eal);
     const EalConfig& config = eal.config();
-    if (!config.virtual_devices.empty()) {
-        throw Error{ENOTSUP, format("there is no driver for the virtual device {}", config.virtual_devices[0].name),
-                    "for a port without a card, put millrace-sim -- before the command"};
-    }
-    if (config.no_pci) return;
-    const std::vector<PciDevice> bus = scan_pci();
+    const std::vector<PciDevice> bus = config.no_pci ? std::vector<PciDevice>{} : scan_pci();
     for (const DeviceRequest& request : config.allow) check_named(request, bus, drivers);
 
     for (const PciDevice& device : bus) {
@@ -96,9 +110,7 @@ Devices::Devices(Eal& eal, Drivers drivers) : eal_{eal} {
         const DeviceRequest* const named = request_for(device, config.allow);
         if (driver == nullptr || request_for(device, config.block) != nullptr) continue;
         if (named == nullptr && (!config.allow.empty() || carries_default_route(device))) continue;
-        if (entries_.size() == max_ports) {
-            throw Error{ENOSPC, format("there are more than {} ports", max_ports), "name those to use with -a"};
-        }
+        require_room(entries_.size());
         Entry entry{driver, device, named != nullptr ? *named : DeviceRequest{device.address.to_string()}};
         log::Component{"lib.eal", "EAL"}.notice("Probe PCI driver: {} ({:04x}:{:04x}) device: {} (socket {})",
                                                 driver->name, device.vendor, device.device, entry.request.name,
@@ -112,6 +124,12 @@ Devices::Devices(Eal& eal, Drivers drivers) : eal_{eal} {
         }
         entry.info = entry.probed->info();
         entries_.push_back(std::move(entry));
+    }
+    for (const DeviceRequest& request : config.virtual_devices) {
+        require_room(entries_.size());
+        Entry& entry = entries_.emplace_back(Entry{driver_for(request, drivers), {}, request});
+        entry.probed = entry.driver->probe(eal, entry.pci, request);
+        entry.info = entry.probed->info();
     }
 }
 
@@ -141,16 +159,22 @@ Port Devices::open(unsigned id) {
 
 unsigned Devices::attach(const DeviceRequest& request, Drivers drivers) {
     const auto named = [&](const PciDevice& each) { return each.address.to_string() == request.name; };
-    const unsigned id = std::ranges::find_if(entries_, named, &Entry::pci) - entries_.begin();
+    const auto known = [&](const Entry& each) { return each.request.name == request.name; };
+    const unsigned id = std::ranges::find_if(entries_, known) - entries_.begin();
     if (id == max_ports) throw Error{ENOSPC, format("there are {} ports already", max_ports)};
     if (id < count() && !entries_[id].claim.expired()) {
         throw Error{EBUSY, format("{} is open already, as port {}", request.name, id), "close it first"};
     }
-    const std::vector<PciDevice> bus = scan_pci();
-    check_named(request, bus, drivers);
-    const PciDevice& device = *std::ranges::find_if(bus, named);
-    Entry entry{driver_for(device, drivers), device, request};
-    entry.probed = entry.driver->probe(eal_, device, request);
+    Entry entry{nullptr, {}, request};
+    if (request.name.starts_with("net_") || request.name.starts_with("eth_")) {
+        entry.driver = driver_for(request, drivers);
+    } else {
+        const std::vector<PciDevice> bus = scan_pci();
+        check_named(request, bus, drivers);
+        entry.pci = *std::ranges::find_if(bus, named);
+        entry.driver = driver_for(entry.pci, drivers);
+    }
+    entry.probed = entry.driver->probe(eal_, entry.pci, request);
     entry.info = entry.probed->info();
     (id < count() ? entries_[id] : entries_.emplace_back()) = std::move(entry);
     return id;

@@ -1,0 +1,169 @@
+// What the software drivers share. One of them says how to make a queue, and each queue how to move a burst.
+#pragma once
+
+#include <millrace/detail/driver.hpp>
+#include <millrace/detail/file_descriptor.hpp>
+
+namespace millrace::software {
+
+using detail::QueueSlot;
+using Bytes = std::span<const std::uint8_t>;
+
+inline constexpr unsigned max_queues = 1024;
+
+/// The arguments of one --vdev. Unknown keys are refused at once.
+class Arguments {
+public:
+    Arguments(const DeviceRequest& request, std::initializer_list<std::string_view> keys);
+
+    /// For a key that may be given once.
+    std::optional<std::string> text(std::string_view key) const;
+    unsigned number(std::string_view key, unsigned usual, unsigned least, unsigned most) const;
+
+private:
+    const DeviceRequest& request_;
+};
+
+/// Carries the first complaint of each kind from the data path, which may not log, to a thread that may.
+class Complaints {
+public:
+    enum Kind : std::uint8_t { runt, snapped, oversized, failure, kinds };
+
+    [[gnu::cold, gnu::format(printf, 3, 4)]] void raise(Kind kind, const char* pattern, ...) noexcept;
+    void publish(const std::string& device);
+
+private:
+    enum class State : std::uint8_t { empty, writing, waiting, published };
+    struct Entry {
+        std::atomic<State> state{State::empty};
+        char text[512];
+    };
+    std::array<Entry, kinds> entries_;
+};
+
+struct QueueSetup {
+    const PortConfig& config;  ///< with this queue's own pool and descriptors
+    unsigned port;
+    unsigned index;
+    QueueSlot& slot;
+    Complaints& complaints;
+};
+
+/// As it stands, a queue that never receives.
+class Receiver : public detail::RxQueueDriver {
+public:
+    Receiver(const QueueSetup& setup, const char* mode);
+
+    detail::BurstFunction start() override;
+    void stop() noexcept override {}
+    std::string mode() const override { return mode_; }
+    std::optional<QueueError> last_error() const override { return std::nullopt; }
+    unsigned waiting() const noexcept override { return 0; }
+    int fd() const noexcept final { return never_ready_ ? wake_fd() : -1; }
+    bool arm() noexcept override { return waiting() == 0; }
+
+protected:
+    /// Fills the start of `packets`. The caller counts them.
+    virtual unsigned receive(std::span<Mbuf*> /*packets*/) noexcept { return 0; }
+    virtual int wake_fd() const noexcept { return never_ready_.get(); }
+
+    /// False, with the drop counted, for a frame that can never be delivered whole.
+    bool deliverable(std::size_t captured, std::size_t length, const char* source) noexcept;
+    /// Null, and counted, if the pool is short for now.
+    Mbuf* copy(Bytes frame, std::uint64_t nanoseconds) noexcept;
+
+    PacketPool& pool_;
+    const std::uint16_t port_;
+    QueueSlot& slot_;
+    Complaints& complaints_;
+
+private:
+    const char* mode_;
+    std::uint64_t flags_;
+    detail::FileDescriptor never_ready_;
+};
+
+/// As it stands, a queue that frees what it is given.
+class Sender : public detail::TxQueueDriver {
+public:
+    Sender(const QueueSetup& setup, const char* mode) : slot_{setup.slot}, complaints_{setup.complaints}, mode_{mode} {}
+
+    detail::BurstFunction start() override;
+    void stop() noexcept override {}
+    std::string mode() const override { return mode_; }
+    std::optional<QueueError> last_error() const override { return std::nullopt; }
+    Prepared prepare(std::span<Mbuf* const> packets) const noexcept override;
+    void reclaim() noexcept override {}
+    unsigned in_flight() const noexcept override { return 0; }
+
+protected:
+    /// Takes sound packets from the front, and returns how many. The caller counts them.
+    virtual unsigned send(std::span<Mbuf*> packets) noexcept;
+    virtual bool fits(const Mbuf& /*packet*/) const noexcept { return true; }
+    /// For a packet that send() has taken.
+    void count_lost(std::size_t length, Drop reason) noexcept;
+
+    QueueSlot& slot_;
+    Complaints& complaints_;
+
+private:
+    std::optional<Drop> fault_of(const Mbuf& packet) const noexcept;
+    unsigned burst(std::span<Mbuf*> packets) noexcept;
+
+    const char* mode_;
+};
+
+/// As it stands, a port whose link is always up and which filters nothing.
+class Device : public detail::Device {
+public:
+    Device(const char* driver, const DeviceRequest& request);
+
+    const DeviceInfo& info() const noexcept override { return info_; }
+    std::vector<std::uint8_t> default_rss_key() const override { return {}; }
+
+    void create_queues(const PortConfig& config, unsigned port, std::span<QueueSlot> rx,
+                       std::span<QueueSlot> tx) override;
+    void steer(const detail::PortSetup& /*setup*/) override {}
+    void stop_steering() noexcept override {}
+    void destroy_queues() noexcept override;
+
+    Link link() override;
+    MacAddress mac_address() override { return address_; }
+    void set_mac_address(const MacAddress& address) override { address_ = address; }
+    unsigned mtu() override { return mtu_; }
+    void set_mtu(unsigned mtu) override { mtu_ = mtu; }
+    PauseSettings pause() override { return {}; }
+    void set_pause(const PauseSettings& settings) override;
+
+    std::uint64_t missed() override { return 0; }
+    std::vector<NamedCounter> counters() override { return {}; }
+    PortClock clock() override;
+
+    int event_fd() const noexcept override { return -1; }
+    std::vector<PortEvent> service(bool readable) override;
+
+protected:
+    virtual std::unique_ptr<Receiver> make_receiver(const QueueSetup& setup) = 0;
+    virtual std::unique_ptr<Sender> make_sender(const QueueSetup& setup) = 0;
+    virtual bool link_is_up() { return true; }
+
+    DeviceInfo info_;
+    Complaints complaints_;
+
+private:
+    MacAddress address_;
+    unsigned mtu_ = 1500;
+    bool link_was_up_ = true;
+    std::vector<std::unique_ptr<Receiver>> receivers_;
+    std::vector<std::unique_ptr<Sender>> senders_;
+};
+
+/// For Driver::probe.
+template <typename Kind>
+std::unique_ptr<detail::Device> probe(Eal& /*eal*/, const PciDevice& /*none*/, const DeviceRequest& request) {
+    return std::make_unique<Kind>(request);
+}
+
+inline constexpr log::Component software_log{"pmd.net.software", "vdev"};
+
+}  // namespace millrace::software
