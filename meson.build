@@ -16,6 +16,17 @@ millrace_parts = []
 subdir('drivers/mlx5/prm')  # layouts only, and shared with the simulated card
 subdir('lib')
 subdir('drivers')
+subdir('lib/dpdk')  # over the drivers
+
+# A project that has this one as a subproject links the archives, and needs nothing further.
+meson.override_dependency('millrace', millrace_dep)
+meson.override_dependency('millrace-dpdk', compat_dep)
+if meson.is_subproject()
+  subdir_done()
+endif
+
+subdir('lib/simcard')
+subdir('packaging')
 subdir('app')
 subdir('usertools')
 if get_option('tests')

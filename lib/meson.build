@@ -7,5 +7,3 @@ subdir('mbuf')
 subdir('net')
 subdir('ethdev')
 subdir('telemetry')
-
-subdir('simcard')

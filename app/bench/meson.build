@@ -8,6 +8,9 @@ routine_flags = cpp.get_supported_arguments('-march=x86-64-v3')
 executable('routines-millrace', 'routines_millrace.cpp', dependencies: [millrace_dep, net_dep],
   cpp_args: routine_flags, install: true, install_dir: bench_dir)
 
+executable('race-compat', 'race_dpdk.cpp', cpp_args: '-DRACE_COMPAT', dependencies: compat_dep,
+  install: true, install_dir: bench_dir)
+
 dpdk = dependency('libdpdk', required: get_option('dpdk'), include_type: 'system')
 if dpdk.found()
   executable('race-dpdk', 'race_dpdk.cpp', dependencies: [dpdk, base_dep], install: true, install_dir: bench_dir)

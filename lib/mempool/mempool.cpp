@@ -47,6 +47,7 @@ Mempool::Mempool(Eal& eal, const MempoolConfig& config) : size_{config.elements}
     check_range(config, "bytes in an element", config.element_bytes, 1, MempoolConfig::max_element_bytes);
     check_range(config, "elements in a cache", config.cache_size, 0, MempoolConfig::max_cache_size);
     arena_ = allocate_arena(eal, config);
+    stride_ = element_stride(config.element_bytes);
 
     cache_size_ = std::min<std::size_t>(config.cache_size, size_ / 2 / eal.lcore_count());
     if (cache_size_ > 0) {
@@ -59,7 +60,7 @@ Mempool::Mempool(Eal& eal, const MempoolConfig& config) : size_{config.elements}
 
     store_ = std::make_unique<Store>(size_);
     for (std::size_t index = 0; index < size_; ++index) {
-        void* const element = arena_.data() + index * element_stride(config.element_bytes);
+        void* const element = this->element(index);
         if (config.initialise) config.initialise(element, index);
         store_->enqueue_bulk({&element, 1});
     }

@@ -79,6 +79,8 @@ public:
     /// Free elements, those in caches included. Exact only while no thread gets or puts.
     std::size_t available() const noexcept;
     std::size_t size() const noexcept { return size_; }
+    /// By its place in the arena, whether it is free or not.
+    void* element(std::size_t index) const noexcept { return arena_.data() + index * stride_; }
     unsigned cache_size() const noexcept { return cache_size_; }
     const std::string& name() const noexcept { return name_; }
     const Memory& arena() const noexcept { return arena_; }
@@ -121,6 +123,7 @@ private:
     unsigned cache_size_ = 0;
     std::unique_ptr<Store> store_;
     std::size_t size_;
+    std::size_t stride_ = 0;
     std::string name_;
     Memory arena_;
     Memory cache_memory_;

@@ -1,0 +1,159 @@
+/* Ports. A call that fails also logs the cause and the cure. */
+#pragma once
+
+#include <rte_eth_types.h>
+
+MILLRACE_C_BEGIN
+
+int rte_eth_dev_is_valid_port(uint16_t port);
+uint16_t rte_eth_dev_count_avail(void);
+uint16_t rte_eth_dev_count_total(void);
+uint16_t rte_eth_find_next(uint16_t port);
+#define RTE_ETH_FOREACH_DEV(port)                                            \
+    for ((port) = rte_eth_find_next(0); (unsigned)(port) < RTE_MAX_ETHPORTS; \
+         (port) = rte_eth_find_next((uint16_t)((port) + 1)))
+int rte_eth_dev_get_port_by_name(const char* name, uint16_t* port);
+int rte_eth_dev_get_name_by_port(uint16_t port, char* name);
+const char* rte_dev_name(const struct rte_device* device);
+int rte_eth_dev_socket_id(uint16_t port);
+int rte_eth_dev_info_get(uint16_t port, struct rte_eth_dev_info* info);
+int rte_eth_dev_fw_version_get(uint16_t port, char* text, size_t size);
+int rte_eth_dev_is_removed(uint16_t port);
+
+int rte_eth_dev_configure(uint16_t port, uint16_t rx_queues, uint16_t tx_queues, const struct rte_eth_conf* conf);
+int rte_eth_dev_conf_get(uint16_t port, struct rte_eth_conf* conf);
+int rte_eth_dev_adjust_nb_rx_tx_desc(uint16_t port, uint16_t* rx_descriptors, uint16_t* tx_descriptors);
+int rte_eth_rx_queue_setup(uint16_t port, uint16_t queue, uint16_t descriptors, unsigned socket,
+                           const struct rte_eth_rxconf* conf, struct rte_mempool* pool);
+int rte_eth_tx_queue_setup(uint16_t port, uint16_t queue, uint16_t descriptors, unsigned socket,
+                           const struct rte_eth_txconf* conf);
+/* A hint, as in DPDK. `kept` gets RTE_PTYPE_UNKNOWN: nothing is promised. */
+int rte_eth_dev_set_ptypes(uint16_t port, uint32_t mask, uint32_t* kept, unsigned count);
+int rte_eth_dev_start(uint16_t port);
+int rte_eth_dev_stop(uint16_t port);
+int rte_eth_dev_close(uint16_t port);
+int rte_eth_dev_rx_queue_start(uint16_t port, uint16_t queue);
+int rte_eth_dev_rx_queue_stop(uint16_t port, uint16_t queue);
+int rte_eth_dev_tx_queue_start(uint16_t port, uint16_t queue);
+int rte_eth_dev_tx_queue_stop(uint16_t port, uint16_t queue);
+int rte_eth_rx_burst_mode_get(uint16_t port, uint16_t queue, struct rte_eth_burst_mode* mode);
+int rte_eth_tx_burst_mode_get(uint16_t port, uint16_t queue, struct rte_eth_burst_mode* mode);
+
+int rte_eth_promiscuous_enable(uint16_t port);
+int rte_eth_promiscuous_disable(uint16_t port);
+int rte_eth_promiscuous_get(uint16_t port);
+int rte_eth_allmulticast_enable(uint16_t port);
+int rte_eth_allmulticast_disable(uint16_t port);
+int rte_eth_allmulticast_get(uint16_t port);
+int rte_eth_macaddr_get(uint16_t port, struct rte_ether_addr* address);
+int rte_eth_dev_default_mac_addr_set(uint16_t port, struct rte_ether_addr* address);
+int rte_eth_dev_mac_addr_add(uint16_t port, struct rte_ether_addr* address, uint32_t pool);
+int rte_eth_dev_mac_addr_remove(uint16_t port, struct rte_ether_addr* address);
+int rte_eth_dev_set_mc_addr_list(uint16_t port, struct rte_ether_addr* addresses, uint32_t count);
+int rte_eth_dev_vlan_filter(uint16_t port, uint16_t vlan, int on);
+int rte_eth_dev_get_mtu(uint16_t port, uint16_t* mtu);
+int rte_eth_dev_set_mtu(uint16_t port, uint16_t mtu);
+int rte_eth_dev_flow_ctrl_get(uint16_t port, struct rte_eth_fc_conf* conf);
+int rte_eth_dev_flow_ctrl_set(uint16_t port, struct rte_eth_fc_conf* conf);
+int rte_eth_dev_rss_hash_update(uint16_t port, struct rte_eth_rss_conf* conf);
+int rte_eth_dev_rss_hash_conf_get(uint16_t port, struct rte_eth_rss_conf* conf);
+int rte_eth_dev_rss_reta_update(uint16_t port, struct rte_eth_rss_reta_entry64* groups, uint16_t size);
+int rte_eth_dev_rss_reta_query(uint16_t port, struct rte_eth_rss_reta_entry64* groups, uint16_t size);
+
+/* Neither of the two waits for the link. */
+int rte_eth_link_get(uint16_t port, struct rte_eth_link* link);
+int rte_eth_link_get_nowait(uint16_t port, struct rte_eth_link* link);
+const char* rte_eth_link_speed_to_str(uint32_t speed);
+int rte_eth_link_to_str(char* text, size_t size, const struct rte_eth_link* link);
+int rte_eth_read_clock(uint16_t port, uint64_t* clock);
+
+int rte_eth_stats_get(uint16_t port, struct rte_eth_stats* stats);
+int rte_eth_stats_reset(uint16_t port);
+int rte_eth_xstats_get(uint16_t port, struct rte_eth_xstat* values, unsigned count);
+int rte_eth_xstats_get_names(uint16_t port, struct rte_eth_xstat_name* names, unsigned count);
+int rte_eth_xstats_get_id_by_name(uint16_t port, const char* name, uint64_t* id);
+int rte_eth_xstats_get_by_id(uint16_t port, const uint64_t* ids, uint64_t* values, unsigned count);
+int rte_eth_xstats_reset(uint16_t port);
+
+typedef int (*rte_eth_dev_cb_fn)(uint16_t port, enum rte_eth_event_type event, void* argument, void* result);
+int rte_eth_dev_callback_register(uint16_t port, enum rte_eth_event_type event, rte_eth_dev_cb_fn function,
+                                  void* argument);
+int rte_eth_dev_callback_unregister(uint16_t port, enum rte_eth_event_type event, rte_eth_dev_cb_fn function,
+                                    void* argument);
+
+typedef uint16_t (*rte_rx_callback_fn)(uint16_t port, uint16_t queue, struct rte_mbuf* packets[], uint16_t count,
+                                       uint16_t room, void* argument);
+typedef uint16_t (*rte_tx_callback_fn)(uint16_t port, uint16_t queue, struct rte_mbuf* packets[], uint16_t count,
+                                       void* argument);
+struct rte_eth_rxtx_callback;
+const struct rte_eth_rxtx_callback* rte_eth_add_rx_callback(uint16_t port, uint16_t queue, rte_rx_callback_fn function,
+                                                            void* argument);
+const struct rte_eth_rxtx_callback* rte_eth_add_first_rx_callback(uint16_t port, uint16_t queue,
+                                                                  rte_rx_callback_fn function, void* argument);
+const struct rte_eth_rxtx_callback* rte_eth_add_tx_callback(uint16_t port, uint16_t queue, rte_tx_callback_fn function,
+                                                            void* argument);
+/* Pass a removed callback to rte_free() once no burst can be running it. */
+int rte_eth_remove_rx_callback(uint16_t port, uint16_t queue, const struct rte_eth_rxtx_callback* callback);
+int rte_eth_remove_tx_callback(uint16_t port, uint16_t queue, const struct rte_eth_rxtx_callback* callback);
+
+/* The start of the queue object that the C++ interface calls through. */
+struct millrace_dpdk_queue {
+    unsigned (*burst)(struct millrace_dpdk_queue* queue, struct rte_mbuf** packets, unsigned count);
+};
+struct millrace_dpdk_port {
+    struct millrace_dpdk_queue* rx[RTE_MAX_QUEUES_PER_PORT];
+    struct millrace_dpdk_queue* tx[RTE_MAX_QUEUES_PER_PORT];
+};
+extern struct millrace_dpdk_port millrace_dpdk_ports[RTE_MAX_ETHPORTS];
+
+static __rte_always_inline uint16_t millrace_dpdk_burst(struct millrace_dpdk_queue** entry, struct rte_mbuf** packets,
+                                                        uint16_t count) {
+    /* Acquires the store that put callbacks in front of the queue. */
+    struct millrace_dpdk_queue* const queue = __atomic_load_n(entry, __ATOMIC_ACQUIRE);
+    return (uint16_t)__atomic_load_n(&queue->burst, __ATOMIC_RELAXED)(queue, packets, count);
+}
+static __rte_always_inline uint16_t rte_eth_rx_burst(uint16_t port, uint16_t queue, struct rte_mbuf** packets,
+                                                     uint16_t count) {
+    return millrace_dpdk_burst(&millrace_dpdk_ports[port].rx[queue], packets, count);
+}
+static __rte_always_inline uint16_t rte_eth_tx_burst(uint16_t port, uint16_t queue, struct rte_mbuf** packets,
+                                                     uint16_t count) {
+    return millrace_dpdk_burst(&millrace_dpdk_ports[port].tx[queue], packets, count);
+}
+
+uint16_t rte_eth_tx_prepare(uint16_t port, uint16_t queue, struct rte_mbuf** packets, uint16_t count);
+int rte_eth_rx_queue_count(uint16_t port, uint16_t queue);
+/* Frees all that have left, even if `wanted` is fewer. */
+int rte_eth_tx_done_cleanup(uint16_t port, uint16_t queue, uint32_t wanted);
+
+typedef void (*buffer_tx_error_fn)(struct rte_mbuf** unsent, uint16_t count, void* argument);
+struct rte_eth_dev_tx_buffer {
+    buffer_tx_error_fn error_callback;
+    void* error_userdata;
+    uint16_t size;
+    uint16_t length;
+    __extension__ struct rte_mbuf* pkts[];
+};
+#define RTE_ETH_TX_BUFFER_SIZE(packets) (sizeof(struct rte_eth_dev_tx_buffer) + (packets) * sizeof(struct rte_mbuf*))
+
+int rte_eth_tx_buffer_init(struct rte_eth_dev_tx_buffer* buffer, uint16_t size);
+int rte_eth_tx_buffer_set_err_callback(struct rte_eth_dev_tx_buffer* buffer, buffer_tx_error_fn function,
+                                       void* argument);
+void rte_eth_tx_buffer_drop_callback(struct rte_mbuf** unsent, uint16_t count, void* unused);
+void rte_eth_tx_buffer_count_callback(struct rte_mbuf** unsent, uint16_t count, void* counter);
+
+static inline uint16_t rte_eth_tx_buffer_flush(uint16_t port, uint16_t queue, struct rte_eth_dev_tx_buffer* buffer) {
+    const uint16_t held = buffer->length;
+    const uint16_t sent = held == 0 ? 0 : rte_eth_tx_burst(port, queue, buffer->pkts, held);
+    buffer->length = 0;
+    if (unlikely(sent != held))
+        buffer->error_callback(buffer->pkts + sent, (uint16_t)(held - sent), buffer->error_userdata);
+    return sent;
+}
+static __rte_always_inline uint16_t rte_eth_tx_buffer(uint16_t port, uint16_t queue,
+                                                      struct rte_eth_dev_tx_buffer* buffer, struct rte_mbuf* packet) {
+    buffer->pkts[buffer->length] = packet;
+    return ++buffer->length < buffer->size ? 0 : rte_eth_tx_buffer_flush(port, queue, buffer);
+}
+
+MILLRACE_C_END

@@ -1,0 +1,335 @@
+// Pools, packets, and the dynamic fields of packets.
+#include <bit>
+
+#include "packets.hpp"
+#include "runtime.hpp"
+
+using namespace millrace;
+using namespace millrace::dpdk;
+
+#define SAME_PLACE(c_name, name) \
+    static_assert(offsetof(rte_mbuf, c_name) == offsetof(Mbuf, name) && sizeof(rte_mbuf::c_name) == sizeof(Mbuf::name))
+#define SAME_FIELD(name) SAME_PLACE(name, name)
+SAME_FIELD(pool);
+SAME_FIELD(buf_addr);
+SAME_FIELD(data_off);
+SAME_FIELD(refcnt);
+SAME_FIELD(nb_segs);
+SAME_FIELD(port);
+SAME_FIELD(ol_flags);
+SAME_FIELD(pkt_len);
+SAME_FIELD(data_len);
+SAME_FIELD(vlan_tci);
+SAME_FIELD(packet_type);
+SAME_FIELD(hash);
+SAME_FIELD(buf_len);
+SAME_FIELD(priv_size);
+SAME_FIELD(next);
+SAME_FIELD(dynfield1);
+SAME_PLACE(millrace_buffer_owner, shinfo);
+SAME_PLACE(millrace_timestamp, timestamp);
+static_assert(sizeof(rte_mbuf) == sizeof(Mbuf) && RTE_PKTMBUF_HEADROOM == Mbuf::default_headroom);
+static_assert(sizeof(PacketPool) <= sizeof(rte_mempool::millrace_pool) && alignof(PacketPool) <= alignof(rte_mempool));
+
+namespace {
+
+Mempool& pool_of(rte_mempool* pool) { return *reinterpret_cast<Mempool*>(pool); }
+PacketPool& packets_of(rte_mempool* pool) { return *reinterpret_cast<PacketPool*>(pool); }
+rte_mbuf* to_c(Packet packet) { return reinterpret_cast<rte_mbuf*>(packet.release()); }
+
+struct NamedPool : rte_mempool {
+    NamedPool(const PacketPoolConfig& config, unsigned element_size) : rte_mempool{}, holds_packets{true} {
+        describe(*new (millrace_pool) PacketPool{eal(), config}, element_size);
+    }
+    NamedPool(const MempoolConfig& config, unsigned private_size) : rte_mempool{}, holds_packets{false} {
+        if (private_size != 0) private_data = eal().allocate(private_size, RTE_CACHE_LINE_SIZE, config.socket);
+        private_data_size = private_size;
+        describe(*new (millrace_pool) Mempool{eal(), config}, config.element_bytes);
+    }
+    NamedPool(const NamedPool&) = delete;
+    NamedPool& operator=(const NamedPool&) = delete;
+    ~NamedPool() { holds_packets ? std::destroy_at(&packets_of(this)) : std::destroy_at(&pool_of(this)); }
+
+    void describe(const Mempool& pool, unsigned element_size) {
+        socket_id = pool.arena().socket();
+        size = populated_size = pool.size();
+        cache_size = pool.cache_size();
+        elt_size = element_size;
+    }
+
+    bool holds_packets;
+    Memory private_data;
+};
+
+template <typename Config>
+NamedPool* create_pool(const char* name, unsigned count, Config config, unsigned extra) {
+    // DPDK lets a cache swell by half.
+    const unsigned largest_cache =
+        std::min<std::uint64_t>(RTE_MEMPOOL_CACHE_MAX_SIZE, (count * std::uint64_t{2} + 1) / 3);
+    if (config.cache_size > largest_cache) {
+        throw Error{EINVAL, format("a pool of {} cannot have caches of {}", count, config.cache_size),
+                    format("ask for {} at most", largest_cache)};
+    }
+    return lasting<Registry<NamedPool>>().add(name, RTE_MEMPOOL_NAMESIZE, [&] {
+        config.name = name;
+        return std::make_unique<NamedPool>(config, extra);
+    });
+}
+
+// Allocation leaves a header's second cache line alone, but DPDK promises these zeros.
+void clear_offloads(std::span<rte_mbuf*> packets) {
+    for (rte_mbuf* packet : packets) packet->tx_offload = 0;
+}
+
+struct Dynamic {
+    struct Field {
+        rte_mbuf_dynfield description;
+        int offset;
+    };
+
+    std::mutex mutex;
+    std::map<std::string, Field> fields;
+    std::map<std::string, int> flags;
+    std::size_t next_offset = offsetof(rte_mbuf, dynfield1);
+    int next_flag = std::countr_zero(rx_flag::timestamp) + 1;
+};
+
+template <typename Description>
+std::string checked_name(const Description* description) {
+    const std::size_t length = strnlen(required(description, "the description").name, RTE_MBUF_DYN_NAMESIZE);
+    if (length == RTE_MBUF_DYN_NAMESIZE) throw Error{ENAMETOOLONG, "the name of a dynamic field or flag has no end"};
+    if (description->flags != 0) throw Error{EINVAL, format("'{}' has flags", description->name), "leave them 0"};
+    return description->name;
+}
+
+int place_field(Dynamic& dynamic, const std::string& name, const rte_mbuf_dynfield& field) {
+    if (name == RTE_MBUF_DYNFIELD_TIMESTAMP_NAME && field.size == sizeof(Mbuf::timestamp))
+        return offsetof(Mbuf, timestamp);
+    const std::size_t offset = RTE_ALIGN_CEIL(dynamic.next_offset, field.align);
+    if (offset + field.size > sizeof(rte_mbuf)) {
+        throw Error{ENOENT, format("the packet header has no room for '{}'", name), "use the pool's private area"};
+    }
+    dynamic.next_offset = offset + field.size;
+    return static_cast<int>(offset);
+}
+
+int not_found() {
+    rte_errno = ENOENT;
+    return -1;
+}
+
+}  // namespace
+
+PacketPool& dpdk::checked_packet_pool(rte_mempool* pool) {
+    if (static_cast<NamedPool&>(required(pool, "the pool")).holds_packets) return packets_of(pool);
+    throw Error{EINVAL, format("{} holds no packets", pool->name), "make it with rte_pktmbuf_pool_create()"};
+}
+
+rte_mempool* rte_mempool_create(const char* name, unsigned count, unsigned element_size, unsigned cache_size,
+                                unsigned private_size, rte_mempool_ctor_t* init_pool, void* pool_argument,
+                                rte_mempool_obj_cb_t* init_object, void* object_argument, int socket, unsigned flags) {
+    rte_mempool* const pool = or_null([&] {
+        constexpr unsigned known = RTE_MEMPOOL_F_NO_SPREAD | RTE_MEMPOOL_F_NO_CACHE_ALIGN | RTE_MEMPOOL_F_SP_PUT |
+                                   RTE_MEMPOOL_F_SC_GET | RTE_MEMPOOL_F_NO_IOVA_CONTIG;
+        if ((flags & ~known) != 0)
+            throw Error{EINVAL, format("a pool cannot have the flags {:#x}", flags), "use those of rte_mempool.h"};
+        return create_pool(name, count, MempoolConfig{count, element_size, cache_size, socket}, private_size);
+    });
+    if (pool == nullptr) return nullptr;
+    pool->flags = flags;
+    if (init_pool != nullptr) init_pool(pool, pool_argument);
+    if (init_object != nullptr) rte_mempool_obj_iter(pool, init_object, object_argument);
+    return pool;
+}
+
+rte_mempool* rte_pktmbuf_pool_create(const char* name, unsigned count, unsigned cache_size, uint16_t private_size,
+                                     uint16_t data_room, int socket) {
+    return or_null([&] {
+        if (private_size % RTE_MBUF_PRIV_ALIGN != 0) {
+            throw Error{EINVAL, format("a packet cannot have {} private bytes", private_size), "give a multiple of 8"};
+        }
+        return create_pool(name, count, PacketPoolConfig{count, data_room, cache_size, private_size, socket},
+                           sizeof(Mbuf) + RTE_CACHE_LINE_ROUNDUP(private_size) + data_room);
+    });
+}
+
+rte_mempool* rte_mempool_lookup(const char* name) { return lasting<Registry<NamedPool>>().find(name); }
+void rte_mempool_free(rte_mempool* pool) { lasting<Registry<NamedPool>>().remove(pool); }
+void* rte_mempool_get_priv(rte_mempool* pool) { return static_cast<NamedPool*>(pool)->private_data.data(); }
+unsigned rte_mempool_avail_count(const rte_mempool* pool) {
+    return pool_of(const_cast<rte_mempool*>(pool)).available();
+}
+
+uint32_t rte_mempool_obj_iter(rte_mempool* pool, rte_mempool_obj_cb_t* visit, void* argument) {
+    for (unsigned index = 0; index < pool->size; ++index) visit(pool, argument, pool_of(pool).element(index), index);
+    return pool->size;
+}
+
+int rte_mempool_get_bulk(rte_mempool* pool, void** objects, unsigned count) {
+    return pool_of(pool).get_bulk(std::span{objects, count}) ? 0 : -ENOENT;
+}
+void rte_mempool_put_bulk(rte_mempool* pool, void* const* objects, unsigned count) {
+    pool_of(pool).put_bulk(std::span{objects, count});
+}
+int rte_mempool_get(rte_mempool* pool, void** object) {
+    return pool_of(pool).get_bulk(std::span{object, 1}) ? 0 : -ENOENT;
+}
+void rte_mempool_put(rte_mempool* pool, void* object) { pool_of(pool).put(object); }
+
+uint16_t rte_pktmbuf_data_room_size(rte_mempool* pool) { return packets_of(pool).buffer_bytes(); }
+uint16_t rte_pktmbuf_priv_size(rte_mempool* pool) { return packets_of(pool).buffer_offset() - sizeof(Mbuf); }
+
+rte_mbuf* rte_pktmbuf_alloc(rte_mempool* pool) {
+    rte_mbuf* packet = to_c(packets_of(pool).allocate());
+    if (packet != nullptr) clear_offloads({&packet, 1});
+    return packet;
+}
+
+int rte_pktmbuf_alloc_bulk(rte_mempool* pool, rte_mbuf** packets, unsigned count) {
+    if (!packets_of(pool).allocate(native(packets, count))) return -ENOENT;
+    clear_offloads({packets, count});
+    return 0;
+}
+
+void rte_pktmbuf_free(rte_mbuf* packet) { free_packet(native(packet)); }
+void rte_pktmbuf_free_bulk(rte_mbuf** packets, unsigned count) { free_packets(native(packets, count)); }
+
+void rte_pktmbuf_free_seg(rte_mbuf* segment) {
+    // Only the last user may cut the segment from its chain.
+    if (__atomic_load_n(&segment->refcnt, __ATOMIC_ACQUIRE) != 1 && rte_mbuf_refcnt_update(segment, -1) != 0) return;
+    segment->refcnt = segment->nb_segs = 1;
+    segment->next = nullptr;
+    rte_pktmbuf_free(segment);
+}
+
+rte_mbuf* rte_pktmbuf_clone(rte_mbuf* packet, rte_mempool* pool) {
+    return to_c(packets_of(pool).clone(*native(packet)));
+}
+
+rte_mbuf* rte_pktmbuf_copy(const rte_mbuf* packet, rte_mempool* pool, uint32_t offset, uint32_t length) {
+    if (offset >= packet->pkt_len) return nullptr;
+    rte_mbuf* const head = rte_pktmbuf_alloc(pool);
+    std::uint32_t left = std::min(length, packet->pkt_len - offset);
+    for (rte_mbuf* last = head; last != nullptr; last = last->next = rte_pktmbuf_alloc(pool)) {
+        last->data_len = std::min<std::uint32_t>(left, rte_pktmbuf_tailroom(last));
+        native(packet)->copy_to(native(last)->bytes(), offset + head->pkt_len);
+        head->pkt_len += last->data_len;
+        left -= last->data_len;
+        if (left == 0) {
+            head->ol_flags = packet->ol_flags & ~buffer_flag::mask;
+            head->port = packet->port;
+            head->vlan_tci = packet->vlan_tci;
+            head->packet_type = packet->packet_type;
+            head->hash = packet->hash;
+            head->tx_offload = packet->tx_offload;
+            head->millrace_timestamp = packet->millrace_timestamp;
+            std::ranges::copy(packet->dynfield1, head->dynfield1);
+            return head;
+        }
+        if (last->data_len == 0 || head->nb_segs++ == RTE_MBUF_MAX_NB_SEGS) break;
+    }
+    rte_pktmbuf_free(head);
+    return nullptr;
+}
+
+int rte_pktmbuf_chain(rte_mbuf* head, rte_mbuf* tail) {
+    if (head->nb_segs + tail->nb_segs > RTE_MBUF_MAX_NB_SEGS) return -EOVERFLOW;
+    chain(*native(head), Packet{native(tail)});
+    tail->pkt_len = tail->data_len;
+    return 0;
+}
+
+int rte_pktmbuf_linearize(rte_mbuf* packet) {
+    if (packet->next == nullptr) return 0;
+    const std::uint32_t rest = packet->pkt_len - packet->data_len;
+    if (rest > rte_pktmbuf_tailroom(packet)) return -1;
+    native(packet->next)->copy_to({native(packet)->data(packet->data_len), rest});
+    rte_pktmbuf_free(std::exchange(packet->next, nullptr));
+    packet->data_len = packet->pkt_len;
+    packet->nb_segs = 1;
+    return 0;
+}
+
+const void* millrace_dpdk_gather(const rte_mbuf* packet, uint32_t offset, uint32_t length, void* buffer) {
+    if (std::uint64_t{offset} + length > packet->pkt_len) return nullptr;
+    while (offset >= packet->data_len && packet->next != nullptr)
+        offset -= std::exchange(packet, packet->next)->data_len;
+    if (offset + length <= packet->data_len) return native(packet)->data(offset);
+    native(packet)->copy_to({static_cast<std::uint8_t*>(buffer), length}, offset);
+    return buffer;
+}
+
+void rte_pktmbuf_dump(FILE* stream, const rte_mbuf* packet, unsigned length) {
+    std::fputs(format("packet at {}: pkt_len={}, ol_flags={:#x}, nb_segs={}, port={}, ptype={:#x}\n", packet,
+                      packet->pkt_len, packet->ol_flags, packet->nb_segs, packet->port, packet->packet_type)
+                   .c_str(),
+               stream);
+    for (const Mbuf* segment = native(packet); segment != nullptr && length != 0; segment = segment->next) {
+        const unsigned shown = std::min<unsigned>(length, segment->data_len);
+        rte_hexdump(stream, "  segment", segment->data(), shown);
+        length -= shown;
+    }
+}
+
+int rte_mbuf_dynfield_register(const rte_mbuf_dynfield* field) {
+    return or_minus_one([&] {
+        const std::string name = checked_name(field);
+        if (field->size >= sizeof(rte_mbuf) || !std::has_single_bit(field->align)) {
+            throw Error{EINVAL, format("'{}' cannot have {} bytes aligned to {}", name, field->size, field->align)};
+        }
+        auto& dynamic = lasting<Dynamic>();
+        const std::lock_guard lock{dynamic.mutex};
+        if (!dynamic.fields.contains(name)) dynamic.fields.insert({name, {*field, place_field(dynamic, name, *field)}});
+        const auto& [known, offset] = dynamic.fields.at(name);
+        if (known.size == field->size && known.align == field->align) return offset;
+        throw Error{EEXIST, format("'{}' is registered with another size or alignment", name), "choose another name"};
+    });
+}
+
+int rte_mbuf_dynfield_lookup(const char* name, rte_mbuf_dynfield* field) {
+    auto& dynamic = lasting<Dynamic>();
+    const std::lock_guard lock{dynamic.mutex};
+    const auto found = dynamic.fields.find(name);
+    if (found == dynamic.fields.end()) return not_found();
+    if (field != nullptr) *field = found->second.description;
+    return found->second.offset;
+}
+
+int rte_mbuf_dynflag_register(const rte_mbuf_dynflag* flag) {
+    return or_minus_one([&] {
+        const std::string name = checked_name(flag);
+        auto& dynamic = lasting<Dynamic>();
+        const std::lock_guard lock{dynamic.mutex};
+        if (dynamic.flags.contains(name)) return dynamic.flags[name];
+        if (name == RTE_MBUF_DYNFLAG_RX_TIMESTAMP_NAME)
+            return dynamic.flags[name] = std::countr_zero(rx_flag::timestamp);
+        if (dynamic.next_flag == std::countr_zero(tx_flag::mask)) {
+            throw Error{ENOENT, format("ol_flags has no bit left for '{}'", name), "use a dynamic field"};
+        }
+        return dynamic.flags[name] = dynamic.next_flag++;
+    });
+}
+
+int rte_mbuf_dynflag_lookup(const char* name, rte_mbuf_dynflag* flag) {
+    auto& dynamic = lasting<Dynamic>();
+    const std::lock_guard lock{dynamic.mutex};
+    const auto found = dynamic.flags.find(name);
+    if (found == dynamic.flags.end()) return not_found();
+    if (flag != nullptr) {
+        *flag = {};
+        rte_strlcpy(flag->name, name, sizeof flag->name);
+    }
+    return found->second;
+}
+
+int rte_mbuf_dyn_rx_timestamp_register(int* offset, uint64_t* flag) {
+    static constexpr rte_mbuf_dynfield field{RTE_MBUF_DYNFIELD_TIMESTAMP_NAME, sizeof(rte_mbuf_timestamp_t),
+                                             alignof(rte_mbuf_timestamp_t)};
+    static constexpr rte_mbuf_dynflag valid{RTE_MBUF_DYNFLAG_RX_TIMESTAMP_NAME};
+    const int place = rte_mbuf_dynfield_register(&field);
+    const int bit = rte_mbuf_dynflag_register(&valid);
+    if (place < 0 || bit < 0) return -1;
+    if (offset != nullptr) *offset = place;
+    if (flag != nullptr) *flag = RTE_BIT64(bit);
+    return 0;
+}

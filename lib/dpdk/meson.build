@@ -1,0 +1,32 @@
+# DPDK's names stay in a folder of their own, so that they never hide an installed DPDK.
+compat_subdir = 'millrace/dpdk'
+install_subdir('include', install_dir: get_option('includedir') / compat_subdir, strip_directory: true)
+
+# Each header, and the others of DPDK whose contents it holds.
+foreach home, names : {
+  'common': ['branch_prediction', 'config', 'errno', 'memcpy', 'pause', 'per_lcore', 'prefetch', 'random',
+             'string_fns', 'version'],
+  'log': ['debug', 'hexdump'],
+  'eal': ['cycles', 'interrupts', 'launch', 'lcore'],
+  'spinlock': ['atomic'],
+  'malloc': ['memory', 'memzone'],
+  'ring': ['ring_elem'],
+  'mbuf': ['mbuf_core', 'mbuf_dyn'],
+  'ether': ['arp'],
+  'ip': ['icmp', 'net', 'sctp', 'tcp', 'udp', 'vxlan'],
+  'ethdev': ['dev'],
+}
+  foreach name : names
+    configure_file(input: 'alias.h.in', output: f'rte_@name@.h', configuration: {'HOME': f'rte_@home@.h'},
+      install_dir: get_option('includedir') / compat_subdir)
+  endforeach
+endforeach
+
+compat_lib = static_library('millrace-dpdk',
+  'eal.cpp', 'ethdev.cpp', 'ethdev_queues.cpp', 'ethdev_settings.cpp', 'flow.cpp', 'log.cpp', 'mbuf.cpp', 'memory.cpp',
+  'net.cpp',
+  # One packet is an rte_mbuf here and an Mbuf there.
+  cpp_args: ['-fno-strict-aliasing', '-fno-plt', '-DMILLRACE_VERSION="@0@"'.format(meson.project_version())],
+  include_directories: 'include', dependencies: millrace_dep.partial_dependency(includes: true), install: not meson.is_subproject())
+compat_headers_dep = declare_dependency(include_directories: include_directories('include', '.', is_system: true))
+compat_dep = declare_dependency(link_with: compat_lib, dependencies: [compat_headers_dep, millrace_dep])

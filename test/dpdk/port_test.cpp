@@ -1,0 +1,182 @@
+// The C interface to ports and flow rules, on two ports of the simulated card that are cabled together.
+#include <rte_flow.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "start.hpp"
+
+namespace {
+
+constexpr std::uint16_t near = 0;
+constexpr std::uint16_t far = 1;
+
+rte_mempool* pool(const char* name = "first") {
+    start_eal({"--vdev=net_null0"});
+    rte_mempool* const found = rte_mempool_lookup(name);
+    return found != nullptr ? found
+                            : rte_pktmbuf_pool_create(name, 2047, 0, 0, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
+}
+
+struct Ports {
+    explicit Ports(const rte_eth_conf& conf = {}) {
+        pool();
+        for (const std::uint16_t port : {near, far}) {
+            CHECK_EQ(rte_eth_dev_configure(port, 2, 2, &conf), 0);
+            CHECK_EQ(rte_eth_rx_queue_setup(port, 0, 128, 0, nullptr, pool()), 0);
+            CHECK_EQ(rte_eth_rx_queue_setup(port, 1, 64, 0, nullptr, pool("second")), 0);
+            CHECK_EQ(rte_eth_tx_queue_setup(port, 0, 0, 0, nullptr), 0);
+            CHECK(rte_eth_promiscuous_enable(port) == 0 && rte_eth_dev_start(port) == 0 &&
+                  rte_eth_stats_reset(port) == 0);
+        }
+    }
+    ~Ports() {
+        for (const std::uint16_t port : {near, far}) rte_eth_dev_stop(port);
+    }
+};
+
+// Sends UDP to a port number, and returns the queue on which it arrives.
+unsigned bounce(std::uint16_t udp_port, rte_mbuf* header = nullptr) {
+    rte_mbuf* packet = rte_pktmbuf_alloc(pool());
+    auto* const ethernet = static_cast<rte_ether_hdr*>(std::memset(rte_pktmbuf_append(packet, 60), 0, 60));
+    *ethernet = {{{2}}, {{2}}, RTE_BE16(RTE_ETHER_TYPE_IPV4)};
+    auto* const ip = reinterpret_cast<rte_ipv4_hdr*>(ethernet + 1);
+    ip->version_ihl = RTE_IPV4_VHL_DEF;
+    ip->total_length = RTE_BE16(46);
+    ip->next_proto_id = IPPROTO_UDP;
+    ip->dst_addr = RTE_BE32(RTE_IPV4(10, 1, 2, 3));
+    *reinterpret_cast<rte_udp_hdr*>(ip + 1) = {1, rte_cpu_to_be_16(udp_port), RTE_BE16(26)};
+    CHECK(rte_eth_tx_prepare(near, 0, &packet, 1) == 1 && rte_eth_tx_burst(near, 0, &packet, 1) == 1);
+    unsigned queue = 0;
+    for (const time_t end = time(nullptr) + 60; rte_eth_rx_burst(far, queue, &packet, 1) == 0; queue ^= 1) {
+        if (time(nullptr) > end) CHECK(!"the frame arrives");
+        rte_delay_us_sleep(100);
+    }
+    if (header != nullptr) *header = *packet;
+    rte_pktmbuf_free(packet);
+    return queue;
+}
+
+}  // namespace
+
+TEST(mistakes_get_the_documented_numbers) {
+    pool();
+    rte_eth_conf conf{};
+    std::uint16_t port = 0;
+    CHECK(rte_eth_dev_get_port_by_name("net_null0", &port) == 0 && port == 2 && rte_eth_dev_count_avail() == 3);
+    CHECK_EQ(rte_eth_dev_configure(9, 1, 1, &conf), -ENODEV);
+    CHECK_EQ(rte_eth_dev_configure(port, 1, 1, nullptr), -EINVAL);
+    CHECK_EQ(rte_eth_dev_start(port), -EINVAL);
+    conf.rxmode.offloads = RTE_ETH_RX_OFFLOAD_TCP_LRO;
+    CHECK_EQ(rte_eth_dev_configure(port, 1, 1, &conf), -EINVAL);
+    conf = {};
+    CHECK(rte_eth_dev_configure(port, 1, 1, &conf) == 0 && rte_eth_dev_start(port) == -EINVAL);
+    CHECK_EQ(rte_eth_rx_queue_setup(port, 1, 0, 0, nullptr, pool()), -EINVAL);
+    CHECK_EQ(rte_eth_rx_queue_setup(port, 0, 0, 0, nullptr, nullptr), -EINVAL);
+    const rte_eth_rxconf deferred{.rx_deferred_start = 1};
+    CHECK(rte_eth_rx_queue_setup(port, 0, 0, 0, &deferred, pool()) == 0 && rte_eth_dev_start(port) == 0);
+    rte_mbuf* packet = nullptr;
+    CHECK(rte_eth_rx_burst(port, 0, &packet, 1) == 0 && rte_eth_dev_rx_queue_start(port, 0) == 0);
+    CHECK_EQ(rte_eth_rx_burst(port, 0, &packet, 1), 1);
+    rte_pktmbuf_free(packet);
+    CHECK_EQ(rte_eth_dev_configure(port, 1, 1, &conf), -EBUSY);
+    CHECK_EQ(rte_eth_dev_rss_hash_update(port, &conf.rx_adv_conf.rss_conf), -ENOTSUP);
+    CHECK(rte_eth_dev_close(port) == -EINVAL && rte_eth_dev_stop(port) == 0 && rte_eth_dev_close(port) == 0);
+    CHECK(!rte_eth_dev_is_valid_port(port) && rte_eth_rx_burst(port, 0, &packet, 1) == 0);
+}
+
+TEST(each_queue_has_its_own_ring_and_pool_and_the_table_picks_one) {
+    {
+        const Ports ports{{.rxmode = {.mq_mode = RTE_ETH_MQ_RX_RSS}, .rx_adv_conf = {{.rss_hf = RTE_ETH_RSS_UDP}}}};
+        CHECK(rte_mempool_in_use_count(pool()) == 2 * 128 && rte_mempool_in_use_count(pool("second")) == 2 * 64);
+        rte_eth_dev_info info{};
+        CHECK(rte_eth_dev_info_get(far, &info) == 0 && info.reta_size <= 512 && info.nb_rx_queues == 2);
+        rte_eth_rss_reta_entry64 groups[8];
+        for (const std::uint16_t queue : {1, 0, 1}) {
+            for (auto& group : groups) group.mask = UINT64_MAX, std::ranges::fill(group.reta, queue);
+            CHECK_EQ(rte_eth_dev_rss_reta_update(far, groups, info.reta_size), 0);
+            rte_mbuf header{};
+            CHECK_EQ(bounce(7, &header), queue);
+            CHECK(header.pool == pool(queue == 0 ? "first" : "second") &&
+                  (header.ol_flags & RTE_MBUF_F_RX_RSS_HASH) != 0);
+        }
+        rte_eth_stats stats{};
+        CHECK(rte_eth_stats_get(far, &stats) == 0 && stats.ipackets == 3 && stats.q_ibytes[1] == 120);
+        std::uint64_t id = 0;
+        std::uint64_t value = 0;
+        CHECK_EQ(rte_eth_xstats_get_id_by_name(near, "tx_good_bytes", &id), 0);
+        CHECK(rte_eth_xstats_get_by_id(near, &id, &value, 1) == 1 && value == 180 &&
+              rte_eth_xstats_get(near, nullptr, 0) > 8);
+    }
+    CHECK(rte_mempool_full(pool()) && rte_mempool_full(pool("second")));
+}
+
+TEST(callbacks_run_in_order_and_outlast_a_restart) {
+    const Ports ports{{.rxmode = {.offloads = RTE_ETH_RX_OFFLOAD_TIMESTAMP}}};
+    static std::string calls;
+    const rte_rx_callback_fn note = [](auto, auto, rte_mbuf**, std::uint16_t count, auto, void* letter) {
+        if (count != 0) calls += static_cast<const char*>(letter);
+        return count;
+    };
+    char letters[][2] = {"a", "b"};
+    const auto* const last = rte_eth_add_rx_callback(far, 0, note, letters[1]);
+    const auto* const first = rte_eth_add_first_rx_callback(far, 0, note, letters[0]);
+    CHECK(rte_eth_dev_stop(far) == 0 && rte_eth_dev_start(far) == 0);
+    std::uint64_t before = 0;
+    CHECK_EQ(rte_eth_read_clock(far, &before), 0);
+    rte_mbuf header{};
+    CHECK_EQ(bounce(1, &header), 0);
+    CHECK(rte_eth_remove_rx_callback(far, 0, first) == 0 && rte_eth_remove_rx_callback(far, 0, first) == -EINVAL);
+    bounce(2);
+    CHECK_EQ(rte_eth_remove_rx_callback(far, 0, last), 0);
+    bounce(3);
+    CHECK_EQ(calls, "abb");
+
+    int offset = 0;
+    std::uint64_t flag = 0;
+    CHECK(rte_mbuf_dyn_rx_timestamp_register(&offset, &flag) == 0 && (header.ol_flags & flag) != 0);
+    std::uint64_t stamp = 0;
+    std::memcpy(&stamp, RTE_MBUF_DYNFIELD(&header, offset, void*), sizeof stamp);
+    CHECK(stamp >= before);
+}
+
+TEST(a_rule_steers_marks_and_counts_and_a_bad_one_is_traced) {
+    const Ports ports;
+    rte_flow_attr attr{.ingress = 1};
+    rte_flow_item_ipv4 ip{};
+    rte_flow_item_ipv4 ip_mask{};
+    ip.hdr.dst_addr = RTE_BE32(RTE_IPV4(10, 1, 9, 9));
+    ip_mask.hdr.dst_addr = RTE_BE32(0xffff0000);
+    const rte_flow_item_udp udp{{.src_port = 1, .dst_port = RTE_BE16(9000)}};
+    const rte_flow_item pattern[] = {{RTE_FLOW_ITEM_TYPE_ETH},
+                                     {RTE_FLOW_ITEM_TYPE_VOID},
+                                     {RTE_FLOW_ITEM_TYPE_IPV4, &ip, nullptr, &ip_mask},
+                                     {RTE_FLOW_ITEM_TYPE_UDP, &udp},
+                                     {}};
+    const rte_flow_action_mark mark{42};
+    rte_flow_action_queue queue{1};
+    const rte_flow_action actions[] = {{RTE_FLOW_ACTION_TYPE_COUNT},
+                                       {RTE_FLOW_ACTION_TYPE_VOID},
+                                       {RTE_FLOW_ACTION_TYPE_MARK, &mark},
+                                       {RTE_FLOW_ACTION_TYPE_QUEUE, &queue},
+                                       {}};
+    rte_flow_error error{};
+    rte_flow* const rule = rte_flow_create(far, &attr, pattern, actions, &error);
+    CHECK_EQ(rule != nullptr ? std::string{} : error.message, "");
+    rte_mbuf header{};
+    CHECK(bounce(9001) == 0 && bounce(9000, &header) == 1);
+    CHECK((header.ol_flags & RTE_MBUF_F_RX_FDIR_ID) != 0 && header.hash.fdir.hi == 42);
+    rte_flow_query_count count{};
+    CHECK(rte_flow_query(far, rule, actions, &count, &error) == 0 && count.hits_set && count.hits == 1);
+    CHECK(rte_flow_destroy(far, rule, &error) == 0 && bounce(9000) == 0);
+    CHECK(rte_flow_destroy(far, rule, &error) == -EINVAL && error.type == RTE_FLOW_ERROR_TYPE_HANDLE);
+
+    queue.index = 7;
+    CHECK(rte_flow_validate(far, &attr, pattern, actions, &error) == -EINVAL && error.cause == &actions[3]);
+    ip_mask.hdr.packet_id = 1;
+    CHECK_FAILS(rte_flow_create(far, &attr, pattern, actions, &error), ENOTSUP);
+    CHECK(error.type == RTE_FLOW_ERROR_TYPE_ITEM_MASK && error.cause == &pattern[2]);
+    attr.egress = 1;
+    CHECK(rte_flow_validate(far, &attr, pattern, actions, &error) == -ENOTSUP &&
+          error.type == RTE_FLOW_ERROR_TYPE_ATTR_EGRESS);
+}
