@@ -1,2 +1,4 @@
-executable('forward', 'forward.cpp', dependencies: millrace_dep)
-install_data('forward.cpp', install_dir: get_option('datadir') / 'millrace/examples')
+foreach example : ['forward', 'pipeline', 'rss_counter']
+  executable(example, example + '.cpp', dependencies: millrace_dep)
+  install_data(example + '.cpp', install_dir: get_option('datadir') / 'millrace/examples')
+endforeach
