@@ -19,12 +19,36 @@ void detach(Mbuf& segment) noexcept {
     segment.ol_flags = 0;
 }
 
-void free_segment(Mbuf& segment) noexcept {
-    if (!detail::drop_reference(segment.refcnt, 1)) return;
+// True if that was the last reference, and the segment is now as its pool keeps it.
+[[gnu::always_inline]] inline bool let_go(Mbuf& segment) noexcept {
+    if (!detail::drop_reference(segment.refcnt, 1)) return false;
     if ((segment.ol_flags & buffer_flag::mask) != 0) detach(segment);
     segment.next = nullptr;
     segment.nb_segs = 1;
-    segment.pool->put(&segment);
+    return true;
+}
+
+void free_segment(Mbuf& segment) noexcept {
+    if (let_go(segment)) segment.pool->put(&segment);
+}
+
+// Gathers segments until one is from another pool.
+[[gnu::noinline]] void free_mixed(std::span<Mbuf* const> packets) noexcept {
+    Mbuf* gathered[64];
+    std::size_t count = 0;
+    PacketPool* pool = nullptr;
+    for (Mbuf* next : packets) {
+        while (next != nullptr) {
+            Mbuf* const segment = std::exchange(next, next->next);
+            if (!let_go(*segment)) continue;
+            if (segment->pool != pool || count == std::size(gathered)) [[unlikely]] {
+                if (count != 0) pool->put_bulk(std::span<Mbuf* const>{gathered, std::exchange(count, 0)});
+                pool = segment->pool;
+            }
+            gathered[count++] = segment;
+        }
+    }
+    if (count != 0) pool->put_bulk(std::span<Mbuf* const>{gathered, count});
 }
 
 // The pool that all these packets are from, if all are as it keeps them. One test at the end is cheaper than five each.
@@ -58,7 +82,7 @@ void free_packet(Mbuf* packet) noexcept {
 #endif
 void free_packets(std::span<Mbuf* const> packets) noexcept {
     if (PacketPool* const pool = common_plain_pool(packets)) return pool->put_bulk(packets);
-    for (Mbuf* packet : packets) free_packet(packet);
+    free_mixed(packets);
 }
 
 Packet share(Mbuf& packet) noexcept {

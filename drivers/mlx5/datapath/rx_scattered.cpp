@@ -2,26 +2,27 @@
 
 namespace millrace::mlx5 {
 
+namespace {
+std::uintptr_t address_of(const Mbuf* header) noexcept { return reinterpret_cast<std::uintptr_t>(header); }
+}  // namespace
+
 ScatteredRing::ScatteredRing(const RxRingSetup& setup, unsigned segments)
     : RxRing{setup},
       wqes_{static_cast<prm::DataSegment*>(setup.wqes)},
       buffers_(setup.wqe_count * segments),
       segments_{segments} {}
 
-// Only a frame's first buffer keeps headroom.
-void ScatteredRing::point(unsigned place, Mbuf* buffer) noexcept {
-    const unsigned headroom = (place & (segments_ - 1)) == 0 ? pool->headroom() : 0;
-    buffers_[place] = buffer;
-    wqes_[place] = {pool->buffer_bytes() - headroom, key,
-                    reinterpret_cast<std::uintptr_t>(buffer) + pool->buffer_offset() + headroom};
-}
-
 bool ScatteredRing::post_buffers(QueueSlot& slot) noexcept {
     if (!pool->get_bulk(std::span{buffers_})) {
         slot.no_buffers.add(buffers_.size());
         return false;
     }
-    for (unsigned place = 0; place < buffers_.size(); ++place) point(place, buffers_[place]);
+    for (unsigned place = 0; place < buffers_.size(); ++place) {
+        const unsigned headroom =
+            place % segments_ == 0 ? pool->headroom() : 0;  // only a frame's first buffer keeps any
+        wqes_[place] = {pool->buffer_bytes() - headroom, key,
+                        address_of(buffers_[place]) + pool->buffer_offset() + headroom};
+    }
     posted = wqe_mask + 1;
     publish();
     return true;
@@ -32,7 +33,7 @@ void ScatteredRing::free_buffers() noexcept {
 }
 
 // The replacements are taken first. Without them the frame waits in the ring, whole.
-Mbuf* ScatteredRing::take_chain(QueueSlot& slot, const prm::Cqe& cqe) noexcept {
+[[gnu::always_inline]] inline Mbuf* ScatteredRing::take_chain(QueueSlot& slot, const prm::Cqe& cqe) noexcept {
     const std::uint32_t length = cqe.byte_count;
     const std::uint32_t buffer_bytes = pool->buffer_bytes();
     const std::uint32_t head_bytes = std::min(length, buffer_bytes - pool->headroom());
@@ -43,20 +44,23 @@ Mbuf* ScatteredRing::take_chain(QueueSlot& slot, const prm::Cqe& cqe) noexcept {
         return nullptr;
     }
     const unsigned first = (consumed & wqe_mask) * segments_;
-    Mbuf* const head = buffers_[first];
+    Mbuf** const buffers = &buffers_[first];
+    prm::DataSegment* const wqe = &wqes_[first];
+    const std::size_t buffer_offset = pool->buffer_offset();
+    Mbuf* const head = std::exchange(buffers[0], fresh[0]);
+    wqe[0].address = address_of(fresh[0]) + buffer_offset + pool->headroom();
     fields.fill(*head, cqe, length);
     head->data_len = head_bytes;
     head->nb_segs = used;
-    std::uint32_t rest = length - head_bytes;
-    for (unsigned i = 1; i < used; ++i) {
-        Mbuf* const segment = buffers_[first + i - 1]->next = buffers_[first + i];
-        segment->data_off = 0;
-        segment->ol_flags = 0;
-        segment->port = head->port;
-        segment->pkt_len = segment->data_len = std::min(rest, buffer_bytes);
-        rest -= segment->data_len;
+    const RxFields::Start start{.data_off = 0, .port = head->port};
+    Mbuf* last = head;
+    for (std::uint32_t i = 1, rest = length - head_bytes; i < used; ++i, rest -= buffer_bytes) {
+        last = last->next = std::exchange(buffers[i], fresh[i]);
+        wqe[i].address = address_of(fresh[i]) + buffer_offset;
+        std::memcpy(&last->data_off, &start, sizeof start);
+        last->ol_flags = 0;
+        last->pkt_len = last->data_len = std::min(rest, buffer_bytes);
     }
-    for (unsigned i = 0; i < used; ++i) point(first + i, fresh[i]);
     completions.pop();
     return head;
 }

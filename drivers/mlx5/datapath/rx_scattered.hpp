@@ -23,7 +23,6 @@ public:
 private:
     static unsigned receive(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept;
     Mbuf* take_chain(QueueSlot& slot, const prm::Cqe& cqe) noexcept;
-    void point(unsigned place, Mbuf* buffer) noexcept;
     void free_buffers() noexcept override;
 
     prm::DataSegment* wqes_;

@@ -100,6 +100,7 @@ MILLRACE_AVX2 std::uint64_t write_segments(const TxRing& ring, BatchWriter& writ
 }
 
 MILLRACE_AVX2 bool write_batch(TxRing& ring, Mbuf* const* packets, std::size_t count) noexcept {
+    if (packets[0]->nb_segs != 1 || (packets[0]->ol_flags & ring.rules.flag_mask & needs_own_wqe) != 0) return false;
     const Region region = ring.region_of(packets[0]->buf_addr, 1);
     BatchWriter writer{region};
     const std::uint64_t bytes = write_segments(ring, writer, packets, count);
@@ -129,7 +130,7 @@ MILLRACE_AVX2 bool write_batch(TxRing& ring, Mbuf* const* packets, std::size_t c
         ((asked & needs_own_wqe) != 0 || (flags ^ _mm_cvtsi128_si64(seen.least_lengths)) >> 32 != 0)) {
         return false;
     }
-    [[maybe_unused]] const WqeWriter header{ring, checksums_for(asked)};
+    write_ethernet(ring.head(), checksums_for(asked));
     ring.hold(packets, count, plain_pool);
     ring.commit(prm::SendOpcode::multi_packet, header_segments + count, count, bytes);
     return true;

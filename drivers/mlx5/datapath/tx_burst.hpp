@@ -3,9 +3,17 @@
 
 #include <optional>
 
-#include "datapath/wqe_writer.hpp"
+#include "datapath/tx_ring.hpp"
 
 namespace millrace::mlx5 {
+
+/// The control and Ethernet segments, which start every WQE that sends. They never straddle the ring's end.
+inline constexpr unsigned header_segments = 2;
+
+inline void write_ethernet(std::byte* wqe, std::uint8_t checksums, std::uint16_t mss = 0,
+                           std::uint16_t inlined = 0) noexcept {
+    *reinterpret_cast<prm::EthernetSegment*>(wqe + prm::segment_bytes) = {0, checksums, 0, mss, 0, inlined, {}};
+}
 
 /// What the card is asked to fill in, for a packet with these flags.
 inline std::uint8_t checksums_for(std::uint64_t flags) noexcept {

@@ -24,6 +24,12 @@ TxRing::TxRing(const TxRingSetup& setup, QueueSlot& counted_in)
       contents_(setup.blocks),
       regions_{setup.regions} {}
 
+void TxRing::copy_to_head(std::span<const std::byte> wqe) const noexcept {
+    const std::size_t before_end = std::min<std::size_t>(wqe.size(), end() - head());
+    std::memcpy(head(), wqe.data(), before_end);
+    std::memcpy(start(), wqe.data() + before_end, wqe.size() - before_end);
+}
+
 bool TxRing::find_region(const void* bytes, std::size_t count) noexcept {
     const RegionTable::Entry* const found = regions_->find(bytes, count);
     if (found != nullptr) region_ = found;

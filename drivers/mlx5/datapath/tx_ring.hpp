@@ -60,6 +60,7 @@ public:
     std::byte* head() const noexcept { return wqes_ + std::size_t{block_head_ & block_mask_} * prm::block_bytes; }
     /// A WQE may wrap round at any segment.
     std::byte* end() const noexcept { return wqes_end_; }
+    void copy_to_head(std::span<const std::byte> wqe) const noexcept;
 
     /// The region of these bytes, or an empty one. The last one found is tried first.
     [[gnu::always_inline]] Region region_of(const void* bytes, std::size_t count) noexcept {

@@ -5,215 +5,257 @@ namespace millrace::mlx5 {
 
 namespace {
 
+using prm::DataSegment;
+using prm::segment_bytes;
+
 constexpr unsigned tag_offset = offsetof(EthernetHeader, type);
 constexpr unsigned tag_bytes = 4;
-constexpr unsigned inline_offset = prm::segment_bytes + offsetof(prm::EthernetSegment, inline_start);
+constexpr unsigned inline_offset = segment_bytes + offsetof(prm::EthernetSegment, inline_start);
 constexpr unsigned most_wqe_segments = 64;
+constexpr unsigned copy_step = 32;
+// The most that drafting a WQE can touch.
+constexpr unsigned draft_bytes = most_wqe_segments * segment_bytes + copy_step;
 
-using Refusal = std::optional<Drop>;
+constexpr unsigned segments_for(std::size_t bytes) noexcept { return (bytes + segment_bytes - 1) / segment_bytes; }
 
-bool can_overshoot(const Mbuf& segment, std::uint32_t copied) noexcept {
-    return segment.data_off + copied + WqeWriter::overshoot <= segment.buf_len;
-}
-
-// How a packet goes into a WQE of its own.
-struct Plan {
-    std::uint64_t flags;
-    std::uint32_t length;
-    std::uint32_t copied = 0;  // leading bytes that go in the WQE
-    unsigned segments = 0;
-    std::uint16_t mss = 0;
-
-    // A tag is put among the copied bytes. That works on every card, which the card's own insertion does not.
-    unsigned added() const noexcept { return (flags & tx_flag::vlan) != 0 ? tag_bytes : 0; }
-};
-
-[[gnu::always_inline]] inline Refusal plan_segmentation(const TxRing& ring, const Mbuf& packet, Plan& plan) noexcept {
-    const unsigned tunnel = (plan.flags & tx_flag::tunnel_mask) / tx_flag::tunnel_vxlan;
-    const unsigned outer = tunnel != 0 ? packet.outer_l2_len + packet.outer_l3_len : 0;
-    plan.copied = outer + packet.l2_len + packet.l3_len + packet.l4_len;
-    constexpr unsigned shortest_ip_or_tcp = 20;
-    if (packet.l3_len < shortest_ip_or_tcp || packet.l4_len < shortest_ip_or_tcp || packet.tso_segsz == 0 ||
-        outer + packet.l2_len < TxRules::shortest_frame ||
-        plan.copied > std::min(plan.length, TxRules::longest_tso_header) ||
-        (ring.rules.tunnels_with_tso >> tunnel & 1) == 0) {
-        return Drop::bad_segmentation;
+// Copies leading bytes of a packet, and may write a little more.
+[[gnu::always_inline]] inline void copy_front(std::byte* to, const Mbuf& packet, std::size_t count) noexcept {
+    if (count > packet.data_len || packet.data_off + count + copy_step > packet.buf_len) [[unlikely]] {
+        packet.copy_to({reinterpret_cast<std::uint8_t*>(to), count});
+        return;
     }
-    const std::uint32_t payload = plan.length - plan.copied;
-    const std::uint32_t first_frame = plan.copied + plan.added() + std::min<std::uint32_t>(payload, packet.tso_segsz);
-    if (payload > ring.rules.longest_tso || first_frame > ring.longest_frame.load(std::memory_order_relaxed)) {
-        return Drop::too_long;
+    const auto* const from = packet.data<std::byte>();
+    for (std::size_t done = 0; done < count; done += copy_step) {
+        detail::copy_chunk<16>(to + done, from + done);
+        detail::copy_chunk<16>(to + done + 16, from + done + 16);
     }
-    plan.mss = payload != 0 ? packet.tso_segsz : 0;
-    return std::nullopt;
 }
 
-[[gnu::always_inline]] inline Refusal plan_frame(const TxRing& ring, Plan& plan) noexcept {
-    const TxRules& rules = ring.rules;
-    if (plan.length < (rules.must_inline != 0 ? TxRules::l2_header : TxRules::shortest_frame)) return Drop::too_short;
-    if (plan.length + plan.added() > ring.longest_frame.load(std::memory_order_relaxed)) return Drop::too_long;
-    const std::uint32_t least =
-        std::max<std::uint32_t>(rules.must_inline, plan.added() != 0 ? TxRules::shortest_frame : 0);
-    const bool whole = plan.length <= rules.inline_limit && plan.length >= TxRules::l2_header;
-    plan.copied = whole ? plan.length : std::min(plan.length, least);
-    return std::nullopt;
-}
+// A WQE is drafted in its place, or aside if it might wrap round the ring or not fit. So writing needs no checks.
+class Sender {
+public:
+    explicit Sender(TxRing& ring) noexcept
+        : ring_{ring}, rules_{ring.rules}, longest_{ring.longest_frame.load(std::memory_order_relaxed)} {}
 
-[[gnu::always_inline]] inline Refusal plan_pointers(TxRing& ring, const Mbuf& packet, Plan& plan) noexcept {
-    plan.segments = segments_for(inline_offset + plan.copied + plan.added());
-    std::uint32_t position = 0;
-    const Mbuf* segment = &packet;
-    for (unsigned left = packet.nb_segs; left != 0; --left, segment = segment->next) {
-        if (segment == nullptr) return Drop::bad_chain;
-        position += segment->data_len;
-        if (position <= plan.copied || segment->data_len == 0) continue;
-        if (ring.region_of(segment->data(), segment->data_len).size == 0) return Drop::unregistered_memory;
-        ++plan.segments;
+    bool is_simple(const Mbuf& packet) const noexcept {
+        return packet.nb_segs == 1 && (packet.ol_flags & rules_.flag_mask & needs_own_wqe) == 0;
     }
-    if (segment != nullptr || position != plan.length) return Drop::bad_chain;
-    if (plan.segments > ring.rules.max_segments) return Drop::too_many_segments;
-    return std::nullopt;
-}
 
-// As in DPDK, an unchained packet's length is its data_len.
-[[gnu::always_inline]] inline Refusal make_plan(TxRing& ring, const Mbuf& packet, Plan& plan) noexcept {
-    plan = {packet.ol_flags & ring.rules.flag_mask, packet.nb_segs == 1 ? packet.data_len : packet.pkt_len};
-    const bool segmented = (plan.flags & tx_flag::tcp_segmentation) != 0;
-    if (const auto refusal = segmented ? plan_segmentation(ring, packet, plan) : plan_frame(ring, plan)) return refusal;
-    return plan_pointers(ring, packet, plan);
-}
-
-// Brings the bytes to inline into one piece, with the VLAN tag in its place.
-[[gnu::noinline]] void gather_header(const Mbuf& packet, std::span<std::uint8_t> header, unsigned added) noexcept {
-    packet.copy_to(header.subspan(added));
-    if (added == 0) return;
-    constexpr std::uint32_t vlan_type = 0x8100;
-    const be32 tag{vlan_type << 16 | packet.vlan_tci};
-    std::memmove(header.data(), &header[added], tag_offset);
-    std::memcpy(&header[tag_offset], &tag, sizeof tag);
-}
-
-[[gnu::always_inline]] inline void write_single(TxRing& ring, Mbuf* packet, const Plan& plan) noexcept {
-    std::uint8_t gathered[most_wqe_segments * prm::segment_bytes];
-    std::span header{packet->data(), plan.copied + plan.added()};
-    if (plan.added() != 0 ||
-        (plan.copied != 0 && (plan.copied > packet->data_len || !can_overshoot(*packet, plan.copied)))) [[unlikely]] {
-        header = {gathered, header.size()};
-        gather_header(*packet, header, plan.added());
-    }
-    WqeWriter writer{ring, checksums_for(plan.flags), plan.mss, header};
-    if (plan.copied == plan.length) {
-        free_packet(packet);
-    } else {
-        std::uint32_t skip = plan.copied;
-        for (const Mbuf* segment = packet; segment != nullptr; segment = segment->next) {
-            const std::uint32_t skipped = std::min<std::uint32_t>(skip, segment->data_len);
-            const std::uint32_t count = segment->data_len - skipped;
-            skip -= skipped;
-            if (count == 0) continue;
-            writer.point_at(segment->data(skipped), count, ring.region_of(segment->data(skipped), count).key);
+    // One WQE for the leading packets that are simple, sendable as they are, and alike in checksums.
+    [[gnu::always_inline]] unsigned send_together(Mbuf* const* packets, unsigned count) noexcept {
+        const std::uint64_t flags = packets[0]->ol_flags & rules_.flag_mask;
+        std::byte* const wqe = place_to_draft();
+        const std::byte* const end =
+            wqe + std::min<unsigned>(rules_.max_segments, ring_.free_segments()) * segment_bytes;
+        std::byte* next = wqe + header_segments * segment_bytes;
+        Mbuf* copied[most_wqe_segments];
+        Mbuf** last_copied = copied;
+        Mbuf* const* packet = packets;
+        std::uint32_t bytes = 0;
+        for (; packet != packets + count; ++packet) {
+            const Mbuf& each = **packet;
+            const std::uint32_t length = each.data_len;
+            if (each.nb_segs != 1 || (each.ol_flags & rules_.flag_mask) != flags || length > longest_) break;
+            if (length <= rules_.multi_inline_limit && length > TxRules::l2_header) {
+                std::byte* const after = next + segments_for(sizeof(be32) + length) * segment_bytes;
+                if (after > end) break;
+                reinterpret_cast<DataSegment*>(next)->byte_count = length | DataSegment::inlined;
+                copy_front(std::exchange(next, after) + sizeof(be32), each, length);
+                *last_copied++ = *packet;
+            } else {
+                if (next >= end || length < TxRules::shortest_frame || !point_at(next, each.data(), length)) break;
+                next += segment_bytes;
+                ring_.hold(*packet);
+            }
+            bytes += length;
         }
-        ring.hold(packet);
+        if (packet == packets) return 0;
+        write_ethernet(wqe, checksums_for(flags));
+        commit(wqe, prm::SendOpcode::multi_packet, (next - wqe) / segment_bytes, packet - packets, bytes);
+        if (last_copied != copied) free_packets({copied, last_copied});
+        return packet - packets;
     }
-    ring.commit(plan.mss != 0 ? prm::SendOpcode::tso : prm::SendOpcode::send, plan.segments, 1, plan.length);
-}
 
-// A WQE each, for the leading packets that are unchained, need no more than checksums, and go by pointer. That is
-// nearly all that a card without multi-packet WQEs sends, and each takes exactly one block.
-unsigned write_blocks(TxRing& ring, Mbuf* const* packets, unsigned count) noexcept {
-    const TxRules rules = ring.rules;
-    const std::uint32_t longest = ring.longest_frame.load(std::memory_order_relaxed);
-    const std::uint32_t shortest = std::max<std::uint32_t>(rules.inline_limit, TxRules::l2_header) + 1;
-    if (rules.must_inline != TxRules::l2_header) return 0;
-    const Region region = ring.region_of(packets[0]->buf_addr, 1);
-    count = std::min(count, ring.free_segments() / prm::segments_per_block);
-    unsigned taken = 0;
-    for (; taken < count; ++taken) {
-        Mbuf* const packet = packets[taken];
-        const std::uint8_t* const data = packet->data();
-        const std::uint32_t length = packet->data_len;
-        const std::uint64_t flags = packet->ol_flags & rules.flag_mask;
-        if (packet->nb_segs != 1 || (flags & needs_own_wqe) != 0 || length < shortest || length > longest ||
-            !region.holds(data, length)) {
-            break;
+    // A WQE each, for leading simple packets of which just the L2 header is inlined. That is nearly all that a
+    // ConnectX-4 sends, and each takes exactly one block.
+    [[gnu::always_inline]] unsigned send_blocks(Mbuf* const* packets, unsigned count) noexcept {
+        constexpr std::uint32_t inlined = TxRules::l2_header;
+        if (rules_.must_inline != inlined) return 0;
+        const std::uint32_t longest_copied = std::max<std::uint32_t>(rules_.inline_limit, inlined);
+        count = std::min(count, ring_.free_segments() / prm::segments_per_block);
+        unsigned taken = 0;
+        for (; taken < count; ++taken) {
+            Mbuf* const packet = packets[taken];
+            const std::uint8_t* const data = packet->data();
+            const std::uint32_t length = packet->data_len;
+            std::byte* const wqe = ring_.head();
+            if (!is_simple(*packet) || length <= longest_copied || length > longest_ ||
+                !point_at(wqe + inline_offset + inlined, data + inlined, length - inlined)) {
+                break;
+            }
+            write_ethernet(wqe, checksums_for(packet->ol_flags & rules_.flag_mask), 0, inlined);
+            std::memcpy(wqe + inline_offset, data, inlined);
+            ring_.hold(packet);
+            ring_.commit(prm::SendOpcode::send, prm::segments_per_block, 1, length);
         }
-        WqeWriter writer{ring, checksums_for(flags), 0, {data, TxRules::l2_header}};
-        writer.point_at(data + TxRules::l2_header, length - TxRules::l2_header, region.key);
-        ring.hold(packet);
-        ring.commit(prm::SendOpcode::send, prm::segments_per_block, 1, length);
+        return taken;
     }
-    return taken;
-}
 
-// One WQE for the leading packets that are unchained, sendable as they are, and alike in checksums.
-unsigned write_multi(TxRing& ring, Mbuf* const* packets, unsigned count) noexcept {
-    const TxRules rules = ring.rules;
-    const unsigned room = std::min<unsigned>(rules.max_segments, ring.free_segments());
-    const std::uint32_t longest = ring.longest_frame.load(std::memory_order_relaxed);
-    const std::uint64_t flags = packets[0]->ol_flags & rules.flag_mask;
-    if (room == 0) return 0;
-    WqeWriter writer{ring, checksums_for(flags)};
-    Mbuf* copied[most_wqe_segments];
-    unsigned copies = 0;
-    unsigned segments = header_segments;
-    unsigned taken = 0;
-    std::uint32_t bytes = 0;
-    for (; taken < count; ++taken) {
-        Mbuf* const packet = packets[taken];
-        const std::uint32_t length = packet->data_len;
-        if (packet->nb_segs != 1 || (packet->ol_flags & rules.flag_mask) != flags) break;
-        if (length < TxRules::shortest_frame || length > longest) break;
-        if (length <= rules.multi_inline_limit && length > TxRules::l2_header && can_overshoot(*packet, length)) {
-            if (segments + segments_for(sizeof(be32) + length) > room) break;
-            segments += segments_for(sizeof(be32) + length);
-            writer.include(packet->data(), length);
-            copied[copies++] = packet;
-        } else {
-            const Region region = ring.region_of(packet->data(), length);
-            if (segments == room || region.size == 0) break;
-            ++segments;
-            writer.point_at(packet->data(), length, region.key);
-            ring.hold(packet);
+    // Any packet, in a WQE of its own. False if there is no room for it yet.
+    [[gnu::always_inline]] bool send_alone(Mbuf* packet) noexcept {
+        Draft draft{place_to_draft()};
+        if (!write(draft, *packet)) [[unlikely]] {
+            ring_.slot.count_drop(refusal_);
+            free_packet(packet);
+            return true;
         }
-        bytes += length;
-    }
-    if (taken != 0) ring.commit(prm::SendOpcode::multi_packet, segments, taken, bytes);
-    if (copies != 0) free_packets({copied, copies});
-    return taken;
-}
-
-// False if there is no room for the packet yet.
-[[gnu::always_inline]] inline bool write_or_refuse(TxRing& ring, Mbuf* packet) noexcept {
-    Plan plan{};
-    if (const auto refusal = make_plan(ring, *packet, plan)) [[unlikely]] {
-        ring.slot.count_drop(*refusal);
-        free_packet(packet);
+        if (draft.segments > ring_.free_segments()) return false;
+        draft.copied == draft.length ? free_packet(packet) : ring_.hold(packet);
+        commit(draft.wqe, draft.mss != 0 ? prm::SendOpcode::tso : prm::SendOpcode::send, draft.segments, 1,
+               draft.length);
         return true;
     }
-    if (plan.segments > ring.free_segments()) return false;
-    write_single(ring, packet, plan);
-    return true;
-}
+
+    std::optional<Drop> rehearse(const Mbuf& packet) noexcept {
+        Draft draft{aside_};
+        return write(draft, packet) ? std::nullopt : std::optional{refusal_};
+    }
+
+private:
+    struct Draft {
+        std::byte* wqe;
+        std::uint64_t flags = 0;
+        std::uint32_t length = 0;
+        std::uint32_t copied = 0;  // leading bytes that go in the WQE
+        std::uint32_t added = 0;   // to those, by a VLAN tag
+        unsigned segments = 0;
+        unsigned mss = 0;
+    };
+
+    bool refuse(Drop reason) noexcept {
+        refusal_ = reason;
+        return false;
+    }
+
+    std::byte* place_to_draft() noexcept {
+        const bool clear =
+            ring_.free_segments() >= segments_for(draft_bytes) && ring_.end() - ring_.head() >= draft_bytes;
+        return clear ? ring_.head() : aside_;
+    }
+
+    [[gnu::always_inline]] void commit(const std::byte* wqe, prm::SendOpcode opcode, unsigned segments,
+                                       unsigned packets, std::uint32_t bytes) noexcept {
+        if (wqe == aside_) [[unlikely]] {
+            ring_.copy_to_head({aside_, segments * segment_bytes});
+        }
+        ring_.commit(opcode, segments, packets, bytes);
+    }
+
+    // False if the card cannot reach the bytes.
+    [[gnu::always_inline]] bool point_at(std::byte* segment, const void* bytes, std::uint32_t count) noexcept {
+        if (!region_.holds(bytes, count)) [[unlikely]] {
+            region_ = ring_.region_of(bytes, count);
+            if (region_.size == 0) return false;
+        }
+        *reinterpret_cast<DataSegment*>(segment) = {count, region_.key, reinterpret_cast<std::uintptr_t>(bytes)};
+        return true;
+    }
+
+    [[gnu::always_inline]] bool plan_segmentation(Draft& draft, const Mbuf& packet) noexcept {
+        constexpr unsigned shortest_ip_or_tcp = 20;
+        const unsigned tunnel = (draft.flags & tx_flag::tunnel_mask) / tx_flag::tunnel_vxlan;
+        const unsigned before_ip = packet.l2_len + (tunnel != 0 ? packet.outer_l2_len + packet.outer_l3_len : 0);
+        draft.copied = before_ip + packet.l3_len + packet.l4_len;
+        draft.mss = packet.tso_segsz;
+        if (before_ip < TxRules::shortest_frame || packet.l3_len < shortest_ip_or_tcp ||
+            packet.l4_len < shortest_ip_or_tcp || draft.mss == 0 ||
+            draft.copied > std::min(draft.length, TxRules::longest_tso_header) ||
+            (rules_.tunnels_with_tso >> tunnel & 1) == 0) [[unlikely]] {
+            return refuse(Drop::bad_segmentation);
+        }
+        const std::uint32_t payload = draft.length - draft.copied;
+        if (payload > rules_.longest_tso || draft.copied + draft.added + std::min(payload, draft.mss) > longest_)
+            [[unlikely]] {
+            return refuse(Drop::too_long);
+        }
+        if (payload == 0) draft.mss = 0;
+        return true;
+    }
+
+    [[gnu::always_inline]] bool plan_frame(Draft& draft) noexcept {
+        if (draft.length < (rules_.must_inline != 0 ? TxRules::l2_header : TxRules::shortest_frame))
+            return refuse(Drop::too_short);
+        if (draft.length > longest_ - draft.added) return refuse(Drop::too_long);
+        const std::uint32_t least =
+            std::max<std::uint32_t>(rules_.must_inline, draft.added != 0 ? TxRules::shortest_frame : 0);
+        const bool whole = draft.length <= rules_.inline_limit && draft.length >= TxRules::l2_header;
+        draft.copied = whole ? draft.length : std::min(draft.length, least);
+        return true;
+    }
+
+    // A tag is put among the copied bytes. That works on every card, which the card's own insertion does not.
+    [[gnu::always_inline]] static void write_header(const Draft& draft, const Mbuf& packet) noexcept {
+        write_ethernet(draft.wqe, checksums_for(draft.flags), draft.mss, draft.copied + draft.added);
+        std::byte* const header = draft.wqe + inline_offset;
+        copy_front(header + draft.added, packet, draft.copied);
+        if (draft.added == 0) return;
+        constexpr std::uint32_t vlan_type = 0x8100;
+        const be32 tag{vlan_type << 16 | packet.vlan_tci};
+        std::memmove(header, header + tag_bytes, tag_offset);
+        std::memcpy(header + tag_offset, &tag, tag_bytes);
+    }
+
+    [[gnu::always_inline]] bool write_pointers(Draft& draft, const Mbuf& packet) noexcept {
+        draft.segments = segments_for(inline_offset + draft.copied + draft.added);
+        std::uint32_t position = 0;
+        unsigned links = 0;
+        for (const Mbuf* segment = &packet; segment != nullptr && links++ < packet.nb_segs; segment = segment->next) {
+            const std::uint32_t start = std::max(position, draft.copied);
+            const std::uint8_t* const bytes = segment->data(start - position);
+            position += segment->data_len;
+            if (position <= start) continue;
+            if (draft.segments == rules_.max_segments) return refuse(Drop::too_many_segments);
+            if (!point_at(draft.wqe + draft.segments++ * segment_bytes, bytes, position - start))
+                return refuse(Drop::unregistered_memory);
+        }
+        return (links == packet.nb_segs && position == draft.length) || refuse(Drop::bad_chain);
+    }
+
+    // As in DPDK, an unchained packet's length is its data_len.
+    [[gnu::always_inline]] bool write(Draft& draft, const Mbuf& packet) noexcept {
+        draft.flags = packet.ol_flags & rules_.flag_mask;
+        draft.length = packet.nb_segs == 1 ? packet.data_len : packet.pkt_len;
+        draft.added = (draft.flags & tx_flag::vlan) != 0 ? tag_bytes : 0;
+        if (!((draft.flags & tx_flag::tcp_segmentation) != 0 ? plan_segmentation(draft, packet) : plan_frame(draft)))
+            return false;
+        write_header(draft, packet);
+        return write_pointers(draft, packet);
+    }
+
+    TxRing& ring_;
+    const TxRules rules_;
+    const std::uint32_t longest_;
+    Region region_{};
+    Drop refusal_{};
+    alignas(segment_bytes) std::byte aside_[draft_bytes];
+};
 
 }  // namespace
 
-std::optional<Drop> refusal_of(TxRing& ring, const Mbuf& packet) noexcept {
-    Plan plan{};
-    return make_plan(ring, packet, plan);
-}
+std::optional<Drop> refusal_of(TxRing& ring, const Mbuf& packet) noexcept { return Sender{ring}.rehearse(packet); }
 
 unsigned write_packets(TxRing& ring, Mbuf* const* packets, unsigned count) noexcept {
+    Sender sender{ring};
     count = std::min(count, ring.free_places());
     unsigned taken = 0;
     while (taken < count) {
-        Mbuf* const packet = packets[taken];
-        if (packet->nb_segs == 1 && (packet->ol_flags & ring.rules.flag_mask & needs_own_wqe) == 0) {
-            const unsigned run =
-                (ring.rules.multi_packet ? write_multi : write_blocks)(ring, packets + taken, count - taken);
+        if (sender.is_simple(*packets[taken])) {
+            const unsigned run = ring.rules.multi_packet ? sender.send_together(packets + taken, count - taken)
+                                                         : sender.send_blocks(packets + taken, count - taken);
             taken += run;
             if (run != 0) continue;
         }
-        if (!write_or_refuse(ring, packet)) break;
+        if (!sender.send_alone(packets[taken])) break;
         ++taken;
     }
     return taken;
