@@ -132,7 +132,8 @@ MILLRACE_AVX2 bool write_batch(TxRing& ring, Mbuf* const* packets, std::size_t c
     }
     write_ethernet(ring.head(), checksums_for(asked));
     ring.hold(packets, count, plain_pool);
-    ring.commit(prm::SendOpcode::multi_packet, header_segments + count, count, bytes);
+    ring.commit(prm::SendOpcode::multi_packet, header_segments + count);
+    ring.count_sent(count, bytes);
     return true;
 }
 

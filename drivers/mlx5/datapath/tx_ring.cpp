@@ -21,7 +21,7 @@ TxRing::TxRing(const TxRingSetup& setup, QueueSlot& counted_in)
       region_{&setup.regions->first()},
       completions_{setup.completions},
       held_(setup.packets),
-      contents_(setup.blocks),
+      milestones_(setup.blocks),
       regions_{setup.regions} {}
 
 void TxRing::copy_to_head(std::span<const std::byte> wqe) const noexcept {
@@ -53,30 +53,52 @@ void TxRing::free_oldest(std::uint32_t count) noexcept {
 }
 
 void TxRing::ask_for_the_rest() noexcept {
-    if (asked_block_ == block_head_ || free_segments() == 0) return;
-    commit(prm::SendOpcode::nop, 1, 0, 0);
+    if (asked_.block == block_head_ || free_segments() == 0) return;
+    commit(prm::SendOpcode::nop, 1);
     ask_for_completion();
     ring();
+}
+
+// Reads back what the WQE at `block` was to send, which spares sending any record of it. Returns its blocks.
+unsigned TxRing::count_as_lost(std::uint32_t block, Drop reason) const noexcept {
+    const auto segment = [&](unsigned number) {
+        return wqes_ + (block * prm::block_bytes + number * prm::segment_bytes) % (end() - start());
+    };
+    const auto& control = *reinterpret_cast<const prm::ControlSegment*>(segment(0));
+    const auto opcode = static_cast<prm::SendOpcode>(control.index_and_opcode & 0xff);
+    const unsigned segments = control.queue_and_segments & 0xff;
+    if (opcode == prm::SendOpcode::nop) return 1;
+
+    std::uint32_t bytes = reinterpret_cast<const prm::EthernetSegment*>(segment(1))->inline_length;
+    unsigned pieces = 0;
+    for (unsigned next = prm::segments_for(prm::inline_offset + bytes); next < segments; ++pieces) {
+        const std::uint32_t word = reinterpret_cast<const prm::DataSegment*>(segment(next))->byte_count;
+        const std::uint32_t length = word & ~prm::DataSegment::inlined;
+        bytes += length;
+        next += word == length ? 1 : prm::segments_for(sizeof word + length);
+    }
+    const unsigned packets = opcode == prm::SendOpcode::multi_packet ? pieces : 1;
+    slot.packets.subtract(packets);
+    slot.bytes.subtract(bytes);
+    slot.count_drop(reason, packets);
+    return blocks_for(segments);
 }
 
 // The card does not say how far it got within the WQE that failed, so all its packets count as lost.
 void TxRing::clear(Drop reason) noexcept {
     while (completions_.written(completions_.index) && take_completion()) {
     }
-    for (; completions_.written(completions_.index); ++completions_.index) reason = Drop::queue_error;
+    if (completions_.written(completions_.index)) {
+        block_tail_ += static_cast<std::uint16_t>(completions_.at(completions_.index).wqe_counter - block_tail_);
+        reason = Drop::queue_error;
+    }
+    while (completions_.written(completions_.index)) ++completions_.index;
     completions_.give_back();
 
-    if (blocks_in_flight() != 0) {
-        const Contents& first_lost = contents_[block_tail_ & block_mask_];
-        const std::uint32_t lost = static_cast<std::uint32_t>(slot.packets.get()) - first_lost.packets_before;
-        slot.bytes.subtract(slot.bytes.get() - first_lost.bytes_before);
-        slot.packets.subtract(lost);
-        slot.count_drop(reason, lost);
-    }
+    while (static_cast<std::int32_t>(blocks_in_flight()) > 0) block_tail_ += count_as_lost(block_tail_, reason);
     free_oldest(held());
-
-    block_head_ = block_tail_ = asked_block_ = 0;
-    asked_held_ = held_head_;
+    block_head_ = block_tail_ = 0;
+    asked_ = {0, held_head_};
     write_record(record_, 0);
 }
 

@@ -70,10 +70,9 @@ public:
         return region_->read();
     }
 
-    void hold(Mbuf* packet) noexcept {
-        held_[held_head_++ & held_mask_] = packet;
-        mixed_ = held();
-    }
+    /// The caller follows any number of these with note_mixed().
+    void hold(Mbuf* packet) noexcept { held_[held_head_++ & held_mask_] = packet; }
+    void note_mixed() noexcept { mixed_ = held(); }
 
     /// `plain_pool`, if not null, is the pool of all these packets, which are unshared, unchained and unattached.
     [[gnu::always_inline]] void hold(Mbuf* const* packets, unsigned count, PacketPool* plain_pool) noexcept {
@@ -89,16 +88,16 @@ public:
         for (unsigned i = 0; i < count; ++i) held_[(first + i) & held_mask_] = packets[i];
     }
 
-    [[gnu::always_inline]] void commit(prm::SendOpcode opcode, unsigned segments, unsigned packets,
-                                       std::uint64_t bytes) noexcept {
-        last_wqe_ = reinterpret_cast<prm::ControlSegment*>(head());
-        const unsigned blocks = (segments + prm::segments_per_block - 1) / prm::segments_per_block;
-        contents_[block_head_ & block_mask_] = {slot.bytes.get(), static_cast<std::uint32_t>(slot.packets.get()),
-                                                static_cast<std::uint16_t>(held_head_),
-                                                static_cast<std::uint16_t>(blocks)};
-        *last_wqe_ = {(block_head_ & 0xffff) << 8 | static_cast<unsigned>(opcode), queue_bits_ | segments,
-                      prm::ControlSegment::complete_on_first_error, 0};
-        block_head_ += blocks;
+    [[gnu::always_inline]] void commit(prm::SendOpcode opcode, unsigned segments) noexcept {
+        const std::uint32_t block = block_head_;
+        auto* const control = reinterpret_cast<prm::ControlSegment*>(head());
+        *control = {(block & 0xffff) << 8 | static_cast<unsigned>(opcode), queue_bits_ | segments,
+                    prm::ControlSegment::complete_on_first_error, 0};
+        last_wqe_ = control;
+        block_head_ = block + blocks_for(segments);
+    }
+
+    void count_sent(unsigned packets, std::uint64_t bytes) const noexcept {
         slot.packets.add(packets);
         slot.bytes.add(bytes);
     }
@@ -108,7 +107,7 @@ public:
     [[gnu::always_inline]] void ring() noexcept {
         const prm::ControlSegment* const last = last_wqe_;
         if (last == nullptr) return;
-        if (held_head_ - asked_held_ >= packets_per_completion_ || block_head_ - asked_block_ > block_mask_ / 8) {
+        if (held_head_ - asked_.held >= packets_per_completion_ || block_head_ - asked_.block > block_mask_ / 8) {
             ask_for_completion();
         }
         last_wqe_ = nullptr;
@@ -147,35 +146,36 @@ public:
     std::atomic<std::uint32_t> longest_frame{0};
 
 private:
-    struct Contents {
-        std::uint64_t bytes_before;  // the queue's counts, for working out what a failure lost
-        std::uint32_t packets_before;
-        std::uint16_t held_end;
-        std::uint16_t blocks;
+    // Where the ring stood after a WQE that asked for a completion.
+    struct Milestone {
+        std::uint32_t block;
+        std::uint32_t held;
     };
+
+    static unsigned blocks_for(unsigned segments) noexcept {
+        return (segments + prm::segments_per_block - 1) / prm::segments_per_block;
+    }
 
     void ask_for_completion() noexcept {
         last_wqe_->flags = prm::ControlSegment::complete_always;
-        asked_held_ = held_head_;
-        asked_block_ = block_head_;
+        asked_ = {block_head_, held_head_};
+        milestones_[(reinterpret_cast<std::byte*>(last_wqe_) - wqes_) / prm::block_bytes] = asked_;
     }
 
     // False for an error, which stays in front. A completion names the first block of its WQE.
     [[gnu::always_inline]] bool take_completion() noexcept {
         after_ownership();
         const prm::Cqe& cqe = completions_.at(completions_.index);
-        const std::uint16_t block = cqe.wqe_counter;
-        block_tail_ += static_cast<std::uint16_t>(block - block_tail_);
         if (cqe.opcode() != prm::CqeOpcode::sent) [[unlikely]] {
             health.note(cqe);
             return false;
         }
-        const Contents& contents = contents_[block & block_mask_];
-        block_tail_ += contents.blocks;
+        const Milestone reached = milestones_[cqe.wqe_counter & block_mask_];
+        block_tail_ = reached.block;
         ++completions_.index;
         completions_.give_back();
 
-        const std::uint32_t count = static_cast<std::uint16_t>(contents.held_end - held_tail_);
+        const std::uint32_t count = reached.held - held_tail_;
         const std::uint32_t first = held_tail_ & held_mask_;
         if (mixed_ != 0 || count == 0 || first + count > held_mask_ + 1) [[unlikely]] {
             free_oldest(count);
@@ -188,6 +188,7 @@ private:
 
     bool find_region(const void* bytes, std::size_t count) noexcept;
     void free_oldest(std::uint32_t count) noexcept;
+    unsigned count_as_lost(std::uint32_t block, Drop reason) const noexcept;
 
     std::uint32_t block_head_ = 0;
     std::uint32_t block_tail_ = 0;
@@ -195,8 +196,7 @@ private:
     std::uint32_t held_head_ = 0;
     std::uint32_t held_tail_ = 0;
     std::uint32_t held_mask_;
-    std::uint32_t asked_block_ = 0;  // where the last WQE that asked for a completion ends
-    std::uint32_t asked_held_ = 0;
+    Milestone asked_{};  // the latest
     std::uint32_t packets_per_completion_;
     std::uint32_t queue_bits_;
     // All held packets but the oldest `mixed_` go back to `plain_pool_` without a look at their headers.
@@ -211,7 +211,7 @@ private:
     const RegionTable::Entry* region_;
     CompletionRing completions_;
     std::vector<Mbuf*> held_;
-    std::vector<Contents> contents_;  // of the WQE that starts at each block
+    std::vector<Milestone> milestones_;  // by the first block of their WQE
     const RegionTable* regions_;
 };
 

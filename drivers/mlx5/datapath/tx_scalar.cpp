@@ -6,17 +6,16 @@ namespace millrace::mlx5 {
 namespace {
 
 using prm::DataSegment;
+using prm::inline_offset;
 using prm::segment_bytes;
+using prm::segments_for;
 
 constexpr unsigned tag_offset = offsetof(EthernetHeader, type);
 constexpr unsigned tag_bytes = 4;
-constexpr unsigned inline_offset = segment_bytes + offsetof(prm::EthernetSegment, inline_start);
 constexpr unsigned most_wqe_segments = 64;
 constexpr unsigned copy_step = 32;
 // The most that drafting a WQE can touch.
 constexpr unsigned draft_bytes = most_wqe_segments * segment_bytes + copy_step;
-
-constexpr unsigned segments_for(std::size_t bytes) noexcept { return (bytes + segment_bytes - 1) / segment_bytes; }
 
 // Copies leading bytes of a packet, and may write a little more.
 [[gnu::always_inline]] inline void copy_front(std::byte* to, const Mbuf& packet, std::size_t count) noexcept {
@@ -34,8 +33,22 @@ constexpr unsigned segments_for(std::size_t bytes) noexcept { return (bytes + se
 // A WQE is drafted in its place, or aside if it might wrap round the ring or not fit. So writing needs no checks.
 class Sender {
 public:
-    explicit Sender(TxRing& ring) noexcept
-        : ring_{ring}, rules_{ring.rules}, longest_{ring.longest_frame.load(std::memory_order_relaxed)} {}
+    // Kept outside, as taking an address within this object would keep all of it out of registers.
+    struct alignas(segment_bytes) Aside {
+        std::byte bytes[draft_bytes];
+    };
+
+    Sender(TxRing& ring, Aside& aside) noexcept
+        : ring_{ring},
+          rules_{ring.rules},
+          longest_{ring.longest_frame.load(std::memory_order_relaxed)},
+          aside_{aside.bytes} {}
+
+    /// Of `taken` packets, all were sent that were not refused.
+    void finish(unsigned taken) const noexcept {
+        ring_.note_mixed();
+        ring_.count_sent(taken - refused_, bytes_);
+    }
 
     bool is_simple(const Mbuf& packet) const noexcept {
         return packet.nb_segs == 1 && (packet.ol_flags & rules_.flag_mask & needs_own_wqe) == 0;
@@ -51,7 +64,6 @@ public:
         Mbuf* copied[most_wqe_segments];
         Mbuf** last_copied = copied;
         Mbuf* const* packet = packets;
-        std::uint32_t bytes = 0;
         for (; packet != packets + count; ++packet) {
             const Mbuf& each = **packet;
             const std::uint32_t length = each.data_len;
@@ -67,11 +79,11 @@ public:
                 next += segment_bytes;
                 ring_.hold(*packet);
             }
-            bytes += length;
+            bytes_ += length;
         }
         if (packet == packets) return 0;
         write_ethernet(wqe, checksums_for(flags));
-        commit(wqe, prm::SendOpcode::multi_packet, (next - wqe) / segment_bytes, packet - packets, bytes);
+        commit(wqe, prm::SendOpcode::multi_packet, (next - wqe) / segment_bytes);
         if (last_copied != copied) free_packets({copied, last_copied});
         return packet - packets;
     }
@@ -96,7 +108,8 @@ public:
             write_ethernet(wqe, checksums_for(packet->ol_flags & rules_.flag_mask), 0, inlined);
             std::memcpy(wqe + inline_offset, data, inlined);
             ring_.hold(packet);
-            ring_.commit(prm::SendOpcode::send, prm::segments_per_block, 1, length);
+            ring_.commit(prm::SendOpcode::send, prm::segments_per_block);
+            bytes_ += length;
         }
         return taken;
     }
@@ -105,18 +118,19 @@ public:
     [[gnu::always_inline]] bool send_alone(Mbuf* packet) noexcept {
         Draft draft{place_to_draft()};
         if (!write(draft, *packet)) [[unlikely]] {
+            ++refused_;
             ring_.slot.count_drop(refusal_);
             free_packet(packet);
             return true;
         }
         if (draft.segments > ring_.free_segments()) return false;
         draft.copied == draft.length ? free_packet(packet) : ring_.hold(packet);
-        commit(draft.wqe, draft.mss != 0 ? prm::SendOpcode::tso : prm::SendOpcode::send, draft.segments, 1,
-               draft.length);
+        commit(draft.wqe, draft.mss != 0 ? prm::SendOpcode::tso : prm::SendOpcode::send, draft.segments);
+        bytes_ += draft.length + draft.added;
         return true;
     }
 
-    std::optional<Drop> rehearse(const Mbuf& packet) noexcept {
+    [[gnu::always_inline]] std::optional<Drop> rehearse(const Mbuf& packet) noexcept {
         Draft draft{aside_};
         return write(draft, packet) ? std::nullopt : std::optional{refusal_};
     }
@@ -143,12 +157,11 @@ private:
         return clear ? ring_.head() : aside_;
     }
 
-    [[gnu::always_inline]] void commit(const std::byte* wqe, prm::SendOpcode opcode, unsigned segments,
-                                       unsigned packets, std::uint32_t bytes) noexcept {
+    [[gnu::always_inline]] void commit(const std::byte* wqe, prm::SendOpcode opcode, unsigned segments) noexcept {
         if (wqe == aside_) [[unlikely]] {
             ring_.copy_to_head({aside_, segments * segment_bytes});
         }
-        ring_.commit(opcode, segments, packets, bytes);
+        ring_.commit(opcode, segments);
     }
 
     // False if the card cannot reach the bytes.
@@ -207,6 +220,11 @@ private:
 
     [[gnu::always_inline]] bool write_pointers(Draft& draft, const Mbuf& packet) noexcept {
         draft.segments = segments_for(inline_offset + draft.copied + draft.added);
+        if (packet.nb_segs == 1 && draft.copied < draft.length) [[likely]] {  // the loop below, unrolled
+            return point_at(draft.wqe + draft.segments++ * segment_bytes, packet.data(draft.copied),
+                            draft.length - draft.copied) ||
+                   refuse(Drop::unregistered_memory);
+        }
         std::uint32_t position = 0;
         unsigned links = 0;
         for (const Mbuf* segment = &packet; segment != nullptr && links++ < packet.nb_segs; segment = segment->next) {
@@ -235,17 +253,23 @@ private:
     TxRing& ring_;
     const TxRules rules_;
     const std::uint32_t longest_;
+    std::byte* const aside_;
+    std::uint64_t bytes_ = 0;
+    unsigned refused_ = 0;
     Region region_{};
     Drop refusal_{};
-    alignas(segment_bytes) std::byte aside_[draft_bytes];
 };
 
 }  // namespace
 
-std::optional<Drop> refusal_of(TxRing& ring, const Mbuf& packet) noexcept { return Sender{ring}.rehearse(packet); }
+std::optional<Drop> refusal_of(TxRing& ring, const Mbuf& packet) noexcept {
+    Sender::Aside aside;
+    return Sender{ring, aside}.rehearse(packet);
+}
 
 unsigned write_packets(TxRing& ring, Mbuf* const* packets, unsigned count) noexcept {
-    Sender sender{ring};
+    Sender::Aside aside;
+    Sender sender{ring, aside};
     count = std::min(count, ring.free_places());
     unsigned taken = 0;
     while (taken < count) {
@@ -258,6 +282,7 @@ unsigned write_packets(TxRing& ring, Mbuf* const* packets, unsigned count) noexc
         if (!sender.send_alone(packets[taken])) break;
         ++taken;
     }
+    sender.finish(taken);
     return taken;
 }
 

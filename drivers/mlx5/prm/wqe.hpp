@@ -53,6 +53,11 @@ struct StridingWqe {
 static_assert(sizeof(ControlSegment) == segment_bytes && sizeof(EthernetSegment) == segment_bytes &&
               sizeof(DataSegment) == segment_bytes);
 
+/// Where a send WQE's inlined header starts.
+inline constexpr unsigned inline_offset = segment_bytes + offsetof(EthernetSegment, inline_start);
+
+constexpr unsigned segments_for(std::size_t bytes) noexcept { return (bytes + segment_bytes - 1) / segment_bytes; }
+
 /// Words of a doorbell record.
 inline constexpr unsigned receive_word = 0, send_word = 1, cq_index_word = 0, cq_arm_word = 1;
 /// Where a completion queue is armed, in a doorbell (UAR) page.

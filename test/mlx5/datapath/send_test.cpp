@@ -71,6 +71,12 @@ public:
         }
     }
 
+    void fail_next_wqe() {
+        cqes_[completions % blocks].wqe_counter = std::exchange(next_, 0);
+        cqes_[completions % blocks].op_own = MLX5_CQE_REQ_ERR << 4 | (completions / blocks & 1);
+        ++completions;
+    }
+
     void drain() {
         for (unsigned i = 0; i < 3; ++i) {
             ring->ask_for_the_rest();
@@ -179,7 +185,7 @@ void run_traffic(const TxRules& rules, detail::BurstFunction burst) {
         const unsigned oddness = round / 20 % 3 == 0 ? 30 : round / 20 % 3 - 1;
         for (unsigned more = round < 1500 ? random() % 65 : 0; pending.size() < more; ++packets) {
             Packet packet = random_packet(rig, random, oddness, expected.emplace_back());
-            bytes += packet->pkt_len;
+            bytes += expected.back().bytes.size();
             if (random() % 200 == 0) shared.push_back(share(*packet));
             pending.push(std::move(packet));
         }
@@ -216,6 +222,34 @@ TEST(inlined_bytes_wrap_round_the_ring_at_every_place) {
     run_traffic(rules, send_scalar);
     rules.inline_limit = 0;
     run_traffic(rules, send_scalar);
+}
+
+TEST(a_failure_counts_as_lost_exactly_what_had_not_left) {
+    std::mt19937 random{4};
+    TxRules inlining = pointers;
+    inlining.inline_limit = inlining.multi_inline_limit = 200;
+    for (const TxRules& rules : {pointers, inlining}) {
+        Rig rig{rules, rules.inline_limit == 0 ? pointer_paths().back() : send_scalar};
+        std::uint64_t taken = 0;
+        for (unsigned round = 0; round < 300; ++round) {
+            for (unsigned bursts = random() % 8 + 1; bursts != 0; --bursts) {
+                rig.run_card();
+                Burst<32> burst;
+                for (Frame frame; burst.size() < 32;) burst.push(random_packet(rig, random, round % 2 * 20, frame));
+                burst.release(rig.send(burst.packets()));
+                taken += 32 - burst.size();
+            }
+            rig.fail_next_wqe();
+            CHECK(!rig.ring->reclaim());
+            rig.ring->clear(Drop::queue_stopped);
+            rig.ring->health.set_failed(false);
+        }
+        rig.drain();
+        std::uint64_t bytes = 0;
+        for (const Frame& frame : rig.wire) bytes += frame.bytes.size();
+        CHECK(rig.queue.packets.get() == rig.wire.size() && rig.queue.bytes.get() == bytes);
+        CHECK_EQ(rig.dropped(Drop::queue_error), taken - rig.wire.size());
+    }
 }
 
 TEST(the_block_index_wraps_at_16_bits_and_completions_are_asked_for_sparingly) {
