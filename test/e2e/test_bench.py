@@ -1,0 +1,75 @@
+"""millrace-bench works, and the instruction counts of the headline paths hold. Ticks are never judged here."""
+import json
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from harness import BUILD, PREFIX, installed, need
+
+# Instructions per packet with g++ 12 at -O3. After a deliberate change, record the new counts here.
+RECORDED = {"compressed": 45.4, "full": 55.6, "compat-compressed": 45.4, "compat-full": 55.6, "striding": 84.7}
+TOLERANCE = 1.03
+
+
+def bench(folder, races, *options):
+    chosen = [word for race in races for word in ("--only", race)]
+    done = subprocess.run([installed("millrace-bench"), "--runs=1", "--samples=2", "--json", folder / "results.json",
+                           *chosen, *options], text=True, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads((folder / "results.json").read_text()), done.stdout
+
+
+def need_the_recorded_build():
+    need("valgrind")
+    options = json.loads((BUILD / "meson-info/intro-buildoptions.json").read_text())
+    chosen = {option["name"]: option["value"] for option in options}
+    compiler = json.loads((BUILD / "meson-info/intro-compilers.json").read_text())["host"]["cpp"]
+    if (compiler["id"], compiler["version"][:3], chosen["buildtype"]) != ("gcc", "12.", "release"):
+        pytest.skip("the counts are recorded for a release build by g++ 12")
+    if " avx2" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("needs AVX2")
+
+
+def need_dpdk():
+    if not any(PREFIX.glob("lib*/**/race-dpdk")):
+        pytest.skip("needs libdpdk-dev")
+
+
+def test_no_headline_path_has_grown(tmp_path):
+    need_the_recorded_build()
+    results, _ = bench(tmp_path, RECORDED, "--no-dpdk")
+    counts = {race: results[race]["millrace"]["instructions"] for race in RECORDED}
+    assert all(counts[race] <= RECORDED[race] * TOLERANCE for race in RECORDED), counts
+    assert all(counts[race] >= RECORDED[race] / 1.1 for race in RECORDED), f"record these lower counts: {counts}"
+
+
+def test_dpdk_is_on_its_fastest_path_and_runs_two_and_a_half_times_the_instructions(tmp_path):
+    need_the_recorded_build()
+    need_dpdk()
+    results, table = bench(tmp_path, ["compressed", "full"], "--svg", tmp_path / "chart.svg")
+    for race, most in (("compressed", 125), ("full", 146)):
+        ours, theirs = results[race]["millrace"], results[race]["dpdk"]
+        assert theirs["paths"] == "Vector SSE; Enhanced MPW" and theirs["instructions"] < most
+        assert theirs["instructions"] >= 2.5 * ours["instructions"]
+        assert f"{theirs['instructions']:.1f}" in table
+    assert "full completions, fast free" in "".join(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())
+
+
+@pytest.mark.full
+def test_every_race_runs_and_puts_no_more_on_the_bus_than_dpdk(tmp_path):
+    need_dpdk()
+    results, _ = bench(tmp_path, [], "--no-instructions", "--samples=16")
+    sending = {race: sides for race, sides in results.items() if sides["dpdk"].get("doorbells")}
+    assert len(sending) >= 20
+    for race, sides in sending.items():
+        for figure in ("doorbells", "completions", "descriptor_bytes"):
+            assert sides["millrace"][figure] <= sides["dpdk"][figure] * 1.01 + 0.0001, (race, figure)
+
+
+@pytest.mark.parametrize("words, complaint", [(["--only", "fastest"], "invalid choice"), (["--runs", "0"], "1 to"),
+                                              (["--json", "/nowhere/out.json"], "cannot be written")])
+def test_a_bad_option_is_refused_before_anything_runs(words, complaint):
+    done = subprocess.run([installed("millrace-bench"), *words], text=True, capture_output=True)
+    assert done.returncode == 2 and complaint in done.stderr and not done.stdout
