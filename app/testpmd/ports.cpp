@@ -138,11 +138,17 @@ PacketPool& Ports::pool_for(const TestPort& port) {
 
 // Stopped ports hold no packets, and a pool made in the place of the old one keeps their references good.
 void Ports::grow_pools() {
-    if (std::ranges::any_of(all(), &Port::started)) return;
+    const bool in_use = std::ranges::any_of(all(), &Port::started);
     const std::size_t needed = pool_size();
     for (auto& [socket, pool] : pools_) {
         const std::size_t before = pool ? pool->size() : needed;
         if (before >= needed) continue;
+        if (in_use) {
+            log::user.warning(
+                "the pool has {} of the {} packets now needed; it grows once all ports are stopped and started", before,
+                needed);
+            continue;
+        }
         try {
             make_pool(socket, needed);
         } catch (const Error&) {

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import DEADLINE, need, numbered_frame, pci, wait_for
+from harness import BUILD, DEADLINE, need, numbered_frame, pci, wait_for
+
+CPU = min(os.sched_getaffinity(0))
 
 
 @pytest.fixture
@@ -85,6 +87,30 @@ def test_each_process_has_a_private_socket_and_leaves_none(interactive, path):
     for session in second, third:
         session.run.finish()
     assert list(path.parent.iterdir()) == []
+
+
+@pytest.mark.skipif(Path("/proc/self/uid_map").read_text().split()[2] == "1" or os.geteuid() != 0, reason="needs root")
+def test_another_user_is_turned_away_even_if_the_modes_let_it_in(interactive, path):
+    interactive(["sink"])
+    for each in path, *path.parents[:3]:
+        each.chmod(0o777)
+    client = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    client.settimeout(DEADLINE)
+    os.seteuid(65534)
+    try:
+        client.connect(str(path))
+    finally:
+        os.seteuid(0)
+    assert client.recv(1024) == b""
+
+
+def test_an_application_has_it_without_asking(sim, path):
+    running = sim(["--port", "sink", "--port", "sink"], [BUILD / "app/examples/forward", "--no-huge", "-l", CPU])
+    wait_for(path.exists, "the socket")
+    client, _ = connect(path)
+    wait_for(lambda: ask(client, b"/ethdev/list") == {"/ethdev/list": [0, 1]}, "both ports")
+    wait_for(lambda: ask(client, b"/ethdev/info,1")["/ethdev/info"]["dev_started"], "the last port to start")
+    running.interrupt(status=None)
 
 
 def test_forwarding_goes_on_without_a_socket(interactive, runtime_folder):

@@ -113,10 +113,11 @@ def test_a_bad_option_is_refused_in_one_line(arguments, words):
 
 
 def test_published_spellings_work():
-    result = run(*"--i -a --forward=mac --nb-core=1 --rxq 3 --txq=3 --rss-u --burst 64 --mbcache=512 --rxd=512 --txd 512"
+    result = run(*"--i -a --forward=mac --nb-core=1 --rxq 3 --txq=3 --rss-u --burst 64 --mbcache=512 --rxd=512"
                  " --socket-num=0 --port-numa-config=(0,0),(1,0) --port-topology=chained --portmask=3 --nb-ports=2"
-                 " --no-flush-rx --enable-rx-timestamp --enable-rx-cksum --tx-offloads=0x8000 --record-core-cycles"
-                 " --record-burst-stats --flow-isolate-all --crc-strip --txqflags=0xf01 --hairpinq=0".split())
+                 " --txd 512 --no-flush-rx --enable-rx-timestamp --enable-rx-cksum --tx-offloads=0x8000"
+                 " --record-core-cycles --record-burst-stats --flow-isolate-all"
+                 " --crc-strip --txqflags=0xf01 --hairpinq=0".split())
     assert result.returncode == 0, result.stderr
     assert "mac packet forwarding - ports=2 - cores=1 - streams=6" in result.stdout
     assert "Rx offloads=0x400e Tx offloads=0x8000" in result.stdout and "RX-bursts : " in result.stdout
@@ -126,7 +127,9 @@ def test_published_spellings_work():
 def test_a_mistake_at_the_prompt_gets_a_hint_and_the_prompt_again(interactive):
     session = interactive(PAIR)
     for line, hint in [
-        ("show port stat all", "Bad arguments: unexpected 'stat'; did you mean stats?\n  show port stat\n            ^^^^"),
+        ("show port stat all", "Bad arguments: unexpected 'stat'; did you mean stats?\n  show port stat\n"
+                               "            ^^^^"),
+        ("set link-down port 1", "run: ip link set sim1 down"),
         ("set fwd macswp", "did you mean macswap?"),
         ("strat", "Command not found: 'strat'; did you mean start?"),
         ("show port stats", "expected one of <port>, all"),
@@ -169,6 +172,7 @@ def test_settings_are_shown_as_they_were_made(interactive):
         ([f"port attach {pci(1)},rxq_cqe_comp_en=0", "port start 1"], "show port info 1", "Devargs: rxq_cqe_comp_en=0"),
         (["port stop all", "port config all rxq 8", "port config all max-pkt-len 9018", "port start all"],
          "show rxq info 1 7", "RX scattered packets: on"),
+        ([], f"show device info {pci(1)}", "Port id: 1"),
         ([], "help set burst", "set burst <packets>\n    how many"),
     ]:
         said = session.ask(*lines)
@@ -210,10 +214,10 @@ def test_every_ending_reports_and_returns_0(sim, arguments, ready, ending, lcore
     assert "\033" not in running.output
 
 
-def test_json_is_one_object_a_line_and_nothing_else(tmp_path):
+def test_json_is_one_object_a_line_and_nothing_else():
     command = [installed("millrace-sim"), "--port", "gen:count=500,size=100", "--",
                *command_line("--forward-mode=rxonly", "--stats-period=0.05", "--stats-format=json")]
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
         try:
             wait_for(lambda: json.loads(process.stdout.readline())["rx_packets"] == 500, "all the frames")
             record = json.loads(process.stdout.readline())
@@ -230,6 +234,22 @@ def test_stop_gives_each_loss_its_cause_and_a_hint(interactive):
     session.wait_for_count(1, "rx_missed_errors", 96)
     assert re.search(r"Port 1: rx_missed_errors = 96: .*--rxd", session.ask("stop"))
     assert "rx_missed_errors" not in session.ask("start", "stop")
+
+
+def test_a_removed_card_ends_it_with_the_counts_and_a_failure(sim):
+    running = sim(["--port", "gen", "--fault", "remove@100"], command_line("--stats-period=100"))
+    for text in "Port 0: device removal event", "RX-packets: 100 ", "Bye...":
+        running.wait_for_output(text)
+    running.finish(status=1)
+
+
+def test_the_pool_grows_with_the_queues(interactive):
+    session = interactive(PAIR, eal=["-a", pci(0)])
+    assert "it grows once all ports are stopped" in session.ask(f"port attach {pci(1)}", "port start 1")
+    said = session.ask("port stop all", "port config all rxq 4", "port start all", "start tx_first")
+    assert int(re.search(r"n=(\d+)", said)[1]) > 8 * 1024
+    session.wait_for_count(1, "rx_good_packets", 1000)
+    assert session.xstats(1)["rx_mbuf_allocation_errors"] == 0
 
 
 def test_verbose_describes_each_packet(interactive, tmp_path):

@@ -80,7 +80,7 @@ def test_generated_frames(through, arguments, length, flows):
                                             ("loop", [100, 200, 300])])
 def test_topologies_with_several_queues_and_cores(interactive, topology, sent):
     session = interactive([f"gen:count={count},flows=64" for count in (100, 200, 300)], f"--port-topology={topology}",
-                      "--rxq=3", "--txq=2", "--rss-udp", "--nb-cores=2", "--rxd=512", lcores=3)
+                          "--rxq=3", "--txq=2", "--rss-udp", "--nb-cores=2", "--rxd=512", lcores=3)
     assert "ports=3 - cores=2 - streams=9" in session.ask("start")
     for port, count in enumerate(sent):
         session.wait_for_count(port, "tx_good_packets", count)

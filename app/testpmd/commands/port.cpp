@@ -80,6 +80,13 @@ void show_pause(TestPort& port, Args /*unused*/) {
     print("\n{:*<35}   End  {:*<32}", "", "");
 }
 
+/// The kernel's driver keeps the link of an mlx5 port.
+void refuse_link_change(TestPort& port, const char* before, std::string_view after) {
+    const std::string& name = port.info().interface;
+    throw Error{ENOTSUP, format("testpmd does not control the link of port {}", port.id()),
+                name.empty() ? "" : format("run: {} {} {}", before, name, after)};
+}
+
 }  // namespace
 
 Commands port_commands() {
@@ -106,6 +113,14 @@ Commands port_commands() {
         {"set flow_ctrl rx on|off tx on|off <high_water:0-4294967295> <low_water:0-4294967295> <pause_time:0-65535> "
          "<send_xon:0-65535> mac_ctrl_frame_fwd on|off autoneg on|off <port>",
          "all of those at once", on_ports(8, set_whole_pause)},
+        {"set link-up|link-down port <port>", "refused, with the command that does it",
+         on_ports(1, [](TestPort& port, Args args) { refuse_link_change(port, "ip link set", args[0].substr(5)); })},
+        {"port config <ports> speed <speed> duplex half|full|auto", "refused, with the command that does it",
+         on_ports(0,
+                  [](TestPort& port, Args args) {
+                      refuse_link_change(port, "ethtool -s",
+                                         args[1] == "auto" ? "autoneg on" : format("speed {}", args[1]));
+                  })},
         {"show port <port> flow_ctrl", "the pause settings", on_ports(0, show_pause)},
     };
 }

@@ -20,6 +20,20 @@ void show_summary(Testpmd& testpmd, Args args) {
     for (const TestPort* port : ports) print_port_summary(*port);
 }
 
+void show_devices(Testpmd& testpmd, Args args) {
+    auto ports = testpmd.ports.all();
+    const std::string name = DeviceRequest::parse(args[0]).name;
+    if (name != "all") std::erase_if(ports, [&](const TestPort* port) { return port->info().name != name; });
+    if (ports.empty()) throw Error{ENODEV, format("no open port is the device {}", name), "see: show port summary all"};
+    for (const TestPort* port : ports) {
+        const DeviceInfo& info = port->info();
+        print("\n{0:*<21} Infos for device {1} {0:*<21}", "", info.name);
+        print("Driver name: {}\nDevargs: {}\nConnect to socket: {}", info.driver, info.arguments, info.socket);
+        print("\n\tPort id: {:<2}\n\tMAC address: {}\n\tDevice name: {}", port->id(), port->mac_address().to_string(),
+              info.name);
+    }
+}
+
 void clear_counters(TestPort& port, Args args) {
     port.reset_stats();
     port.at_start = {};
@@ -45,6 +59,7 @@ Commands show_commands() {
         {"show port info <ports>", "the link, the settings and the limits",
          on_ports(0, [](TestPort& port, Args) { print_port_info(port); })},
         {"show port summary <ports>", "one line for each port", show_summary},
+        {"show device info <device>", "the device of that name, or all", show_devices},
         {"show rxq|txq info <port> <queue:0-65535>", "one queue of a started port",
          on_ports(1, [](TestPort& port, Args args) { print_queue_info(port, direction_of(args[0]), args.number(2)); })},
         {"show fwd stats all", "what has been forwarded since start",
