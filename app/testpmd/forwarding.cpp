@@ -146,13 +146,13 @@ void Forwarding::poll(Core& core, unsigned first_bursts) noexcept {
         }
     }
     const auto turn = mode_->turn;
-    while (!stopping_.load(std::memory_order_relaxed)) {
+    do {  // once at least, however late the lcore wakes
         if (timed_.load(std::memory_order_relaxed)) {
             timed_round(core);
         } else {
             for (Stream* stream : core.streams) turn(*stream);
         }
-    }
+    } while (!stopping_.load(std::memory_order_relaxed));
     const auto deadline = steady_clock::now() + flush_patience;
     for (Stream* stream : core.streams) flush(*stream, deadline);
     for (Stream* stream : core.streams) stream->pool->flush_cache();
