@@ -22,6 +22,7 @@ struct ReceiveShape {
     bool pad_frames;
     bool waitable;
     bool frames_fit_buffers = false;
+    bool own_counter = false;  // of missed frames, in place of the port's
 
     /// One for each frame that the ring can hold, so that the completion queue cannot overrun.
     unsigned completions() const noexcept { return striding ? wqes << striding->log_strides : wqes; }
@@ -37,28 +38,48 @@ public:
     virtual void reset() = 0;
     /// From the reset state, with the record at 0.
     virtual void make_ready() = 0;
+    /// From the ready or error state: the card completes all that is posted as flushed.
+    virtual void flush() = 0;
 
     CompletionRing completions{};
     std::byte* wqes = nullptr;
     be32* record = nullptr;
     std::uint32_t entries = 0;
     std::uint32_t number = 0;
+    std::uint32_t cq_number = 0;
 };
 
 class ReceiveQueue : public WorkQueue {
 public:
     /// Takes the completion events that wait on event_fd, and returns how many.
     virtual unsigned take_events() noexcept = 0;
+    /// As Backend::out_of_buffer, if the queue has a counter of its own.
+    virtual std::optional<std::uint32_t> out_of_buffer() { return std::nullopt; }
+
+    /// Asks for an event at the next completion after those read from `cq`. The card raises one for each arming, and
+    /// only for one that carries the number of events so far.
+    void arm(const CompletionRing& cq) noexcept {
+        events_taken_ += take_events();
+        const std::uint32_t request = (events_taken_ & 3) << 28 | (cq.index & CompletionRing::index_mask);
+        write_record(cq.record + prm::cq_arm_word, request);
+        around_doorbell();
+        const be32 doorbell[] = {request, cq_number};
+        write_doorbell(cq_doorbell, doorbell);
+        around_doorbell();
+    }
 
     int event_fd = -1;
     void* cq_doorbell = nullptr;
-    std::uint32_t cq_number = 0;
+
+private:
+    std::uint32_t events_taken_ = 0;
 };
 
 class SendQueue : public WorkQueue {
 public:
     void* doorbell = nullptr;
     bool write_combining = true;
+    std::uint32_t blueflame_bytes = 0;
 };
 
 /// The card hashes only one combination of headers for each destination of a rule, so full RSS needs a destination for

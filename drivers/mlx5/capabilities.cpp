@@ -88,6 +88,7 @@ void Capabilities::ask_firmware(const Context& context) {
     max_rx_wqes = max_tx_blocks = std::min(1U << general.get(GeneralCaps::log_max_wq_sz), largest_ring);
     max_rx_segments = general.get(GeneralCaps::max_wqe_sz_rq) / prm::segment_bytes;
     max_tx_segments = std::min(general.get(GeneralCaps::max_wqe_sz_sq) / prm::segment_bytes, largest_wqe);
+    if (general.get(GeneralCaps::bf)) blueflame_bytes = (1U << general.get(GeneralCaps::log_bf_reg_size)) / 2;
     enhanced_compression = general.get(GeneralCaps::enhanced_cqe_compression);
     minis_with_tag = general.get(GeneralCaps::mini_cqe_resp_flow_tag);
     minis_with_headers = general.get(GeneralCaps::mini_cqe_resp_l3_l4_tag);

@@ -44,6 +44,7 @@ struct Capabilities {
     prm::InlineMode inline_mode;
     bool multi_packet_send;
     std::uint32_t longest_tso;
+    std::uint32_t blueflame_bytes = 0;
 
     // Verbs does not say, and then the type and code are not matched.
     bool matches_icmp = false;

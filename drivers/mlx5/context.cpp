@@ -27,6 +27,12 @@ Error Context::failure(int error, const std::string& operation) const {
     return Error::from_errno(error, format("{}: {}", name_, operation), remedy);
 }
 
+Handle<ibv_mr, ibv_dereg_mr> Context::pin(std::span<std::byte> range) const {
+    Handle<ibv_mr, ibv_dereg_mr> region{ibv_reg_mr(pd(), range.data(), range.size(), IBV_ACCESS_LOCAL_WRITE)};
+    if (!region) throw pinning_failure(errno, range.size());
+    return region;
+}
+
 Error Context::pinning_failure(int error, std::size_t bytes) const {
     const std::string operation = format("pinning {} bytes", bytes);
     if (error == EFAULT)

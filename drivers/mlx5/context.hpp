@@ -1,6 +1,8 @@
 // One open card, and the words for what it refuses.
 #pragma once
 
+#include <span>
+
 #include "discovery.hpp"
 
 namespace millrace::mlx5 {
@@ -18,6 +20,9 @@ public:
     /// `operation` is such as "creating a send queue".
     Error failure(int error, const std::string& operation) const;
     Error pinning_failure(int error, std::size_t bytes) const;
+
+    /// Registers memory for the card to read and write.
+    Handle<ibv_mr, ibv_dereg_mr> pin(std::span<std::byte> range) const;
 
     /// For a call that returns null and sets errno.
     template <typename T>

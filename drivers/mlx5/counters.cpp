@@ -39,18 +39,18 @@ std::map<std::string, std::string> counter_names() {
 
 }  // namespace
 
-std::uint64_t Counters::missed() {
+std::uint64_t MissedFrames::read() {
     last_read_ = std::chrono::steady_clock::now();
     try {
-        missed_.update(backend_.out_of_buffer());
+        missed_.update(source_());
     } catch (const Error& error) {
         if (!means_removed(error.code().value())) driver_log.warning("{}", error.what());
     }
     return missed_.total();
 }
 
-void Counters::outrun_wrap() {
-    if (std::chrono::steady_clock::now() - last_read_ > longest_unread) missed();
+void MissedFrames::outrun_wrap() {
+    if (std::chrono::steady_clock::now() - last_read_ > longest_unread) read();
 }
 
 std::vector<NamedCounter> Counters::all() {

@@ -21,22 +21,37 @@ private:
     std::uint64_t total_ = 0;
 };
 
-/// They keep their last values when the card can no longer be asked.
-class Counters {
+/// The card's count of missed frames. It keeps its last value when the card can no longer be asked.
+class MissedFrames {
 public:
-    Counters(Backend& backend, const KernelPort& port) : backend_{backend}, port_{port} { missed(); }
+    using Source = std::function<std::optional<std::uint32_t>()>;
 
-    std::uint64_t missed();
-    /// The port's counts include the kernel's traffic.
-    std::vector<NamedCounter> all();
-    /// The card counts missed frames in 32 bits, which at its full rate lasts 14 seconds.
+    explicit MissedFrames(Source source) : source_{std::move(source)} { read(); }
+
+    std::uint64_t read();
+    /// The card counts in 32 bits, which at its full rate lasts 14 seconds.
     void outrun_wrap();
 
 private:
-    Backend& backend_;
-    const KernelPort& port_;
+    Source source_;
     WideCounter missed_;
-    std::chrono::steady_clock::time_point last_read_ = std::chrono::steady_clock::now();
+    std::chrono::steady_clock::time_point last_read_;
+};
+
+/// They keep their last values when the card can no longer be asked.
+class Counters {
+public:
+    Counters(Backend& backend, const KernelPort& port)
+        : port_{port}, missed_{[&backend] { return backend.out_of_buffer(); }} {}
+
+    std::uint64_t missed() { return missed_.read(); }
+    /// The port's counts include the kernel's traffic.
+    std::vector<NamedCounter> all();
+    void outrun_wrap() { missed_.outrun_wrap(); }
+
+private:
+    const KernelPort& port_;
+    MissedFrames missed_;
     std::vector<NamedCounter> last_statistics_;
 };
 

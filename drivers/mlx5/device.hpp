@@ -4,6 +4,7 @@
 #include "counters.hpp"
 #include "flow/steering.hpp"
 #include "rx_queue.hpp"
+#include "stream/attachments.hpp"
 #include "tx_queue.hpp"
 
 namespace millrace::mlx5 {
@@ -21,6 +22,7 @@ public:
     void stop_steering() noexcept override;
     void destroy_queues() noexcept override;
     detail::FlowDriver* flows() noexcept override { return &steering_; }
+    detail::AttachmentMaker* attachments() noexcept override { return &attachments_; }
 
     Link link() override { return kernel_.link(); }
     MacAddress mac_address() override { return kernel_.address(); }
@@ -54,6 +56,7 @@ private:
     std::vector<std::unique_ptr<TxQueue>> tx_queues_;
     std::vector<std::unique_ptr<RxQueue>> rx_queues_;
     Steering steering_{context_, capabilities_, *backend_};
+    Attachments attachments_{{eal_, context_, capabilities_, arguments_, *backend_, kernel_, steering_}};
 };
 
 }  // namespace millrace::mlx5

@@ -91,7 +91,33 @@ unsigned KernelPort::mtu() const {
 }
 
 void KernelPort::set_mtu(unsigned mtu) {
+    if (!mtu_holds_.empty() && mtu < *mtu_holds_.rbegin()) {
+        throw Error{EBUSY, format("{}: an MTU of {} is too small for an open stream ring", context_.name(), mtu),
+                    format("give {} or more, or close the ring", *mtu_holds_.rbegin())};
+    }
     if (mtu != this->mtu()) change(mtu_, &Netdev::mtu, &Netdev::set_mtu, mtu, "setting its MTU");
+}
+
+KernelPort::MtuHold KernelPort::hold_mtu(unsigned least) {
+    if (const unsigned found = mtu(); found < least) {
+        set_mtu(least);
+        const bool ours = raised_for_holds_ && raised_for_holds_->made == found;
+        raised_for_holds_ = {ours ? raised_for_holds_->found : found, least};
+    }
+    mtu_holds_.insert(least);
+    return {nullptr, [this, least](void*) { end_hold(least); }};
+}
+
+void KernelPort::end_hold(unsigned least) noexcept {
+    mtu_holds_.erase(mtu_holds_.find(least));
+    if (!raised_for_holds_) return;
+    const unsigned needed = std::max(raised_for_holds_->found, mtu_holds_.empty() ? 0 : *mtu_holds_.rbegin());
+    try {
+        if (mtu() == raised_for_holds_->made) set_mtu(raised_for_holds_->made = needed);
+    } catch (const Error& error) {
+        if (!means_removed(error.code().value())) driver_log.write(log::Level::warning, error.what());
+    }
+    if (mtu_holds_.empty()) raised_for_holds_.reset();
 }
 
 Netdev::MtuRange KernelPort::mtu_range() const {

@@ -1,6 +1,8 @@
 // The settings that we share with the kernel. They outlive the process, so those that we change are put back.
 #pragma once
 
+#include <set>
+
 #include "context.hpp"
 #include "netdev.hpp"
 
@@ -23,6 +25,9 @@ public:
     void set_address(const MacAddress& address);
     unsigned mtu() const;
     void set_mtu(unsigned mtu);
+    /// Raises the MTU to `least` if need be, and keeps it from falling below that while the result lives.
+    using MtuHold = std::shared_ptr<void>;
+    MtuHold hold_mtu(unsigned least);
     PauseSettings pause() const;
     void set_pause(const PauseSettings& settings);
     Link link() const;
@@ -39,6 +44,7 @@ private:
         T made;
     };
 
+    void end_hold(unsigned least) noexcept;
     const Netdev& netdev(const char* subject) const;
     template <typename T, typename Argument>
     void change(std::optional<Change<T>>& record, T (Netdev::*get)() const, void (Netdev::*set)(Argument) const,
@@ -54,6 +60,8 @@ private:
     std::optional<Change<bool>> up_;
     std::optional<Change<MacAddress>> address_;
     std::optional<Change<unsigned>> mtu_;
+    std::multiset<unsigned> mtu_holds_;
+    std::optional<Change<unsigned>> raised_for_holds_;
     std::optional<Change<PauseSettings>> pause_;
     detail::FileDescriptor memberships_;
     bool trust_explained_ = false;

@@ -4,8 +4,7 @@ namespace millrace::mlx5 {
 
 void MemoryKeys::map(const DmaMemory& memory) {
     const auto range = memory.range();
-    Handle<ibv_mr, ibv_dereg_mr> region{ibv_reg_mr(context_.pd(), range.data(), range.size(), IBV_ACCESS_LOCAL_WRITE)};
-    if (!region) throw context_.pinning_failure(errno, range.size());
+    auto region = context_.pin(range);
     Registration& added = registrations_[&memory];
     added.entry =
         &regions_.add({reinterpret_cast<std::uintptr_t>(range.data()), range.size(), memory.pool(), region->lkey});

@@ -7,6 +7,7 @@ mlx5_sources = files(
   'devx/backend.cpp', 'devx/command.cpp', 'devx/cq.cpp', 'devx/spreader.cpp', 'devx/work_queues.cpp',
   'flow/default_rules.cpp', 'flow/match.cpp', 'flow/pattern.cpp', 'flow/placement.cpp', 'flow/rule_set.cpp',
   'flow/rule_table.cpp', 'flow/steering.cpp',
+  'stream/direct.cpp', 'stream/plan.cpp', 'stream/reader.cpp', 'stream/ring.cpp', 'stream/split_key.cpp',
   'verbs/backend.cpp', 'verbs/spreader.cpp', 'verbs/work_queues.cpp')
 if host_machine.cpu_family() == 'x86_64'
   mlx5_sources += files('datapath/rx_plain_avx2.cpp', 'datapath/rx_striding_avx2.cpp', 'datapath/tx_avx2.cpp')

@@ -76,17 +76,9 @@ BurstFunction RxQueue::start() {
     return ring_->burst();
 }
 
-// The card raises one event for each arming, and only for one that carries the number of events so far.
 bool RxQueue::arm() noexcept {
-    events_taken_ += queue_->take_events();
     if (health().failed()) return false;
-    const CompletionRing& cq = ring_->completions.ring;
-    const std::uint32_t request = (events_taken_ & 3) << 28 | (cq.index & CompletionRing::index_mask);
-    write_record(cq.record + prm::cq_arm_word, request);
-    around_doorbell();
-    const be32 doorbell[] = {request, queue_->cq_number};
-    write_doorbell(queue_->cq_doorbell, doorbell);
-    around_doorbell();
+    queue_->arm(ring_->completions.ring);
     return !ring_->completions.ready() && !ring_->starved();
 }
 

@@ -31,7 +31,6 @@ private:
     std::unique_ptr<ReceiveQueue> queue_;
     std::unique_ptr<RxRing> ring_;
     unsigned descriptors_;
-    std::uint32_t events_taken_ = 0;
 };
 
 }  // namespace millrace::mlx5

@@ -20,17 +20,6 @@ constexpr unsigned fewest_blocks = 64;
 constexpr unsigned inline_overhead = 3 * prm::segment_bytes + 2;
 
 // The longest that the headers up to each layer can be, so that no packet need be parsed.
-unsigned bytes_for(prm::InlineMode mode) {
-    constexpr unsigned longest_ip_or_tcp = 60;
-    switch (mode) {
-        case prm::InlineMode::none: return 0;
-        case prm::InlineMode::l2: return TxRules::l2_header;
-        case prm::InlineMode::ip: return TxRules::l2_header + 4 + longest_ip_or_tcp;
-        case prm::InlineMode::tcp_udp: return TxRules::l2_header + 4 + 2 * longest_ip_or_tcp;
-    }
-    return TxRules::longest_tso_header;
-}
-
 std::uint64_t flags_of(TxOffload offloads) {
     constexpr auto segmentation =
         TxOffload::tcp_segmentation | TxOffload::vxlan_segmentation | TxOffload::gre_segmentation;
@@ -67,6 +56,17 @@ const char* explain(Drop reason) noexcept {
 
 }  // namespace
 
+unsigned inline_bytes_for(prm::InlineMode mode) {
+    constexpr unsigned longest_ip_or_tcp = 60;
+    switch (mode) {
+        case prm::InlineMode::none: return 0;
+        case prm::InlineMode::l2: return TxRules::l2_header;
+        case prm::InlineMode::ip: return TxRules::l2_header + 4 + longest_ip_or_tcp;
+        case prm::InlineMode::tcp_udp: return TxRules::l2_header + 4 + 2 * longest_ip_or_tcp;
+    }
+    return TxRules::longest_tso_header;
+}
+
 unsigned longest_chain(const Capabilities& capabilities) noexcept {
     return capabilities.max_tx_segments - (TxRules::longest_tso_header + inline_overhead) / prm::segment_bytes;
 }
@@ -77,7 +77,7 @@ TxRules choose_send_rules(const QueueParts& parts, const PortConfig& config) {
     const Capabilities& card = parts.capabilities;
     const unsigned asked_least =
         *arguments.txq_inline_min == 0 ? 0 : std::max(*arguments.txq_inline_min, TxRules::l2_header);
-    const unsigned must_inline = std::max(bytes_for(card.inline_mode), asked_least);
+    const unsigned must_inline = std::max(inline_bytes_for(card.inline_mode), asked_least);
     const bool multi_packet = card.multi_packet_send && must_inline == 0 && arguments.txq_mpw_en != 0U;
     if (arguments.txq_mpw_en == 1U && !multi_packet) {
         driver_log.notice("{}: txq_mpw_en has no effect, as each packet's headers must be inlined",

@@ -6,6 +6,9 @@
 
 namespace millrace::mlx5 {
 
+/// How much of each frame the card must find within its descriptor.
+unsigned inline_bytes_for(prm::InlineMode mode);
+
 TxRules choose_send_rules(const QueueParts& parts, const PortConfig& config);
 
 /// The longest chain that fits a WQE beside the longest inlined headers.

@@ -37,6 +37,15 @@ void start_slots(std::span<QueueSlot> slots, std::span<const QueueConfig> each, 
     }
 }
 
+// An attachment may keep the device open, but not the queues, whose pool may go next.
+void let_go(std::shared_ptr<Port::State>&& held) noexcept {
+    const std::shared_ptr<Port::State> state = std::move(held);
+    if (state.use_count() <= 1) return;
+    const std::lock_guard lock{state->mutex};
+    state->handler = nullptr;
+    if (state->started) state->stop();
+}
+
 }  // namespace
 
 void Port::State::require_present() const {
@@ -78,11 +87,15 @@ void Port::State::stop() noexcept {
 
 Port::Port(std::unique_ptr<State> state) : state_{std::move(state)} { detail::Registry<Port>::instance().add(*this); }
 Port::Port(Port&& other) noexcept { *this = std::move(other); }
-Port::~Port() { detail::Registry<Port>::instance().remove(*this); }
+
+Port::~Port() {
+    detail::Registry<Port>::instance().remove(*this);
+    let_go(std::move(state_));
+}
 
 Port& Port::operator=(Port&& other) noexcept {
     if (this == &other) return *this;
-    std::unique_ptr<State> closing;  // after the registry is free again
+    std::shared_ptr<State> closing;
     detail::Registry<Port>::instance().change([&](std::vector<const Port*>& ports) {
         std::erase(ports, this);
         std::ranges::replace(ports, &other, this);
@@ -90,6 +103,7 @@ Port& Port::operator=(Port&& other) noexcept {
         rx_slots_ = other.rx_slots_;
         tx_slots_ = other.tx_slots_;
     });
+    let_go(std::move(closing));  // now that the registry is free again
     return *this;
 }
 

@@ -49,13 +49,14 @@ void Port::State::serve_events() {
     std::unique_lock lock{mutex};
     while (!closing && !removed) {
         pollfd sources[] = {{wakeup.get(), POLLIN, 0}, {device->event_fd(), POLLIN, 0}};
-        const int timeout = started ? service_period_ms : -1;
+        const int timeout = started || !attachments.empty() ? service_period_ms : -1;
         lock.unlock();
         poll(sources, std::size(sources), timeout);
         eventfd_t ignored = 0;
         if (sources[0].revents != 0) eventfd_read(wakeup.get(), &ignored);
         lock.lock();
         try {
+            for (detail::AttachmentDriver* attachment : attachments) attachment->service();
             for (const PortEvent& event : device->service(sources[1].revents != 0)) {
                 if (event.kind == PortEvent::Kind::removed) removed = true;
                 report(event, name());

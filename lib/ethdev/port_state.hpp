@@ -3,8 +3,10 @@
 
 #include <list>
 #include <mutex>
+#include <set>
 #include <thread>
 
+#include <millrace/detail/attachment_driver.hpp>
 #include <millrace/detail/driver.hpp>
 #include <millrace/detail/file_descriptor.hpp>
 #include <millrace/error.hpp>
@@ -65,6 +67,7 @@ struct Port::State {
     };
     std::map<flow::Id, Flow> flows;
     bool isolated = false;
+    std::set<detail::AttachmentDriver*> attachments;
 
     PortStats earlier_queues;  // totals of queues that configure() has replaced
     PortStats stats_zero;

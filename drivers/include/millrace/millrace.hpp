@@ -2,8 +2,10 @@
 #pragma once
 
 #include <millrace/clock.hpp>
+#include <millrace/direct.hpp>
 #include <millrace/eal.hpp>
 #include <millrace/port.hpp>
+#include <millrace/stream.hpp>
 
 namespace millrace {
 

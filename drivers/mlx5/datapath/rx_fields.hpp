@@ -85,9 +85,8 @@ struct RxFields {
         packet.hash.fdir.hi = tag - 1;
     }
 
-    /// The real-time format is seconds above nanoseconds, not one count.
     std::uint64_t ticks(std::uint64_t stamp) const noexcept {
-        return real_time_clock ? (stamp >> 32) * 1'000'000'000 + (stamp & 0xffffffff) : stamp;
+        return real_time_clock ? prm::real_time_nanoseconds(stamp) : stamp;
     }
 
     void fill(Mbuf& packet, const prm::Cqe& cqe, std::uint32_t length) const noexcept {

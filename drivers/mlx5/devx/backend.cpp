@@ -6,13 +6,6 @@ namespace devx {
 
 namespace {
 
-std::uint32_t query_pd_number(const Context& context) {
-    mlx5dv_pd pd{};
-    mlx5dv_obj objects{.pd = {context.pd(), &pd}};
-    context.require_zero(mlx5dv_init_obj(&objects, MLX5DV_OBJ_PD), "querying the protection domain");
-    return pd.pdn;
-}
-
 // A completion queue must name one even if it is only ever polled.
 std::uint32_t query_event_queue(const Context& context) {
     std::uint32_t number = 0;
@@ -31,15 +24,6 @@ Object create_tis(const Context& context, const Object& transport_domain) {
     return {context, "a send interface (TIS)", create.bytes()};
 }
 
-std::optional<Object> create_drop_counter(const Context& context) {
-    try {
-        return Object{context, "a queue counter", command<prm::Command>(prm::Opcode::alloc_q_counter).bytes()};
-    } catch (const Error& error) {
-        driver_log.warning("{}; missed frames will not be counted", error.cause());
-        return std::nullopt;
-    }
-}
-
 class DevxBackend final : public Backend {
 public:
     DevxBackend(Eal& eal, const Context& context, const Capabilities& capabilities, bool uncached)
@@ -55,19 +39,37 @@ public:
         return devx::create_spreader(domain_, std::move(queues), rss);
     }
 
-    std::optional<std::uint32_t> out_of_buffer() override {
-        if (!domain_.drop_counter) return std::nullopt;
-        const auto query = command<prm::QueryQueueCounter>(prm::Opcode::query_q_counter);
-        query.set(prm::QueryQueueCounter::counter_set_id, domain_.drop_counter->number());
-        using Reply = prm::QueriedQueueCounter;
-        return domain_.drop_counter->query<Reply>(query.bytes()).get(Reply::out_of_buffer);
-    }
+    std::optional<std::uint32_t> out_of_buffer() override { return read_drop_counter(domain_.drop_counter); }
 
 private:
     Domain domain_;
 };
 
 }  // namespace
+
+std::uint32_t query_pd_number(const Context& context) {
+    mlx5dv_pd pd{};
+    mlx5dv_obj objects{.pd = {context.pd(), &pd}};
+    context.require_zero(mlx5dv_init_obj(&objects, MLX5DV_OBJ_PD), "querying the protection domain");
+    return pd.pdn;
+}
+
+std::optional<Object> create_drop_counter(const Context& context) {
+    try {
+        return Object{context, "a queue counter", command<prm::Command>(prm::Opcode::alloc_q_counter).bytes()};
+    } catch (const Error& error) {
+        driver_log.warning("{}; missed frames will not be counted", error.cause());
+        return std::nullopt;
+    }
+}
+
+std::optional<std::uint32_t> read_drop_counter(const std::optional<Object>& counter) {
+    if (!counter) return std::nullopt;
+    const auto query = command<prm::QueryQueueCounter>(prm::Opcode::query_q_counter);
+    query.set(prm::QueryQueueCounter::counter_set_id, counter->number());
+    using Reply = prm::QueriedQueueCounter;
+    return counter->query<Reply>(query.bytes()).get(Reply::out_of_buffer);
+}
 
 Uar::Uar(const Context& context, bool prefer_uncached) : write_combining{!prefer_uncached} {
     const auto allocate = [&] {

@@ -30,6 +30,11 @@ struct Domain {
     const std::optional<Object> drop_counter;  // the card may have none left
 };
 
+std::uint32_t query_pd_number(const Context& context);
+/// Nothing if the card has none left.
+std::optional<Object> create_drop_counter(const Context& context);
+std::optional<std::uint32_t> read_drop_counter(const std::optional<Object>& counter);
+
 std::unique_ptr<ReceiveQueue> create_receive_queue(const Domain& domain, const ReceiveShape& shape);
 std::unique_ptr<SendQueue> create_send_queue(const Domain& domain, unsigned blocks);
 std::unique_ptr<Spreader> create_spreader(const Domain& domain, std::vector<ReceiveQueue*> queues,

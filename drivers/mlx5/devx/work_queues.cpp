@@ -23,11 +23,11 @@ struct StateMachine {
     }
 
     // A change must name the present state, which only the card knows.
-    static void reset(const Object& queue) {
+    static void move(const Object& queue, QueueState to) {
         using Reply = prm::Queried<Context>;
         const auto reply = queue.query<Reply>(queue.command_on<prm::ObjectCommand>(Query).bytes());
         const QueueState state = reply.at(Reply::context).get(Context::state);
-        if (state != QueueState::reset) move(queue, state, QueueState::reset);
+        if (state != to && state != QueueState::reset) move(queue, state, to);
     }
 };
 
@@ -45,14 +45,15 @@ void describe_ring(prm::View<WqContext> wq, const Domain& domain, const RingMemo
     wq.set(WqContext::dbr_addr, memory.record_offset());
 }
 
-Object create_rq(const Domain& domain, const ReceiveShape& shape, const Object& cq, const RingMemory& memory) {
+Object create_rq(const Domain& domain, const ReceiveShape& shape, const Object& cq, const RingMemory& memory,
+                 const std::optional<Object>& counter) {
     const auto create = command<prm::Create<RqContext>>(Opcode::create_rq);
     const auto rq = create.at(prm::Create<RqContext>::context);
     rq.set(RqContext::cqn, cq.number());
     rq.set(RqContext::vsd, !shape.strip_vlan);
     rq.set(RqContext::flush_in_error_en, true);
     rq.set(RqContext::ts_format, domain.capabilities.rx_clock);  // must be a supported one, even if unused
-    if (domain.drop_counter) rq.set(RqContext::counter_set_id, domain.drop_counter->number());
+    if (counter) rq.set(RqContext::counter_set_id, counter->number());
     const auto wq = rq.at(RqContext::wq);
     describe_ring(wq, domain, memory, shape.wqes, shape.wqe_bytes());
     wq.set(WqContext::end_padding_mode, shape.pad_frames ? 1 : 0);
@@ -84,7 +85,8 @@ public:
     Rq(const Domain& domain, const ReceiveShape& shape)
         : cq_{domain, shape.completions(), shape.compression},
           memory_{domain, std::size_t{shape.wqes} * shape.wqe_bytes()},
-          rq_{create_rq(domain, shape, cq_.object, memory_)} {
+          counter_{shape.own_counter ? create_drop_counter(domain.context) : std::nullopt},
+          rq_{create_rq(domain, shape, cq_.object, memory_, counter_ ? counter_ : domain.drop_counter)} {
         completions = cq_.ring;
         wqes = memory_.ring();
         record = memory_.record() + prm::receive_word;
@@ -95,9 +97,11 @@ public:
         if (shape.waitable) event_fd = events_.emplace(domain.context, cq_.object).fd();
     }
 
-    void reset() override { States::reset(rq_); }
+    void reset() override { States::move(rq_, QueueState::reset); }
+    void flush() override { States::move(rq_, QueueState::error); }
     void make_ready() override { States::move(rq_, QueueState::reset, QueueState::ready); }
     unsigned take_events() noexcept override { return events_->take_events(); }
+    std::optional<std::uint32_t> out_of_buffer() override { return read_drop_counter(counter_); }
 
 private:
     using States = StateMachine<RqContext, Opcode::query_rq, Opcode::modify_rq>;
@@ -105,6 +109,7 @@ private:
     CompletionQueue cq_;
     std::optional<EventChannel> events_;
     RingMemory memory_;
+    std::optional<Object> counter_;
     Object rq_;
 };
 
@@ -122,9 +127,12 @@ public:
         number = sq_.number();
         doorbell = uar_.page->reg_addr;
         write_combining = uar_.write_combining;
+        if (write_combining) blueflame_bytes = domain.capabilities.blueflame_bytes;
+        cq_number = cq_.object.number();
     }
 
-    void reset() override { States::reset(sq_); }
+    void reset() override { States::move(sq_, QueueState::reset); }
+    void flush() override { States::move(sq_, QueueState::error); }
     void make_ready() override { States::move(sq_, QueueState::reset, QueueState::ready); }
 
 private:

@@ -19,6 +19,7 @@ struct GeneralCaps {
     static constexpr Field<GeneralCaps> log_max_cq_sz{0xc8, 8};
     static constexpr Field<GeneralCaps> log_max_cq{0xdb, 5};
     static constexpr Flag<GeneralCaps> relaxed_ordering_write{0xe8, 1};
+    static constexpr Flag<GeneralCaps> relaxed_ordering_read{0xe9, 1};
     static constexpr Field<GeneralCaps> log_max_mkey{0xea, 6};
     static constexpr Field<GeneralCaps> max_indirection{0x100, 8};
     static constexpr Flag<GeneralCaps> null_mkey{0x119, 1};
@@ -43,6 +44,7 @@ struct GeneralCaps {
     static constexpr Field<GeneralCaps> max_wqe_sz_rq{0x2b0, 16};
     static constexpr Field<GeneralCaps> max_flow_counter_31_16{0x2c0, 16};
     static constexpr Field<GeneralCaps> log_max_transport_domain{0x323, 5};
+    static constexpr Flag<GeneralCaps> pci_relaxed_ordered_read{0x32a, 1};
     static constexpr Field<GeneralCaps> log_max_pd{0x32b, 5};
     static constexpr Field<GeneralCaps> max_flow_counter_15_0{0x350, 16};
     static constexpr Field<GeneralCaps> log_max_rq{0x363, 5};
@@ -53,6 +55,8 @@ struct GeneralCaps {
     static constexpr Field<GeneralCaps> log_max_rqt_size{0x393, 5};
     static constexpr Flag<GeneralCaps> ext_stride_num_range{0x3a0, 1};
     static constexpr Field<GeneralCaps> log_max_stride_sz_rq{0x3a3, 5};
+    static constexpr Flag<GeneralCaps> mkc_order_read_after_write{0x3a8, 1};
+    static constexpr Flag<GeneralCaps> mkc_order_write_after_write_ro_only{0x3a9, 1};
     static constexpr Field<GeneralCaps> log_min_stride_sz_rq{0x3ab, 5};
     static constexpr Field<GeneralCaps> log_max_wq_sz{0x3db, 5};
     static constexpr Field<GeneralCaps> log_max_current_mc_list{0x3f3, 5};

@@ -180,6 +180,7 @@ struct MkeyContext {
     static constexpr Wide<MkeyContext> start_addr{0x80};
     static constexpr Wide<MkeyContext> len{0xc0};
     static constexpr Field<MkeyContext> translations_octword_size{0x1a0, 32};
+    static constexpr Field<MkeyContext> order_read_after_write{0x1d6, 2};
     static constexpr Flag<MkeyContext> relaxed_ordering_read{0x1d9, 1};
     static constexpr Field<MkeyContext> log_page_size{0x1da, 6};
 };

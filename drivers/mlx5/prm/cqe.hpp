@@ -53,6 +53,11 @@ struct alignas(64) Cqe {
 };
 static_assert(sizeof(Cqe) == 64 && offsetof(Cqe, checks) == 28 && offsetof(Cqe, byte_count) == 44);
 
+/// The real-time format is seconds above nanoseconds, not one count.
+constexpr std::uint64_t real_time_nanoseconds(std::uint64_t stamp) noexcept {
+    return (stamp >> 32) * 1'000'000'000 + (stamp & 0xffffffff);
+}
+
 /// What differs from packet to packet among compressed completions. All else is as in their title.
 struct MiniCqe {
     static constexpr unsigned per_slot = 8;

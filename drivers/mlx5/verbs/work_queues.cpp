@@ -93,6 +93,10 @@ public:
         context_.require_zero(move(IBV_WQS_ERR, IBV_WQS_RESET), "resetting a receive queue");
     }
     void make_ready() override { context_.require_zero(move(IBV_WQS_RESET, IBV_WQS_RDY), "starting a receive queue"); }
+    void flush() override {
+        if (move(IBV_WQS_RDY, IBV_WQS_ERR) == 0 || errno == EINVAL) return;  // the latter if it has failed already
+        throw context_.failure(errno, "draining a receive queue");
+    }
 
     unsigned take_events() noexcept override {
         unsigned count = 0;
@@ -137,21 +141,26 @@ public:
         entries = inside.sq.wqe_cnt;
         number = qp_->qp_num;
         doorbell = inside.bf.reg;
+        blueflame_bytes = inside.bf.size;
+        cq_number = cq_.inside.cqn;
     }
 
-    // The query is how the kernel learns that the card has failed the queue.
-    void reset() override {
-        ibv_qp_attr now{};
-        ibv_qp_init_attr made{};
-        context_.require_zero(ibv_query_qp(qp_.get(), &now, IBV_QP_STATE, &made), "querying a send queue");
-        if (now.qp_state != IBV_QPS_RESET) move(IBV_QPS_RESET);
-    }
+    void reset() override { end_in(IBV_QPS_RESET); }
+    void flush() override { end_in(IBV_QPS_ERR); }
 
     void make_ready() override {
         for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) move(state);
     }
 
 private:
+    // The query is how the kernel learns that the card has failed the queue.
+    void end_in(ibv_qp_state to) {
+        ibv_qp_attr now{};
+        ibv_qp_init_attr made{};
+        context_.require_zero(ibv_query_qp(qp_.get(), &now, IBV_QP_STATE, &made), "querying a send queue");
+        if (now.qp_state != to && now.qp_state != IBV_QPS_RESET) move(to);
+    }
+
     void move(ibv_qp_state to) {
         ibv_qp_attr change{.qp_state = to, .port_num = 1};
         const int given = to == IBV_QPS_INIT ? IBV_QP_STATE | IBV_QP_PORT : IBV_QP_STATE;

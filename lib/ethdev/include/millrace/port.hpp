@@ -10,6 +10,7 @@
 namespace millrace {
 
 struct Driver;
+class Attachment;
 class Devices;
 struct DeviceRequest;
 namespace detail {
@@ -111,6 +112,7 @@ public:
     struct State;
 
 private:
+    friend Attachment;
     friend Devices;
     explicit Port(std::unique_ptr<State> state);
     [[noreturn]] void refuse_queue(Direction direction, unsigned queue) const;
@@ -119,7 +121,7 @@ private:
 
     std::span<detail::QueueSlot> rx_slots_;
     std::span<detail::QueueSlot> tx_slots_;
-    std::unique_ptr<State> state_;
+    std::shared_ptr<State> state_;  // with attachments
 };
 
 /// The devices named with -a, in PCI order; without -a, all that a driver knows but those carrying the default route.

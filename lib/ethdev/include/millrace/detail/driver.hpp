@@ -8,6 +8,8 @@
 
 namespace millrace::detail {
 
+class AttachmentMaker;
+
 class QueueDriver {
 public:
     virtual ~QueueDriver() = default;
@@ -60,6 +62,8 @@ public:
     virtual void destroy_queues() noexcept = 0;
     /// Null if the device has no flow rules.
     virtual FlowDriver* flows() noexcept { return nullptr; }
+    /// Null if it has neither stream rings nor direct queues.
+    virtual AttachmentMaker* attachments() noexcept { return nullptr; }
 
     virtual Link link() = 0;
     virtual MacAddress mac_address() = 0;

@@ -1,0 +1,116 @@
+// The control side of a stream ring.
+#include "counters.hpp"
+#include "queue.hpp"
+#include "stream/attachments.hpp"
+#include "stream/reader.hpp"
+#include "stream/split_key.hpp"
+
+namespace millrace::mlx5 {
+
+namespace {
+
+constexpr std::size_t page_bytes = 4096;
+
+StreamPlan plan_for(const Attachments::Parts& parts, const StreamConfig& config) {
+    if (config.timestamps && !has(parts.capabilities.rx_offloads, RxOffload::timestamp)) {
+        throw Error{ENOTSUP, format("{} has no clock", parts.context.name()), "leave out timestamps"};
+    }
+    return {config, parts.capabilities, SplitKey::offered(parts.context), parts.arguments.rxq_cqe_comp_en != 0U};
+}
+
+Memory allocate_for(const Attachments::Parts& parts, const StreamConfig& config, const StreamPlan& plan) {
+    if (!config.memory.empty()) return {};
+    return parts.eal.allocate(plan.layout.memory_bytes, page_bytes, parts.context.socket());
+}
+
+std::optional<SplitKey> key_for(const Context& context, const StreamPlan& plan, const ibv_mr& region) {
+    if (plan.method != StreamMethod::split_strides) return std::nullopt;
+    return SplitKey{context, plan, region};
+}
+
+// Members come in the order they are made in, and go in reverse: the key must outlast the queue that writes through it.
+class Ring final : public detail::StreamDriver, private Queue {
+public:
+    Ring(const Attachments::Parts& parts, const StreamConfig& config)
+        : Queue{parts.context, unused_slot_, Direction::rx, 0},
+          plan_{plan_for(parts, config)},
+          mtu_{parts.kernel.hold_mtu(plan_.layout.mtu)},
+          own_memory_{allocate_for(parts, config, plan_)},
+          memory_{config.memory.empty() ? own_memory_.data() : config.memory.data()},
+          region_{parts.context.pin({memory_, plan_.layout.memory_bytes})},
+          split_key_{key_for(parts.context, plan_, *region_)},
+          queue_{parts.backend.create_receive_queue(plan_.shape)},
+          reader_{config,
+                  plan_,
+                  *queue_,
+                  memory_,
+                  split_key_ ? split_key_->key() : region_->lkey,
+                  parts.capabilities.rx_clock == prm::TimestampFormat::real_time},
+          missed_{[this, &backend = parts.backend] {
+              const auto own = queue_->out_of_buffer();
+              return own ? own : backend.out_of_buffer();
+          }},
+          steering_{parts.steering} {
+        renew_for_start();
+        reader_.post();
+        parts.kernel.bring_up();
+    }
+
+    std::shared_ptr<void> add_rule(const flow::Pattern& pattern, unsigned priority) override {
+        return steering_.attach(pattern, priority, *queue_);
+    }
+
+    void service() override {
+        missed_.outrun_wrap();
+        std::vector<PortEvent> events;
+        repair(events);
+        for (const PortEvent& event : events) {
+            if (event.kind != PortEvent::Kind::queue_failed) continue;
+            driver_log.warning("{}: restarting a stream ring after a {}", context_.name(), event.error->syndrome);
+        }
+    }
+
+    const StreamLayout& layout() const noexcept override { return plan_.layout; }
+
+    StreamStats stats() override {
+        StreamStats stats = reader_.stats();
+        stats.missed = missed_.read();
+        return stats;
+    }
+
+    detail::StreamReader& reader() noexcept override { return reader_; }
+    int fd() const noexcept override { return queue_->event_fd; }
+
+    Armed arm() noexcept override {
+        if (reader_.down()) return health().failed() ? Armed::under_repair : Armed::work_waits;
+        queue_->arm(reader_.completions.ring);
+        return reader_.completions.ready() ? Armed::work_waits : Armed::yes;
+    }
+
+private:
+    WorkQueue& work_queue() const noexcept override { return *queue_; }
+    QueueHealth& health() const noexcept override { return reader_.health; }
+    void clear(Drop) noexcept override { reader_.clear(); }
+
+    QueueSlot unused_slot_;  // the reader keeps counts of its own
+    const StreamPlan plan_;
+    const KernelPort::MtuHold mtu_;
+    const Memory own_memory_;
+    std::byte* const memory_;
+    const Handle<ibv_mr, ibv_dereg_mr> region_;
+    const std::optional<SplitKey> split_key_;
+    const std::unique_ptr<ReceiveQueue> queue_;
+    mutable StreamReader reader_;
+    MissedFrames missed_;
+    Steering& steering_;
+};
+
+}  // namespace
+
+StreamLayout Attachments::plan_stream(const StreamConfig& config) { return plan_for(parts_, config).layout; }
+
+std::unique_ptr<detail::StreamDriver> Attachments::open_stream(const StreamConfig& config) {
+    return std::make_unique<Ring>(parts_, config);
+}
+
+}  // namespace millrace::mlx5

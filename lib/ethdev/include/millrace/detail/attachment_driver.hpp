@@ -1,0 +1,51 @@
+// What a driver implements to offer stream rings and direct queues. ethdev serialises these with the port's calls.
+#pragma once
+
+#include <millrace/direct.hpp>
+#include <millrace/stream.hpp>
+
+namespace millrace::detail {
+
+class AttachmentDriver {
+public:
+    virtual ~AttachmentDriver() = default;
+
+    /// The rule lasts as long as the result, which goes before this does.
+    virtual std::shared_ptr<void> add_rule(const flow::Pattern& pattern, unsigned priority) = 0;
+    /// Called every few milliseconds on the port's own thread.
+    virtual void service() {}
+};
+
+class StreamDriver : public AttachmentDriver {
+public:
+    enum class Armed : std::uint8_t { yes, work_waits, under_repair };
+
+    virtual const StreamLayout& layout() const noexcept = 0;
+    virtual StreamStats stats() = 0;
+
+    // The reading thread calls these, without the port's lock.
+    virtual StreamReader& reader() noexcept = 0;
+    virtual int fd() const noexcept = 0;
+    virtual Armed arm() noexcept = 0;
+};
+
+class DirectDriver : public AttachmentDriver {
+public:
+    virtual const DirectDescriptors& descriptors() const noexcept = 0;
+    virtual std::uint32_t register_memory(std::span<std::byte> memory) = 0;
+    virtual void up() = 0;
+    virtual void drain() = 0;
+    virtual void down() = 0;
+};
+
+/// ethdev has checked each configuration as far as DeviceInfo allows.
+class AttachmentMaker {
+public:
+    virtual ~AttachmentMaker() = default;
+
+    virtual StreamLayout plan_stream(const StreamConfig& config) = 0;
+    virtual std::unique_ptr<StreamDriver> open_stream(const StreamConfig& config) = 0;
+    virtual std::unique_ptr<DirectDriver> open_direct(const DirectConfig& config) = 0;
+};
+
+}  // namespace millrace::detail
