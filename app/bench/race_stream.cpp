@@ -1,0 +1,97 @@
+// The stream ring's side of the race. It only receives.
+#include <sys/prctl.h>
+
+#include <millrace/millrace.hpp>
+
+#include "pages.hpp"
+#include "race.hpp"
+
+namespace millrace::bench {
+
+namespace {
+
+[[gnu::noinline]] StreamBatch measured_read(StreamRing& ring, unsigned count) { return ring.read(count, count); }
+
+[[gnu::noinline]] int measured_release(StreamRing& ring, const StreamBatch& batch) {
+    ring.release(batch);
+    return 0;
+}
+
+class StreamRace {
+public:
+    StreamRace(const Port& port, const Scenario& scenario)
+        : frame_{make_frame(scenario.frame_bytes)},
+          burst_{std::min(scenario.burst, largest_burst)},
+          payload_{std::span{frame_}.subspan(network_bytes)},
+          ring_{port, {.payload_bytes = static_cast<unsigned>(payload_.size()), .packets = scenario.descriptors}} {
+        ring_.take({flow::Udp{.destination_port = discard_port}});
+    }
+
+    /// Returns its ticks. Each batch is released just before the next is read, so that one timed region holds both.
+    std::uint64_t round() {
+        std::ranges::fill(payload_, ++rounds_);
+        card_.deliver(frame_, burst_);
+        std::uint64_t ticks = 0;
+        for (unsigned left = burst_; left != 0; left -= held_.count) {  // twice, where the ring wraps
+            const StreamBatch batch = timed(ticks, [&] {
+                measured_release(ring_, held_);
+                return measured_read(ring_, left);
+            });
+            check(held_ = batch);
+        }
+        return ticks;
+    }
+
+    unsigned burst() const { return burst_; }
+    const StreamRing& ring() const { return ring_; }
+
+private:
+    static constexpr unsigned network_bytes = 42, discard_port = 9;
+
+    void check(const StreamBatch& batch) const {
+        bool whole = batch.count != 0 && batch.payloads.size() == batch.count * payload_.size();
+        for (std::size_t i = 0; whole && i < batch.count; ++i) {
+            whole = std::memcmp(&batch.payloads[i * payload_.size()], payload_.data(), payload_.size()) == 0;
+        }
+        if (!whole) throw Error{EIO, format("payloads of round {} are missing or wrong", rounds_)};
+    }
+
+    const Card card_;
+    std::vector<std::uint8_t> frame_;
+    const unsigned burst_;
+    const std::span<std::uint8_t> payload_;
+    StreamRing ring_;
+    StreamBatch held_;
+    std::uint64_t rounds_ = 0;
+};
+
+void race_stream(const Port& port, const Scenario& scenario) {
+    StreamRace race{port, scenario};
+    std::uint64_t best = UINT64_MAX;
+    for (unsigned sample = 0; sample < scenario.samples; ++sample) {
+        std::uint64_t ticks = 0;
+        for (unsigned round = 0; round < rounds_per_sample; ++round) ticks += race.round();
+        best = std::min(best, ticks);
+    }
+    const double ticks = static_cast<double>(best) - static_cast<double>(timer_cost());
+    const StreamLayout& layout = race.ring().layout();
+    std::puts(format(R"({{"packets": {}, "receive_ticks": {:.3f}, "send_ticks": 0, "huge_pages": {}, "paths": "{}"}})",
+                     race.ring().stats().packets, ticks / (rounds_per_sample * race.burst()),
+                     holds_huge_pages(layout.memory_bytes / 2) ? "true" : "false", layout.method)
+                  .c_str());
+}
+
+}  // namespace
+
+}  // namespace millrace::bench
+
+int main(int argc, char** argv) try {
+    const millrace::bench::Scenario scenario{argc, argv};
+    if (scenario.small_pages != 0) prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+    millrace::Eal eal{argc, argv};
+    const millrace::Port port = millrace::Devices{eal, millrace::builtin_drivers()}.open(0);
+    eal.run_on_main([&] { millrace::bench::race_stream(port, scenario); });
+} catch (const std::exception& error) {
+    millrace::log::error("{}", error.what());
+    return 1;
+}
