@@ -1,4 +1,5 @@
 subdir('sim')
 subdir('testpmd')
+subdir('capture')
 subdir('bench')
 subdir('examples')

@@ -1,6 +1,7 @@
 #include <millrace/detail/options.hpp>
 
 #include <algorithm>
+#include <charconv>
 #include <vector>
 
 #include <millrace/detail/text.hpp>
@@ -159,6 +160,13 @@ private:
 
 std::uint64_t OptionValue::number(std::uint64_t min, std::uint64_t max) const {
     return parse_number(name, text, min, max);
+}
+
+double OptionValue::seconds() const {
+    double number = 0;
+    const char* const end = text.data() + text.size();
+    if (std::from_chars(text.data(), end, number).ptr == end && number >= 0.001 && number <= 1e8) return number;
+    throw Error{EINVAL, format("{} cannot be '{}'", name, text), "give seconds, from 0.001 to 100000000"};
 }
 
 std::size_t OptionValue::choice(std::initializer_list<std::string_view> choices) const {

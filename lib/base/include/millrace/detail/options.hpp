@@ -17,6 +17,8 @@ struct OptionValue {
     std::string_view text;  ///< empty for a flag
 
     std::uint64_t number(std::uint64_t min, std::uint64_t max) const;
+    /// Such as 10 or 0.5.
+    double seconds() const;
     /// The position of the text among `choices`.
     std::size_t choice(std::initializer_list<std::string_view> choices) const;
 };

@@ -1,0 +1,2 @@
+executable('millrace-capture', 'main.cpp', 'options.cpp', 'output.cpp', 'records.cpp', 'report.cpp', 'writer.cpp',
+  dependencies: millrace_dep, install: true)

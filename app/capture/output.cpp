@@ -1,0 +1,72 @@
+#include "output.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <climits>
+
+#include <millrace/detail/text.hpp>
+
+namespace millrace::capture {
+
+Output::Output(std::string path, bool overwrite)
+    : path_{std::move(path)}, file_{open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)} {
+    provisional_ = static_cast<bool>(file_);
+    if (file_) return;
+    struct stat found {};
+    if (errno != EEXIST || stat(path_.c_str(), &found) != 0) throw failure("creating");
+    regular_ = S_ISREG(found.st_mode);
+    if ((regular_ || S_ISBLK(found.st_mode)) && !overwrite) {
+        throw Error{EEXIST, format("{} exists", detail::printable(path_)), "add --overwrite, or choose another name"};
+    }
+    file_ = detail::FileDescriptor{open(path_.c_str(), O_WRONLY | O_CLOEXEC)};
+    if (!file_) throw failure("opening");
+}
+
+Output::~Output() {
+    if (provisional_) unlink(path_.c_str());
+}
+
+Error Output::failure(const char* operation) const {
+    const int error = errno;
+    const bool full = error == ENOSPC || error == EDQUOT || error == EFBIG;
+    return Error::from_errno(error, format("{} {}", operation, detail::printable(path_)),
+                             full ? "make room, or write elsewhere" : "check --out");
+}
+
+void Output::begin() {
+    if (regular_ && ftruncate(file_.get(), 0) != 0) throw failure("emptying");
+    provisional_ = false;
+}
+
+void Output::add(std::span<const std::byte> bytes) {
+    if (bytes.empty()) return;
+    if (!pieces_.empty() && static_cast<std::byte*>(pieces_.back().iov_base) + pieces_.back().iov_len == bytes.data()) {
+        pieces_.back().iov_len += bytes.size();
+    } else {
+        pieces_.push_back({const_cast<std::byte*>(bytes.data()), bytes.size()});
+    }
+}
+
+void Output::write() {
+    for (std::span rest{pieces_}; !rest.empty();) {
+        const ssize_t result = writev(file_.get(), rest.data(), std::min<std::size_t>(rest.size(), IOV_MAX));
+        if (result < 0 && errno == EINTR) continue;
+        if (result < 0) throw failure("writing");
+        std::size_t done = result;
+        size_ += done;
+        for (; !rest.empty() && done >= rest[0].iov_len; rest = rest.subspan(1)) done -= rest[0].iov_len;
+        if (done != 0) rest[0] = {static_cast<std::byte*>(rest[0].iov_base) + done, rest[0].iov_len - done};
+    }
+    pieces_.clear();
+}
+
+void Output::cut_to(std::uint64_t size) noexcept {
+    if (regular_ && ftruncate(file_.get(), static_cast<off_t>(size)) == 0) size_ = size;
+}
+
+void Output::finish() {
+    if (close(file_.release()) != 0) throw failure("closing");
+}
+
+}  // namespace millrace::capture

@@ -1,0 +1,48 @@
+// A file that is written straight from the ring's memory.
+#pragma once
+
+#include <sys/uio.h>
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include <millrace/detail/file_descriptor.hpp>
+#include <millrace/error.hpp>
+
+namespace millrace::capture {
+
+class Output {
+public:
+    /// Leaves what the file holds until begin(). A pipe or a device needs no `overwrite`.
+    Output(std::string path, bool overwrite);
+    Output(const Output&) = delete;
+    Output& operator=(const Output&) = delete;
+    /// Removes a file that it made and never began.
+    ~Output();
+
+    void begin();
+    /// The bytes must stay as they are until write().
+    void add(std::span<const std::byte> bytes);
+    /// Writes what was added. After a failure, size() says how far it came.
+    void write();
+    /// Takes the end off again, if the file allows that.
+    void cut_to(std::uint64_t size) noexcept;
+    /// Some file systems report a full disk only now.
+    void finish();
+
+    const std::string& path() const noexcept { return path_; }
+    std::uint64_t size() const noexcept { return size_; }
+
+private:
+    Error failure(const char* operation) const;
+
+    std::string path_;
+    detail::FileDescriptor file_;
+    bool regular_ = true;
+    bool provisional_ = false;
+    std::uint64_t size_ = 0;
+    std::vector<iovec> pieces_;
+};
+
+}  // namespace millrace::capture
