@@ -25,7 +25,7 @@ def check_forwarding(wire, frames, source=None):
 
 @pytest.mark.parametrize("testpmd", [millrace_testpmd, dpdk_testpmd])
 def test_captures_every_size_and_a_long_run_come_back(sim, tap, testpmd):
-    run = sim(["--port", tap.wire, *STRICT], testpmd())
+    run = sim(["--port", tap.wire, *STRICT], testpmd("--rxd=1024", "--txd=4096"))
     run.wait_for_output("Press enter")
     tap.wait_until_forwarding()
     frames = capture_frames() + EVERY_SIZE + [numbered_frame(number) for number in range(2**16 + 2000)]
