@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -61,7 +62,7 @@ class Harness:
             return self._run(job, [], ["--no-pci"], [])
         with tempfile.TemporaryDirectory() as folder:
             report = Path(folder, "report.json")
-            result = self._run_on_card(job, ["--report", str(report)], [], samples, self.small_pages)
+            result = self.run_on_card(job, ["--report", str(report)], samples=samples, small_pages=self.small_pages)
             port = json.loads(report.read_text())["ports"][0]
         result["ticks"] = result["receive_ticks"] + result["send_ticks"]
         return result | {name: port[counter] / result["packets"] for name, counter in BUS_COUNTERS.items()}
@@ -73,16 +74,17 @@ class Harness:
             profile = Path(folder, "profile")
             callgrind = ["valgrind", "--quiet", "--tool=callgrind", f"--callgrind-out-file={profile}",
                          "--collect-atstart=no", "--toggle-collect=*::measured_*"]
-            result = self._run_on_card(job, [], callgrind, SAMPLES_UNDER_CALLGRIND, small_pages=True)
+            result = self.run_on_card(job, wrapper=callgrind, samples=SAMPLES_UNDER_CALLGRIND, small_pages=True)
             total = re.search(r"^totals: ([1-9]\d*)", profile.read_text(errors="replace"), re.MULTILINE)
         if not total:
             raise BenchError(f"callgrind saw none of the measured functions; do not strip {job.program}")
         return int(total[1]) / int(result["packets"])
 
-    def _run_on_card(self, job: Job, options: list[str], wrapper: list[str], samples: int, small_pages: bool) -> Result:
+    def run_on_card(self, job: Job, options: Sequence[str] = (), wrapper: Sequence[str] = (),
+                    **settings: int) -> Result:
         launch = [str(self.launcher), "--manual", "--doorbells", "fast", "--port", "sink", *job.card, *options, "--"]
-        return self._run(job, launch + wrapper, ["-a", ",".join(filter(None, [PORT, job.devargs]))],
-                         [f"samples={samples}", f"small_pages={int(small_pages)}"])
+        return self._run(job, [*launch, *wrapper], ["-a", ",".join(filter(None, [PORT, job.devargs]))],
+                         [f"{key}={int(value)}" for key, value in settings.items()])
 
     def _run(self, job: Job, before: list[str], device: list[str], settings: list[str]) -> Result:
         cpus = sorted(os.sched_getaffinity(0), reverse=True)[:job.lcores]

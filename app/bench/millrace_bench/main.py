@@ -4,10 +4,12 @@ import argparse
 import json
 import os
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
+from . import startup
 from .harness import BenchError, Harness, Job, Result
-from .report import Results, as_chart, as_table
+from .report import Results, as_chart, as_rule_table, as_table
 from .table import RACES, Race
 
 
@@ -29,6 +31,8 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="millrace-bench", epilog=f"races: {', '.join(names)}",
         description="Races Millrace against DPDK on the simulated card, for the CPU cost of a packet.")
+    parser.add_argument("subject", nargs="?", choices=["packets", "startup", "rules"], default="packets",
+                        help="the cost of a packet (the default), testpmd from start to exit, or the cost of a rule")
     parser.add_argument("--only", action="append", choices=names, metavar="RACE", help="run just this; may be repeated")
     parser.add_argument("--runs", type=count, default=7, help="turns that each side gets (7)")
     parser.add_argument("--samples", type=count, default=60, help="samples of 128 bursts in a run (60)")
@@ -36,7 +40,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--no-dpdk", action="store_true", help="measure Millrace alone")
     parser.add_argument("--json", type=output_file, metavar="FILE", help="write the results here")
     parser.add_argument("--svg", type=output_file, metavar="FILE", help="draw a chart of them here")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    if arguments.subject != "packets" and (arguments.only or arguments.svg or arguments.no_dpdk):
+        parser.error(f"--only, --svg and --no-dpdk are for the packet races; leave them out of '{arguments.subject}'")
+    return arguments
 
 
 class Progress:
@@ -96,14 +103,23 @@ def main(programs: Path, parts: Path) -> int:
     arguments = parse_arguments()
     harness = Harness(programs / "millrace-sim", parts)
     races = [race for race in RACES if not arguments.only or race.name in arguments.only]
+    results: dict[str, Result]
     try:
-        results = measure(harness, runnable(harness, races, not arguments.no_dpdk), arguments)
-        print(as_table(results))
+        if arguments.subject == "startup":
+            costs = startup.race(programs, arguments.runs)
+            results = {cost.name: asdict(cost) for cost in costs}
+            print(startup.render(costs))
+        elif arguments.subject == "rules":
+            results = {"rules": harness.run_on_card(Job("flow-scaling"))}
+            print(as_rule_table(results["rules"]))
+        else:
+            results = measure(harness, runnable(harness, races, not arguments.no_dpdk), arguments)
+            print(as_table(results))
         if arguments.json:
             arguments.json.write_text(json.dumps(results, indent=2) + "\n")
         if arguments.svg:
             arguments.svg.write_text(as_chart(results))
-    except (BenchError, OSError) as error:
+    except (BenchError, startup.StartupError, OSError) as error:
         print(f"millrace-bench: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
