@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from card_client import ERR, Rq, Sq, ethernet
+from card_client import DROP, ERR, Rq, Sq, ethernet
 from harness import (PREFIX, PacketSocket, bring_up_quietly, installed, ip, mac, need, numbered_frame, padded,
                      read_pcap, wait_for, write_pcap)
 
@@ -87,6 +87,14 @@ def test_the_generator_makes_numbered_datagrams_in_flows(card):
     rq = c.receiver()
     assert [(cqe.count, cqe.ok) for cqe in rq.cq.poll()] == [(100, 7)] * 5
     assert [c.unpack(">34xH6xQ", buffer) for buffer in rq.buffers[:5]] == [(1024 + n % 3, n) for n in range(5)]
+
+
+@pytest.mark.parametrize("wire, reason", [("gen", "rule"), ("gen:size=2000", "oversize")])
+def test_a_step_ends_though_an_endless_generator_is_being_dropped(card, wire, reason):
+    c = card("--port", wire)
+    c.rule((DROP, 0))
+    c.step()
+    assert list(c.finish()["ports"][0]["drops"]) == [reason]
 
 
 def test_a_loop_returns_frames_in_the_same_step(card):
@@ -199,7 +207,8 @@ def test_a_virtual_function_gets_only_what_its_switch_grants(card, trust, with_l
         addresses = ("020000000001", "020000000077", "01005e000077", "020000000099")
         return [c.inject(bytes.fromhex(address) + FRAME[6:]) or len(rq.cq.poll()) for address in addresses]
     assert delivered() == [1, 0, 0, 0]
-    assert c.shell(f"{need('bridge')} fdb add 02:00:00:00:00:77 dev sim0 && ip maddr add 01:00:5e:00:00:77 dev sim0") == 0
+    assert c.shell(f"{need('bridge')} fdb add 02:00:00:00:00:77 dev sim0") == 0
+    assert c.shell("ip maddr add 01:00:5e:00:00:77 dev sim0") == 0
     assert delivered() == with_lists
     assert c.shell("ip link set sim0 promisc on; grep -q 0x101e $SYSFS_PCI_DEVICES/c0de:00:00.0/device") == 0
     assert delivered() == promiscuous

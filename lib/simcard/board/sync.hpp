@@ -25,6 +25,8 @@ inline std::int64_t now(clockid_t clock = CLOCK_MONOTONIC) {
 class Counter {
 public:
     void add(std::uint64_t amount = 1) { value_.fetch_add(amount, std::memory_order_relaxed); }
+    /// Cheaper, for a counter with one writer at a time, as those of a port's receive side have.
+    void add_alone(std::uint64_t amount = 1) { value_.store(*this + amount, std::memory_order_relaxed); }
     void subtract() { value_.fetch_sub(1, std::memory_order_relaxed); }
     operator std::uint64_t() const { return value_.load(std::memory_order_relaxed); }
 

@@ -14,16 +14,15 @@ constexpr unsigned arm_word = 1, sequence_shift = 28;
 
 unsigned sequence_of(std::uint32_t word) { return word >> sequence_shift & 3; }
 
-/// An entry without the fields that a mini entry supplies or that compression gives up.
-mlx5_cqe64 shared_part(mlx5_cqe64 cqe, MiniFormat mini_format) {
-    cqe.byte_cnt = 0;
-    cqe.wqe_counter = 0;
-    if (cqe.op_own >> 4 != MLX5_CQE_RESP_ERR) cqe.timestamp = 0;  // an error has its syndrome there
-    store32(raw(cqe) + cqe_byte::hash, 0);
-    store16(raw(cqe) + cqe_byte::checksum, 0);
-    if (mini_format == MiniFormat::tag_and_stride) cqe.sop_drop_qpn = 0;
-    if (mini_format == MiniFormat::headers_and_stride) cqe.l4_hdr_type_etc = 0;
-    return cqe;
+/// Whether two entries agree in all but the fields that a mini entry supplies or that compression gives up.
+bool share_title(const mlx5_cqe64& a, const mlx5_cqe64& b, MiniFormat mini_format) {
+    const auto same_byte = [&](unsigned at) { return bytes_of(a)[at] == bytes_of(b)[at]; };
+    const bool failed = a.op_own >> 4 == MLX5_CQE_RESP_ERR;
+    return a.op_own == b.op_own && a.wqe_id == b.wqe_id && a.hds_ip_ext == b.hds_ip_ext && a.vlan_info == b.vlan_info &&
+           same_byte(cqe_byte::tunnel) && same_byte(cqe_byte::hash_type) &&
+           (!failed || same_byte(offsetof(mlx5_err_cqe, syndrome))) &&
+           (mini_format == MiniFormat::tag_and_stride || a.sop_drop_qpn == b.sop_drop_qpn) &&
+           (mini_format == MiniFormat::headers_and_stride || a.l4_hdr_type_etc == b.l4_hdr_type_etc);
 }
 
 }  // namespace
@@ -164,8 +163,7 @@ bool CompletionQueue::may_follow(const Completion& previous, const Completion& n
     if (be16toh(next.cqe.wqe_counter) != static_cast<std::uint16_t>(be16toh(previous.cqe.wqe_counter) + step)) {
         return false;
     }
-    mlx5_cqe64 a = shared_part(previous.cqe, spec.mini_format), b = shared_part(next.cqe, spec.mini_format);
-    return std::memcmp(raw(a), raw(b), sizeof a) == 0;
+    return share_title(previous.cqe, next.cqe, spec.mini_format);
 }
 
 std::size_t CompletionQueue::run_length(std::span<const Completion> rest, std::size_t limit) {

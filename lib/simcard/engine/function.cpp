@@ -186,7 +186,7 @@ unsigned Function::generate(unsigned limit) {
     for (Generator& source = port.generator; made < limit && source.made < source.count; ++made) {
         make_generated_frame(port, source.made, generated_);
         if (!take_from_wire(generated_)) break;
-        source.made.add();
+        source.made.add_alone();
     }
     return made;
 }
@@ -214,8 +214,11 @@ bool Function::receive(bool senders_behind) {
     rounds_given_way_ = 0;
     const unsigned limit = settings().awkward && !settings().manual ? 1 + random(frames_per_round) : frames_per_round;
     unsigned count = port.inbound.drain(limit, [this](Bytes frame) { return take_from_wire(frame); });
-    if (port.wire == WireKind::gen) count += generate(limit);
-    return count != 0;
+    if (port.wire != WireKind::gen) return count != 0;
+    // A step would never end if frames that no queue takes counted as work.
+    const std::uint64_t delivered = port.counters.delivered;
+    const bool generated = generate(limit) != 0 && (!settings().manual || port.counters.delivered != delivered);
+    return generated || count != 0;
 }
 
 bool Function::write_completions() {

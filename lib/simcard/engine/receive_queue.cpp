@@ -174,7 +174,7 @@ void ReceiveQueue::fill_striding(Bytes data, Completion& completion) {
     const unsigned shift = spec.two_byte_shift ? 2 : 0;
     if (!scatter(data, (std::uint64_t{next_stride_} << spec.log_stride_size) + shift)) return;
     complete_strides(completion, data.size() + shift, strides_for(data.size()));
-    port().counters.delivered.add();
+    port().counters.delivered.add_alone();
 }
 
 void ReceiveQueue::deliver(const Arrival& arrival) {
@@ -197,7 +197,7 @@ void ReceiveQueue::deliver(const Arrival& arrival) {
         return own_port.drop(Drop::out_of_buffer);
     }
     check_unchanged(consumed, 1);
-    own_port.counters.receive_completions.add();
+    own_port.counters.receive_completions.add_alone();
     if (board().faults.strikes(Fault::rx_error, own_port.index)) {
         return fail(MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR, "an rx-error fault struck");
     }
@@ -206,7 +206,7 @@ void ReceiveQueue::deliver(const Arrival& arrival) {
     completion.cqe.byte_cnt = htobe32(data.size());
     completion.cqe.wqe_counter = htobe16(consumed++);
     complete(completion);
-    own_port.counters.delivered.add();
+    own_port.counters.delivered.add_alone();
 }
 
 // A length error costs one descriptor. Any other stops the queue.

@@ -50,13 +50,17 @@ void renumber(Frame frame, const Layers& layers, unsigned segment_number) {
 
 }  // namespace
 
+// The sum does not depend on byte order, so words are added as they lie and the result is swapped.
 std::uint16_t internet_sum(Bytes data, std::uint32_t start) {
-    std::uint64_t sum = start;
+    std::uint64_t sum = __builtin_bswap32(start);
     std::size_t at = 0;
-    for (; at + 4 <= data.size(); at += 4) sum += load32(&data[at]);
-    for (; at < data.size(); ++at) sum += at % 2 == 0 ? data[at] << 8 : data[at];
-    while (sum > 0xffff) sum = (sum & 0xffff) + (sum >> 16);
-    return sum;
+    for (std::uint64_t words = 0; at + sizeof words <= data.size(); at += sizeof words) {
+        std::memcpy(&words, &data[at], sizeof words);
+        sum += (words >> 32) + (words & 0xffffffff);
+    }
+    for (; at < data.size(); ++at) sum += data[at] << at % 2 * 8;
+    for (int fold = 0; fold < 4; ++fold) sum = (sum & 0xffff) + (sum >> 16);
+    return __builtin_bswap16(sum);
 }
 
 std::uint32_t frame_check_sequence(Bytes frame) {
