@@ -232,9 +232,8 @@ class Card:
         ours.settimeout(DEADLINE)
         with ours, theirs:
             wire = [] if "--port" in options else ["--port", "keep"]
-            self.run = sim(["--manual", "--doorbells", "exact", *wire, *options],
-                           [*wrapper, sys.executable, "-S", Path(__file__).with_name("card_puppet.py"), theirs.fileno()],
-                           pass_fds=[theirs.fileno()])
+            puppet = [*wrapper, sys.executable, "-S", Path(__file__).with_name("card_puppet.py"), theirs.fileno()]
+            self.run = sim(["--manual", "--doorbells", "exact", *wire, *options], puppet, pass_fds=[theirs.fileno()])
             self.channel = ours.makefile("rwb")
         self.scratch = self.allocate(1 << 20)
         if opened:
@@ -281,9 +280,9 @@ class Card:
     def allocate(self, size, rights=3):
         return self.call("mmap", 0, size, rights, 0x22, -1, 0)
 
-    def open_context(self, port=0):
+    def open_context(self):
         devices = self.make("ibv_get_device_list", 0)
-        while self.read(self.call("ibv_get_device_name", device := self.unpack("P", devices)[0]), 6) != b"mlx5_%d" % port:
+        while self.read(self.call("ibv_get_device_name", device := self.unpack("P", devices)[0]), 6) != b"mlx5_0":
             devices += 8
         return self.make("mlx5dv_open_device", device, struct.pack("IQ", 1, 0))
 

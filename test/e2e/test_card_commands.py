@@ -182,7 +182,8 @@ def test_registration(card):
     c.call("munmap", gone, 4096)
     c.register(read_only, 4096, access=0)
     for error, action in [(errno.EFAULT, lambda: c.register(gone, 4096)), (errno.EFAULT, lambda: c.umem(read_only, 64)),
-                          (errno.EINVAL, lambda: c.register(large, 0)), (errno.EINVAL, lambda: c.register(large, 64, 2)),
+                          (errno.EINVAL, lambda: c.register(large, 0)),
+                          (errno.EINVAL, lambda: c.register(large, 64, access=2)),
                           (errno.ENOMEM, lambda: c.register(large, 3 << 20))]:
         with refused(error):
             action()

@@ -24,7 +24,8 @@ def test_every_way_to_give_a_frame(card):
     sq.send(ethernet(FRAME[:18]) + c.data(FRAME[18:30]) + inline_data(FRAME[30:41]) + c.data(FRAME[41:]))
     sq.send(ethernet(FRAME))
     assert len(sq.send(b"", opcode=NOP)) == 1
-    assert sq.send(ethernet() + c.data(FRAME) + inline_data(FRAME[:70]) + c.data(FRAME[:20]), opcode=EMPW, signal=0) == []
+    three = c.data(FRAME) + inline_data(FRAME[:70]) + c.data(FRAME[:20])
+    assert sq.send(ethernet() + three, opcode=EMPW, signal=0) == []
     sq.send(ethernet(vlan=0x2005) + c.data(FRAME))
     assert c.sent() == [FRAME] * 4 + [FRAME[:70], padded(FRAME[:20]), FRAME[:12] + b"\x81\x00\x20\x05" + FRAME[12:]]
     assert c.call("millrace_sim_sent", 0) == 7
@@ -53,7 +54,8 @@ def stacks(sums):
     """(headers before the innermost IP, innermost IP, checksum flags), with `sums` in each checksum field."""
     return [(ETHER, IP(**V4, **sums), 0xc0), (ETHER / Dot1Q(vlan=4), IPv6(**V6), 0xc0),
             (ETHER, IP(**V4, options=b"\1" * 40, **sums), 0xc0),
-            (ETHER / IP(**V4, **sums) / UDP(sport=9, dport=4789, chksum=0) / VXLAN(vni=5) / ETHER, IP(**V4, **sums), 0x70),
+            (ETHER / IP(**V4, **sums) / UDP(sport=9, dport=4789, chksum=0) / VXLAN(vni=5) / ETHER,
+             IP(**V4, **sums), 0x70),
             (ETHER / IPv6(**V6) / GRE(key_present=1, key=3), IP(**V4, **sums), 0x70)]
 
 
@@ -243,7 +245,8 @@ def test_a_descriptor_may_not_change_after_its_doorbell(card):
     c.finish("changed after it was posted")
 
 
-@pytest.mark.parametrize("model, mode, enough", [("cx4lx", 0, 18), ("cx6dx", 1, 18), ("cx6dx", 2, 34), ("cx6dx", 3, 54)])
+@pytest.mark.parametrize("model, mode, enough", [
+    ("cx4lx", 0, 18), ("cx6dx", 1, 18), ("cx6dx", 2, 34), ("cx6dx", 3, 54)])
 def test_too_little_inline_loses_the_frame_and_completes_as_if_sent(card, model, mode, enough):
     c = card("--model", model)
     sq = Sq(c, min_inline=mode)

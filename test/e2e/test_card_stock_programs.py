@@ -82,7 +82,8 @@ def test_dpdk_reads_marks_and_types_from_each_mini_format(sim, tmp_path, devargs
     commands = tmp_path / "commands"
     commands.write_text("set verbose 1\nset fwd rxonly\nflow isolate 0 1\nport start 0\n" + "".join(
         f"flow create 0 ingress pattern eth / ipv4 / {kind} dst is {1000 + n} / end "
-        f"actions mark id {0x10203 + n} / queue index 0 / end\n" for kind in ("tcp", "udp") for n in (0, 1)) + "start\n")
+        f"actions mark id {0x10203 + n} / queue index 0 / end\n"
+        for kind in ("tcp", "udp") for n in (0, 1)) + "start\n")
     run = sim(["--port", f"pcap:in={capture}", "--compress", "always", "--doorbells", "exact"],
               dpdk_testpmd("-i", "--disable-device-start", "--enable-rx-cksum", f"--cmdline-file={commands}",
                            devargs=devargs))
@@ -138,7 +139,7 @@ def test_the_flow_and_rss_tests_of_rdma_core(sim, tmp_path):
     if not (tmp_path / "tests/run_tests.py").exists():
         pytest.skip("needs the tests in rdma-core's documentation")
     run = sim(["--port", "loop", "--doorbells", "exact"],
-              [sys.executable, "tests/run_tests.py", "--dev", "mlx5_0", "test_flow", "test_rss_traffic", "test_mlx5_flow"],
-              cwd=tmp_path)
+              [sys.executable, "tests/run_tests.py", "--dev", "mlx5_0", "test_flow", "test_rss_traffic",
+               "test_mlx5_flow"], cwd=tmp_path)
     assert run.finish()["ports"][0]["delivered"] > 0
     assert re.search(r"Ran \d\d tests.*OK \(skipped=1\)", run.output, re.S)
