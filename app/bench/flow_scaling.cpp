@@ -84,6 +84,7 @@ std::string run(Port& port) {
 
 int main(int argc, char** argv) try {
     using namespace millrace;
+    mallopt(M_MXFAST, 0);  // or glibc saves up its merging of small blocks, and one rule pays for thousands
     Eal eal{argc, argv};
     PacketPool pool{eal, {.packets = 1023}};
     Port port = Devices{eal, builtin_drivers()}.start(

@@ -120,7 +120,7 @@ void Device::steer(const detail::PortSetup& setup) {
     const bool needs_address = !queues.empty() && !setup.filter.promiscuous && !setup.config.isolated.value_or(false);
     steering_.apply(setup, needs_address ? kernel_.address() : MacAddress{}, std::move(queues));
     if (rx_queues_.empty()) return;
-    if (model_.virtual_function) kernel_.ask_host_for(setup.filter);
+    if (model_.virtual_function) kernel_.ask_host_for(setup.config.isolated == true ? ReceiveFilter{} : setup.filter);
 }
 
 void Device::stop_steering() noexcept {

@@ -238,7 +238,7 @@ private:
 
 class Trial : Rig {
 public:
-    explicit Trial(unsigned seed) : seed_{seed}, make_{seed, !on_verbs} {}
+    explicit Trial(unsigned seed) : seed_{seed}, make_{seed, !on_verbs} { keep_one_rule(); }
 
     /// Returns how many frames a rule took.
     unsigned run() {
@@ -278,6 +278,7 @@ private:
             if (port.started()) return;
             port.flush_flows();
             rules_.clear();
+            keep_one_rule();
             port.start();
         }
     }

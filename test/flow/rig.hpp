@@ -120,6 +120,9 @@ struct Rig {
         return {.pool = pool, .queues = count, .rx_descriptors = 64, .tx_descriptors = 64};
     }
 
+    /// While a port has no rule at all, the card may hold frames back for later.
+    void keep_one_rule() { port.create_flow({{flow::Eth{.type = ether_type::lldp}}, {flow::Drop{}}}); }
+
     /// Fails if the frame arrives twice.
     Arrival send(const Frame& frame) const {
         const Bytes bytes = frame.bytes();

@@ -80,6 +80,18 @@ TEST(a_refusal_names_the_action) {
     check_refused(rig.port, {{}, {flow::Drop{}}, 4}, Part::priority, 0, "no priority 4");
 }
 
+TEST(the_manuals_example_works) {
+    Rig rig;
+    rig.port.stop();
+    rig.port.configure({.pool = rig.pool, .queues = 4, .rx_descriptors = 64, .isolated = true});
+    rig.port.start();
+    rig.port.create_flow({{Ipv4{.destination = "10.0.0.2"}, Udp{.destination_port = 9999}}, {Queue{3}}});
+    rig.port.join({.address = "239.1.2.3", .port = 5000}, {Rss{.queues = {0, 1}}});
+    CHECK_EQ(rig.send({{.destination_port = 9999}}).queue, 3);
+    CHECK(rig.send({{.destination4 = Ipv4Address::parse("239.1.2.3"), .destination_port = 5000}}).queue < 2);
+    CHECK_EQ(rig.send({}).queue, Arrival::nowhere);
+}
+
 TEST(addresses_are_read_with_their_prefix) {
     CHECK(Masked<Ipv4Address>{"10.1.0.0/17"}.mask == Ipv4Address::parse("255.255.128.0"));
     CHECK(Masked<Ipv6Address>{"::/0"}.mask == Ipv6Address{});
@@ -160,6 +172,7 @@ TEST(a_rule_for_a_queue_that_is_gone_stops_the_start) {
 
 TEST(isolation_outlasts_configure_and_promiscuous_mode) {
     Rig rig;
+    rig.keep_one_rule();
     rig.port.stop();
     rig.port.isolate(true);
     rig.port.configure(rig.config());

@@ -1,7 +1,6 @@
 // Flow rules: which frames go where. A Port creates and destroys them.
 //
-//     using namespace millrace::flow;
-//     port.create_flow({{Ipv4{.destination = "10.0.0.2"}, Udp{.destination_port = 9999}}, {Queue{3}}});
+//     port.create_flow({{flow::Ipv4{.destination = "10.0.0.2"}, flow::Udp{.destination_port = 9}}, {flow::Queue{3}}});
 #pragma once
 
 #include <concepts>
