@@ -43,7 +43,7 @@ struct Match {
     /// The kernel puts a rule for multicast MAC addresses behind all others, whatever its priority.
     bool is_multicast() const noexcept;
 
-    auto operator<=>(const Match&) const = default;
+    auto operator<=>(const Match&) const = default;  // NOLINT(modernize-use-nullptr): the 0 is the compiler's own
 
     unsigned table = 0;  // the kernel's priority; 0 is first
     Bytes mask{};
