@@ -20,6 +20,7 @@ constexpr unsigned most_log_strides = 12;
 // Holds the longest frame that any port takes, so that no sender can cause an error.
 constexpr unsigned least_log_wqe_bytes = 14;
 constexpr unsigned fewest_wqes = 2;
+constexpr unsigned fewest_scatter_lists = 4;  // rdma-core makes no smaller ring
 
 unsigned log_ceiling(std::uint64_t value) noexcept { return std::bit_width(value - 1); }
 
@@ -81,7 +82,7 @@ void StreamPlan::choose_strides(const StreamConfig& config, const Capabilities& 
 }
 
 void StreamPlan::choose_descriptors(const StreamConfig& config, const Capabilities& card) {
-    slots = layout.packets = std::max<std::uint64_t>(config.packets, fewest_wqes);
+    slots = layout.packets = std::max<std::uint64_t>(config.packets, fewest_scatter_lists);
     const unsigned most_posted = std::min(card.max_rx_wqes, std::bit_floor(card.max_completions));
     shape.wqes = std::min<std::uint64_t>(std::bit_ceil(slots), most_posted);
     layout.unread_packets = std::min<std::uint64_t>(slots, shape.wqes);

@@ -411,7 +411,7 @@ TEST(alone_over_4_gib_jumbo) {
         }
         madvise(&memory.bytes[slot * 8972 / 4096 * 4096], 1000 * 8972, MADV_DONTNEED);
     }
-    feed.send(1010);
+    for (unsigned part = 0; part < 10; ++part) feed.send(101);
     CHECK_EQ(feed.check(feed.ring.flush(5000)).payloads.data(), &memory.bytes[499'000ULL * 8972]);
     CHECK_EQ(feed.check(feed.ring.flush(5000)).count, 10);
 }
