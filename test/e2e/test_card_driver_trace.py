@@ -13,7 +13,6 @@ REFERENCES = {"number", "cqn", "tis_num_0", "transport_domain", "indirect_table"
 EXPLAINED = {
     ("rqt", "rqt_max_size"): "we leave room for the largest table that the card offers; DPDK stops at 512",
     ("tx cq", "log_cq_size"): "ours has a place for every descriptor's flush error; DPDK's for its own requests only",
-    ("tir", "self_lb_block"): "we keep our own frames from coming back when a second context turns loopback on",
     ("sq", "min_wqe_inline_mode"): "we state the vport's minimum, as Linux does; DPDK just keeps to it",
     ("rq", "ts_format"): "we name the clock; DPDK takes the default and then finds out which that is",
     ("sq", "ts_format"): "as for the RQ",

@@ -89,6 +89,12 @@ def test_the_generator_makes_numbered_datagrams_in_flows(card):
     assert [c.unpack(">34xH6xQ", buffer) for buffer in rq.buffers[:5]] == [(1024 + n % 3, n) for n in range(5)]
 
 
+def test_generated_checksums_are_right_at_an_odd_length(card):
+    c = card("--port", "gen:size=61,flows=7,count=200")
+    rq = c.receiver(slots=256, size=64)
+    assert [cqe.ok for cqe in rq.cq.poll()] == [7] * 200
+
+
 @pytest.mark.parametrize("wire, reason", [("gen", "rule"), ("gen:size=2000", "oversize")])
 def test_a_step_ends_though_an_endless_generator_is_being_dropped(card, wire, reason):
     c = card("--port", wire)

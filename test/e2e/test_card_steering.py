@@ -160,12 +160,12 @@ def test_a_second_destination_duplicates_frames(card):
     assert q.receivers(DATAGRAM) == [0]
 
 
-@pytest.mark.parametrize("blocked", [0, 2])
-def test_own_multicast_comes_back_once_there_is_a_second_context(card, blocked):
+@pytest.mark.parametrize("allowed", [0, 2])
+def test_own_multicast_comes_back_to_a_tir_that_asks_once_there_is_a_second_context(card, allowed):
     c = card()
-    rq, sq = c.receiver(tir=dict(block_own=blocked)), Sq(c)
+    rq, sq = c.receiver(tir=dict(self_lb_block=allowed)), Sq(c)
     sq.send(ethernet(b"\xff" * 64))
     assert rq.cq.poll() == []
     c.open_context()
     sq.send(ethernet(b"\xff" * 64))
-    assert (len(rq.cq.poll()), len(c.sent())) == (0 if blocked else 1, 2)
+    assert (len(rq.cq.poll()), len(c.sent())) == (1 if allowed else 0, 2)

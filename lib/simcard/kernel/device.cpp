@@ -25,7 +25,8 @@ mlx5_ib_alloc_ucontext_resp describe_context(std::size_t room) {
             .response_length = static_cast<std::uint32_t>(std::min(room, sizeof(mlx5_ib_alloc_ucontext_resp))),
             .cqe_version = 1,
             .cmds_supp_uhw = MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | MLX5_USER_CMDS_SUPP_UHW_CREATE_AH,
-            .eth_min_inline = model().needs_l2_inline ? MLX5_USER_INLINE_MODE_L2 : MLX5_USER_INLINE_MODE_NONE,
+            .eth_min_inline = static_cast<std::uint8_t>(model().needs_l2_inline ? MLX5_USER_INLINE_MODE_L2
+                                                                                : MLX5_USER_INLINE_MODE_NONE),
             .clock_info_versions = 1U << MLX5_IB_CLOCK_INFO_V1,
             .hca_core_clock_offset = clock::register_offset,
             .log_uar_size = 12,
