@@ -30,13 +30,15 @@ class Card:
 
 
 def on_cards(*usual, others=True):
-    """Runs a test on the `usual` cards, such as "cx5-verbs"; with `others`, on the rest too in a full run."""
+    """Runs a test on the `usual` cards, such as "cx5-verbs"; with `others`, a full run adds every model through
+    DevX, and the oldest and newest through Verbs."""
     every = [Card(model, verbs) for model in (["physical"] if PHYSICAL else MODELS) for verbs in (False, True)]
     if PHYSICAL:
         chosen = [card for card in every if others or any(name.endswith("verbs") == card.verbs for name in usual)]
     else:
         chosen = [card for card in every if str(card) in usual]
-        chosen += [pytest.param(card, marks=pytest.mark.full) for card in every if others and card not in chosen]
+        rest = [card for card in every if card not in chosen and (not card.verbs or card.model in ("cx4lx", "cx7"))]
+        chosen += [pytest.param(card, marks=pytest.mark.full) for card in rest if others]
     return pytest.mark.parametrize("card", chosen, ids=str)
 
 

@@ -1,6 +1,7 @@
 """Settings, statistics, restarts and device arguments."""
 
 import contextlib
+import json
 import shlex
 
 import pytest
@@ -185,6 +186,18 @@ def test_ring_sizes_are_rounded_and_clamped_aloud(card):
             assert words in rig.log()
             for _ in range(3):
                 assert frames_of(rig.carry(numbered(20))) == numbered(20)
+
+
+@simulated_only("its trace")
+@one_card
+def test_every_doorbell_record_has_a_cache_line_to_itself(card, tmp_path):
+    with cabled(card, sim=f"--trace {tmp_path}/trace") as rig:
+        rig.receiver.configure(rx_queues=3, tx_queues=3, rx_descriptors=32, tx_descriptors=32)
+        rig.receiver.start()
+    commands = [json.loads(line).get("fields", {}) for line in (tmp_path / "trace").read_text().splitlines()]
+    records = [(fields[f"{part}dbr_umem_id"], fields[f"{part}dbr_addr"] // 64)
+               for fields in commands for part in ("", "wq.") if f"{part}dbr_addr" in fields]
+    assert len(set(records)) == len(records) == 12
 
 
 @pytest.mark.full

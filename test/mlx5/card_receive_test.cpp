@@ -149,6 +149,12 @@ std::vector<Frame> part(const std::vector<Frame>& frames, std::size_t first, std
     return {frames.begin() + first, frames.begin() + end};
 }
 
+// Through Verbs the count comes from sysfs, which lags.
+void check_missed(const Card& card, std::uint64_t count) {
+    for (unsigned waited = 0; card.port.stats().rx_missed < count && waited < 30'000; ++waited) poll(nullptr, 0, 1);
+    CHECK_EQ(card.port.stats().rx_missed, count);
+}
+
 void check_traffic_flows(Card& card) {
     for (unsigned round = 0; round < 10; ++round) {
         deliver(numbered(15, 600));
@@ -272,9 +278,8 @@ TEST(buffers_that_come_back_in_dribs_lose_and_spoil_no_frame_that_the_card_took)
         for (Frame& frame : card.receive()) got.push_back(std::move(frame));
         auto next = sent.begin();
         for (const Frame& frame : got) CHECK((next = std::find(next, sent.end(), frame))++ != sent.end());
-        const PortStats stats = card.port.stats();
-        CHECK(stats.rx.no_buffers != 0);
-        CHECK_EQ(got.size() + stats.rx_missed, sent.size());
+        CHECK(card.port.stats().rx.no_buffers != 0);
+        check_missed(card, sent.size() - got.size());
     });
 }
 
@@ -284,7 +289,7 @@ TEST(a_scattered_ring_holds_its_descriptors_in_whole_frames) {
     CHECK_EQ(card.pool.size() - card.pool.available(), 64);
     deliver(numbered(20, 1500));
     CHECK(card.receive() == numbered(16, 1500));
-    CHECK_EQ(card.port.stats().rx_missed, 4);
+    check_missed(card, 4);
 }
 
 TEST(the_smallest_striding_ring_keeps_going_with_fillers_anywhere) {

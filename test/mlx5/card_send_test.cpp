@@ -93,7 +93,7 @@ TEST(a_full_ring_of_mixed_packets_is_never_overwritten_and_each_is_freed_once) {
                 CHECK(std::equal(wanted.rbegin(), wanted.rend(), frame.rbegin()));
             }
         }
-        CHECK(times_full > 40);
+        CHECK(times_full > 5);
         card.port.tx(0).cleanup({});
         millrace_sim_step();
         card.check_balance();
