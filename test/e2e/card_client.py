@@ -37,7 +37,7 @@ CQ = layout(0x80, ignore_overrun=(0xe, 1), compress=(0x11, 1), mini_format=(0x12
 TIS = layout(0x100, domain=(0x128, 24))
 RQT = MODIFY | layout(0x100, max_size=(0xb0, 16), size=(0xd0, 16))
 TIR = MODIFY | layout(0x100, indirect=(0x20, 4), rqn=(0xe8, 24), symmetric=(0x100, 1), tunnels=(0x102, 1),
-                      table=(0x108, 24), hash=(0x120, 4), self_lb_block=(0x126, 2), domain=(0x128, 24),
+                      table=(0x108, 24), hash=(0x120, 4), self_lb_en=(0x126, 2), domain=(0x128, 24),
                       key=(0x140, 320), outer=(0x280, 32), inner=(0x2a0, 32))
 MKEY = layout(0x80, write=(0x14, 1), read=(0x15, 1), mode=(0x16, 2), qpn=(0x20, 24), variant=(0x38, 8), pd=(0x68, 24),
               start=(0x80, 64), length=(0xc0, 64), list_room=(0x1a0, 32), list_size=(0x280, 32))

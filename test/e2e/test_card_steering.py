@@ -163,7 +163,7 @@ def test_a_second_destination_duplicates_frames(card):
 @pytest.mark.parametrize("allowed", [0, 2])
 def test_own_multicast_comes_back_to_a_tir_that_asks_once_there_is_a_second_context(card, allowed):
     c = card()
-    rq, sq = c.receiver(tir=dict(self_lb_block=allowed)), Sq(c)
+    rq, sq = c.receiver(tir=dict(self_lb_en=allowed)), Sq(c)
     sq.send(ethernet(b"\xff" * 64))
     assert rq.cq.poll() == []
     c.open_context()
