@@ -51,7 +51,7 @@ std::uint64_t queue_in(std::string_view name) {
 Value xstats_of(const Port& port) {
     Value::Members members;
     for (const auto& [name, value] : port.xstats()) members.emplace_back(name, value);
-    const Value all = Value::object(members);
+    Value all = Value::object(members);
     if (all.json().size() + std::string_view{R"({"/ethdev/xstats":})"}.size() <= longest_reply) return all;
     std::erase_if(members, [](const auto& member) { return queue_in(member.first) >= listed_queues; });
     return Value::object(members);
