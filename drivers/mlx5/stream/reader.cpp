@@ -15,6 +15,12 @@ std::uint8_t received_now(const CompletionRing& ring) noexcept {
     return static_cast<unsigned>(prm::CqeOpcode::received) << 4 | (ring.lap(ring.index) & Cqe::owner);
 }
 
+std::uint16_t checks_and_headers(const Cqe& cqe) noexcept {
+    std::uint16_t both = 0;
+    std::memcpy(&both, &cqe.checks, sizeof both);
+    return both;
+}
+
 // Each 64-bit lane is one mini entry, with its byte count in the upper half.
 [[gnu::always_inline]] inline bool all_count(const void* minis, std::uint32_t byte_count) noexcept {
     using Pair [[gnu::vector_size(16), gnu::may_alias]] = std::uint64_t;
@@ -42,12 +48,6 @@ StreamReader::StreamReader(const StreamConfig& config, const StreamPlan& plan, c
     advance(0);
 }
 
-inline StreamReader::Likeness StreamReader::Likeness::of(const Cqe& cqe) noexcept {
-    Likeness likeness{cqe.byte_count.raw()};
-    std::memcpy(&likeness.checks_and_headers, &cqe.checks, sizeof likeness.checks_and_headers);
-    return likeness;
-}
-
 [[gnu::always_inline]] inline unsigned StreamReader::take_full(unsigned room) noexcept {
     CompletionRing& ring = completions.ring;
     const std::uint8_t ours = received_now(ring);
@@ -55,18 +55,19 @@ inline StreamReader::Likeness StreamReader::Likeness::of(const Cqe& cqe) noexcep
     const Cqe* const first = &ring.at(ring.index);
     const Cqe* const end = first + std::min(room, ring.until_wrap());
     const Cqe* cqe = first;
-    const auto take = [&] {
-        if (read_once(cqe->op_own) != ours) return false;
+    // A plain load, which the compiler folds into the comparison. If it is stale, peek() finds the completion.
+    const auto alike = [&](const Cqe& entry) {
+        if (entry.op_own != ours) return false;
         after_ownership();
-        const Likeness found = Likeness::of(*cqe);
-        if (found.byte_count != good.byte_count || found.checks_and_headers != good.checks_and_headers) return false;
-        ++cqe;
-        return true;
+        return entry.byte_count.raw() == good.byte_count && checks_and_headers(entry) == good.checks_and_headers;
     };
-    while (cqe + 8 <= end && take() && take() && take() && take() && take() && take() && take() && take()) {
+    for (std::size_t rounds = (end - first) / 8; rounds != 0; --rounds, cqe += 8) {
+        if (!(alike(cqe[0]) && alike(cqe[1]) && alike(cqe[2]) && alike(cqe[3]) && alike(cqe[4]) && alike(cqe[5]) &&
+              alike(cqe[6]) && alike(cqe[7]))) {
+            break;
+        }
     }
-    while (cqe != end && take()) {
-    }
+    while (cqe != end && alike(*cqe)) ++cqe;
     ring.index += cqe - first;
     return cqe - first;
 }
@@ -118,7 +119,7 @@ inline StreamReader::Likeness StreamReader::Likeness::of(const Cqe& cqe) noexcep
         }
         const Cqe& title = completions.title;
         if (title.opcode() != prm::CqeOpcode::received) return taken;
-        if (Likeness::of(title).checks_and_headers != good_.checks_and_headers) return taken;
+        if (checks_and_headers(title) != good_.checks_and_headers) return taken;
         taken += take_minis(room - taken);
         if (taken == room || completions.minis_left != 0) return taken;
     }
@@ -227,7 +228,7 @@ bool StreamReader::accept(const Cqe& cqe, unsigned length, unsigned slots, Strea
         step_ = plan_.slots_for(length);
         advance(0);
     }
-    good_ = slots == step_ ? Likeness::of(cqe) : Likeness{};
+    good_ = slots == step_ ? Likeness{cqe.byte_count.raw(), checks_and_headers(cqe)} : Likeness{};
     completions.pop();
     ++gathered_;
     if (slots <= step_) return false;

@@ -37,8 +37,6 @@ private:
     struct Likeness {
         std::uint32_t byte_count = 0;
         std::uint16_t checks_and_headers = 0;
-
-        static Likeness of(const prm::Cqe& cqe) noexcept;
     };
 
     unsigned take_alike(unsigned room) noexcept;
