@@ -1,4 +1,4 @@
-// Spreads port 0 over the workers by RSS, and on Ctrl-C prints what each has counted. Takes EAL options.
+// Spreads port 0 over the workers by RSS, and each second prints what each has counted. Takes EAL options.
 #include <cstdio>
 
 #include <millrace/millrace.hpp>
@@ -12,12 +12,15 @@ int main(int argc, char** argv) try {
         devices.start(0, {.pool = pool, .queues = eal.worker_count(), .promiscuous = true, .rss = {.symmetric = true}});
     eal.run_workers([&](unsigned queue, const std::stop_token& stop) {
         unsigned long packets = 0, bytes = 0;  // the worker's own, so no cache line is shared
-        while (!stop.stop_requested()) {
+        for (std::uint64_t due = millrace::ticks(); !stop.stop_requested();) {
             millrace::Burst<32> burst;  // frees its packets at the end of each turn
             packets += port.rx(queue).receive(burst);
             for (const millrace::Mbuf& packet : burst) bytes += packet.pkt_len;
+            if (millrace::ticks() < due) continue;
+            due += millrace::ticks_per_second();
+            std::printf("queue %u: %lu packets, %lu bytes\n", queue, packets, bytes);
+            std::fflush(stdout);
         }
-        std::printf("queue %u: %lu packets, %lu bytes\n", queue, packets, bytes);
     });
 } catch (const millrace::Error& error) {
     millrace::log::error("{}", error.what());

@@ -5,7 +5,7 @@ import signal
 import subprocess
 from contextlib import contextmanager
 
-from harness import DEADLINE, PREFIX, need, numbered_frame, read_pcap, wait_for, write_pcap
+from harness import DEADLINE, PREFIX, need, numbered_frame, wait_for, write_pcap
 
 CPUS = sorted(os.sched_getaffinity(0))
 
@@ -39,7 +39,12 @@ def build(source, program, *module, prefix=PREFIX):
 
 def frames_in(path):
     """What has been written of a capture so far."""
-    return read_pcap(path) if path.exists() and path.stat().st_size > 24 else []
+    content, offset, frames = path.read_bytes() if path.exists() else b"", 24, []
+    while offset + 16 <= len(content):  # scapy would cut frames at 65535 bytes
+        start = offset + 16
+        offset = start + int.from_bytes(content[offset + 8:offset + 12], "little")
+        frames.append(content[start:offset])
+    return frames
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from applications import eal, frames_in, run, running
 from harness import (BUILD, CAPTURES, DEADLINE, STRICT, PacketSocket, bring_up_quietly, ip, numbered_frame, read_pcap,
-                     write_pcap)
+                     wait_for, write_pcap)
 
 CONFORMANCE = BUILD / "test/drivers/test-conformance"
 EXAMPLES = BUILD / "app/examples"
@@ -36,7 +36,7 @@ def replay(tmp_path, path, expected, says="", arguments=""):
     out, log = tmp_path / "out.pcap", tmp_path / "log"
     with running(forwarder(f"net_pcap0,rx_pcap={path}{arguments}", f"net_pcap1,tx_pcap={out}"), log) as until:
         until(lambda: frames_in(out) == expected and says in log.read_text())
-    assert frames_in(out) == expected
+    assert read_pcap(out) == [frame[:65535] for frame in expected]
     assert ("warning" in log.read_text()) == bool(says)
 
 
@@ -190,11 +190,12 @@ def test_the_pipeline_example(tmp_path):
 
 
 def test_the_rss_counter_example(sim, tmp_path):
-    # The file is a pipe, and the card takes from it only for a free buffer: so all but a ring's worth is counted.
-    pipe = tmp_path / "pipe"
-    os.mkfifo(pipe)
-    program = sim(["--port", f"pcap:in={pipe}"], [EXAMPLES / "rss_counter", *eal(3)])
-    write_pcap(pipe, udp_flows(100) * 200)
+    program = sim(["--port", f"pcap:in={write_pcap(tmp_path / 'in', udp_flows(100) * 30)}"],
+                  [EXAMPLES / "rss_counter", *eal(3)])
+
+    def counts():
+        return {queue: (int(packets), int(size))
+                for queue, packets, size in re.findall(r"queue (\d): (\d+) packets, (\d+) bytes", program.output)}
+    wait_for(lambda: sum(packets for packets, _ in counts().values()) == 3000, lambda: program.output)
     program.interrupt()
-    counts = re.findall(r"queue \d: (\d+) packets, (\d+) bytes", program.output)
-    assert len(counts) == 2 and all(int(packets) > 1000 and int(size) == 64 * int(packets) for packets, size in counts)
+    assert len(counts()) == 2 and all(packets > 0 and size == 64 * packets for packets, size in counts().values())

@@ -46,7 +46,7 @@ struct rte_flow_item_eth {
     uint32_t has_vlan : 1, reserved : 31;
 };
 
-struct rte_flow_item_vlan {
+__extension__ struct rte_flow_item_vlan {
     __extension__ union {
         __extension__ struct { rte_be16_t tci, inner_type; };
         struct rte_vlan_hdr hdr;
@@ -78,7 +78,7 @@ struct rte_flow_item_icmp6 {
     uint16_t checksum;
 };
 
-struct rte_flow_item_vxlan {
+__extension__ struct rte_flow_item_vxlan {
     __extension__ union {
         __extension__ struct { uint8_t flags, rsvd0[3], vni[3], rsvd1; };
         struct rte_vxlan_hdr hdr;
