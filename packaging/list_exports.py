@@ -49,7 +49,8 @@ def main() -> None:
     scopes = set(re.findall(r"\b(?:class|struct)\s+(?:alignas\(\w+\)\s+)?(\w+)[^;{(>]*(?:>\s*)?\{", text))
     scopes.update(part for name in re.findall(r"\bnamespace\s+([\w:]+)\s*\{", text) for part in name.split("::"))
     names = {"operator", *re.findall(r"\b(\w+)\s*\(", text), *re.findall(r"\bextern\b[^;{]*?(\w+)(?: __attr|;)", text)}
-    in_detail = "".join(re.findall(r"namespace (?:millrace::)?detail \{(?!\nclass \w+;\n\})(.*?)// namespace", text, re.DOTALL))
+    detail_block = r"namespace (?:millrace::)?detail \{(?!\nclass \w+;\n\})(.*?)// namespace"
+    in_detail = "".join(re.findall(detail_block, text, re.DOTALL))
     pairs = zip(symbols(nm, archives), symbols(nm, archives, "--demangle"), strict=True)
     exported = sorted({symbol for symbol, demangled in pairs
                        if "millrace" in symbol and is_public(demangled, scopes, names, in_detail)})

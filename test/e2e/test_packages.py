@@ -172,10 +172,13 @@ def test_the_tarball_installs_into_a_prefix(unpacked, project, tmp_path):
 @pytest.mark.full
 def test_the_debian_package(unpacked, project, tmp_path):
     need("dh")
-    cache = {"CCACHE_DIR": run("ccache", "-k", "cache_dir").strip()} if shutil.which("ccache") else {}
+    cache = {}
+    if shutil.which("ccache"):  # debhelper sets HOME and these two, each of which would make the cache miss
+        cache = {"CCACHE_DIR": run("ccache", "-k", "cache_dir").strip(),
+                 "CXX": "env -u LC_ALL -u SOURCE_DATE_EPOCH ccache c++"}
     run("dpkg-buildpackage", "-b", "--no-sign", "-Zgzip", "-z1", cwd=unpacked, env={
         **os.environ, **cache, "MESON_OPTIONS": "-Dwerror=true", "DEB_CXXFLAGS_SET": "", "DEB_CPPFLAGS_SET": "",
-        "DEB_BUILD_OPTIONS": "noautodbgsym", "DPKG_DEB_COMPRESSOR_LEVEL": "0"})
+        "DEB_BUILD_OPTIONS": "noautodbgsym"})
     package, = tmp_path.glob(f"{unpacked.name.replace('-', '_')}_*.deb")
     depends = run("dpkg-deb", "--field", package, "Depends")
     assert "libibverbs1" in depends and "librte" not in depends
