@@ -126,7 +126,7 @@ TEST(callbacks_run_in_order_and_outlast_a_restart) {
     CHECK_EQ(rte_eth_read_clock(far, &before), 0);
     rte_mbuf header{};
     CHECK_EQ(bounce(1, &header), 0);
-    CHECK(rte_eth_remove_rx_callback(far, 0, first) == 0 && rte_eth_remove_rx_callback(far, 0, first) == -EINVAL);
+    for (const int result : {0, -EINVAL}) CHECK_EQ(rte_eth_remove_rx_callback(far, 0, first), result);
     bounce(2);
     CHECK_EQ(rte_eth_remove_rx_callback(far, 0, last), 0);
     bounce(3);
