@@ -60,7 +60,7 @@ def options_in(text: str) -> str:
 
 
 def completion(program: str, help_text: str) -> str:
-    before, *own = re.split(r"^\S.*after --:$", help_text, maxsplit=1, flags=re.MULTILINE)
+    before, *own = re.split(r"^\S.*after --:$|\nUsage:", help_text, maxsplit=1, flags=re.MULTILINE)
     after = f"options='{options_in(''.join(own))}'"
     if "-- COMMAND" in help_text:
         after = "declare -F _command_offset >/dev/null && _command_offset $((i + 1))\n        return"
