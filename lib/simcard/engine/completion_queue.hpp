@@ -53,7 +53,8 @@ public:
     CompletionQueue(Owner owner, CqSpec cq_spec);
     ~CompletionQueue() override;
 
-    void add(const Completion& completion) { pending_.push_back(completion); }
+    Completion& add() { return pending_.emplace_back(); }
+    Completion& add(const Completion& completion) { return pending_.emplace_back(completion); }
     bool has_room(unsigned count) const;
     bool has_pending() const { return !pending_.empty(); }
     /// Writes what has been added, and raises an event if the queue is armed.

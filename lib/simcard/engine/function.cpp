@@ -15,22 +15,31 @@ constexpr std::int64_t quiet_for_hits = 20 * millisecond, quiet_for_misses = 3 *
 
 /// UDP over IPv4 from 198.18.0.1 to 198.18.0.2 (RFC 2544's range). The payload starts with the frame's number.
 void make_generated_frame(const Port& port, std::uint64_t number, std::vector<std::uint8_t>& frame) {
-    constexpr unsigned ip = 14, udp = 34, payload = 42, source_ports = 60000;
-    const std::uint32_t flow = number % port.generator.flows;
+    constexpr unsigned ip = 14, udp = 34, payload = 42, source_ports = 60000, first_port = 1024;
+    constexpr std::uint32_t first_source = 0xc6120001, destination = 0xc6120002;
+    const std::uint32_t ip_length = port.generator.size - ip, udp_length = port.generator.size - udp;
     if (frame.empty()) {
         frame = {0, 0, 0, 0, 0, 0, 2, 0, 0, 0, 1, 0, 8, 0, 0x45, 0, 0, 0, 0, 0, 0x40, 0, 64, IPPROTO_UDP};
         frame.resize(port.generator.size);
-        store16(&frame[ip + 2], frame.size() - ip);
-        store32(&frame[ip + 16], 0xc6120002);
+        store16(&frame[ip + 2], ip_length);
+        store32(&frame[ip + 16], destination);
         store16(&frame[udp + 2], 9);
-        store16(&frame[udp + 4], frame.size() - udp);
+        store16(&frame[udp + 4], udp_length);
     }
+    const std::uint32_t flow = number % port.generator.flows;
+    const std::uint32_t source = first_source + (flow / source_ports << 8),
+                        source_port = first_port + flow % source_ports;
     std::memcpy(frame.data(), port.interface.mac.data(), 6);
-    store32(&frame[ip + 12], 0xc6120001 + (flow / source_ports << 8));
-    store16(&frame[udp], 1024 + flow % source_ports);
+    store32(&frame[ip + 12], source);
+    store16(&frame[udp], source_port);
     store32(&frame[payload], number >> 32);
     store32(&frame[payload + 4], number);
-    insert_checksums(frame, outer_l3 | outer_l4);
+    // The rest of the payload is zero, so the sums need not be read back from the frame.
+    const std::uint64_t shared = std::uint64_t{source} + destination + IPPROTO_UDP;
+    store16(&frame[ip + 10], ~fold_sum(shared + 0x4500 + ip_length + 0x4000 + (64 << 8)));
+    const std::uint16_t checksum =
+        ~fold_sum(shared + 2 * udp_length + source_port + 9 + (number >> 32) + (number & 0xffffffff));
+    store16(&frame[udp + 6], checksum == 0 ? 0xffff : checksum);
 }
 
 }  // namespace
@@ -109,9 +118,8 @@ void Function::add_to_route(const FlowEntry& entry, Bytes frame, const Headers& 
         const Tir* tir = rule->spec.destination.get();
         const auto same = [&](const Target& target) { return target.tir == tir; };
         if (tir == nullptr || std::ranges::any_of(std::span{route_.targets}.subspan(first), same)) continue;
-        Arrival arrival{frame, headers, entry.rules.front()->spec.tag.value_or(0)};
-        ReceiveQueue* queue = &tir->choose_queue(arrival);
-        route_.targets.push_back({tir, queue, arrival});
+        Target& target = route_.targets.emplace_back(tir, frame, headers, entry.rules.front()->spec.tag.value_or(0));
+        target.queue = &tir->choose_queue(target.arrival);
     }
 }
 
@@ -182,12 +190,13 @@ bool Function::take_from_wire(Bytes frame) {
 }
 
 unsigned Function::generate(unsigned limit) {
+    // All are made first: reading a frame straight after writing it in pieces stalls the CPU.
+    Generator& source = port.generator;
+    const unsigned count = std::min<std::uint64_t>(limit, source.count - source.made);
+    generated_.resize(frames_per_round);
+    for (unsigned i = 0; i < count; ++i) make_generated_frame(port, source.made + i, generated_[i]);
     unsigned made = 0;
-    for (Generator& source = port.generator; made < limit && source.made < source.count; ++made) {
-        make_generated_frame(port, source.made, generated_);
-        if (!take_from_wire(generated_)) break;
-        source.made.add_alone();
-    }
+    for (; made < count && take_from_wire(generated_[made]); ++made) source.made.add_alone();
     return made;
 }
 

@@ -69,8 +69,10 @@ private:
         std::uint32_t issued = 0;
     };
     struct Target {
+        Target(const Tir* chosen, Bytes frame, const Headers& headers, std::uint32_t tag)
+            : tir{chosen}, arrival{frame, headers, tag} {}
         const Tir* tir;
-        ReceiveQueue* queue;
+        ReceiveQueue* queue = nullptr;
         Arrival arrival;
     };
     struct Route {
@@ -97,7 +99,7 @@ private:
     bool steering_settled_ = false;
     unsigned rounds_given_way_ = 0;
     std::optional<std::uint64_t> consumed_at_change_;
-    std::vector<std::uint8_t> generated_;
+    std::vector<std::vector<std::uint8_t>> generated_;
 };
 
 }  // namespace simcard

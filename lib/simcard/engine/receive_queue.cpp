@@ -85,15 +85,16 @@ std::span<const mlx5_wqe_data_seg> ReceiveQueue::segments() const {
     return all.subspan(spec.striding ? sizeof(mlx5_wqe_srq_next_seg) / sizeof(mlx5_wqe_data_seg) : 0);
 }
 
-Completion ReceiveQueue::describe(const Arrival& arrival) const {
+mlx5_cqe64& ReceiveQueue::complete_arrival(const Arrival& arrival) {
     const Bytes frame = arrival.frame;
     const Layers& outer = arrival.headers.outer;
     const bool tunnelled = arrival.look_inside_tunnel && arrival.headers.tunnel != Tunnel::none;
     const Layers& layers = tunnelled ? arrival.headers.inner : outer;
     const bool network_ok = network_checksum_ok(frame, layers) && (!tunnelled || network_checksum_ok(frame, outer));
 
-    Completion completion{.source = spec.striding ? Completion::Source::striding : Completion::Source::cyclic,
-                          .queue = number};
+    Completion& completion = wq.cq->add();
+    completion.source = spec.striding ? Completion::Source::striding : Completion::Source::cyclic;
+    completion.queue = number;
     mlx5_cqe64& cqe = completion.cqe;
     raw(cqe)[cqe_byte::tunnel] = tunnelled ? (outer.ip_version == 6 ? 3 : 1) : 0;
     store32(raw(cqe) + cqe_byte::hash, arrival.hash);
@@ -104,20 +105,21 @@ Completion ReceiveQueue::describe(const Arrival& arrival) const {
     cqe.l4_hdr_type_etc = header_types(frame, layers);
     // The top byte counts drops. An awkward card makes sure that it is not zero.
     cqe.sop_drop_qpn = htobe32(arrival.tag | (settings().awkward && arrival.tag != 0 ? 0x5aU << 24 : 0));
+    if (strips(frame)) {
+        cqe.l4_hdr_type_etc |= 1;
+        cqe.vlan_info = htobe16(load16(&frame[14]));
+    }
     cqe.op_own = MLX5_CQE_RESP_SEND << 4;
-    return completion;
+    stamp(completion);
+    return cqe;
 }
 
-Bytes ReceiveQueue::as_stored(const Arrival& arrival, Completion& completion) {
-    const Bytes frame = arrival.frame;
-    const bool strip = spec.strip_vlan && load16(&frame[12]) == customer_tag;
-    if (!strip && !spec.keep_fcs) return frame;
+bool ReceiveQueue::strips(Bytes frame) const { return spec.strip_vlan && load16(&frame[12]) == customer_tag; }
+
+Bytes ReceiveQueue::as_stored(Bytes frame) {
+    if (!strips(frame) && !spec.keep_fcs) return frame;
     edited_.assign(frame.begin(), frame.end());
-    if (strip) {
-        completion.cqe.l4_hdr_type_etc |= 1;
-        completion.cqe.vlan_info = htobe16(load16(&frame[14]));
-        edited_.erase(edited_.begin() + 12, edited_.begin() + 16);
-    }
+    if (strips(frame)) edited_.erase(edited_.begin() + 12, edited_.begin() + 16);
     if (spec.keep_fcs) {
         const std::uint32_t sequence = frame_check_sequence(frame);
         for (unsigned shift = 0; shift < 32; shift += 8) edited_.push_back(sequence >> shift);
@@ -159,36 +161,34 @@ bool ReceiveQueue::scatter(Bytes data, std::uint64_t offset) {
     return false;
 }
 
-void ReceiveQueue::complete_strides(Completion& completion, std::uint32_t byte_count, unsigned strides) {
-    completion.cqe.byte_cnt = htobe32(byte_count | (strides & 0x7fff) << 16);
-    completion.cqe.wqe_id = htobe16(consumed);
-    completion.cqe.wqe_counter = htobe16(next_stride_);
-    complete(completion);
+void ReceiveQueue::complete_strides(const Arrival& arrival, std::uint32_t byte_count, unsigned strides) {
+    mlx5_cqe64& cqe = complete_arrival(arrival);
+    cqe.byte_cnt = htobe32(byte_count | (strides & 0x7fff) << 16);
+    cqe.wqe_id = htobe16(consumed);
+    cqe.wqe_counter = htobe16(next_stride_);
     next_stride_ += strides;
     if (next_stride_ < 1U << spec.log_strides) return;
     next_stride_ = 0;
     ++consumed;
 }
 
-void ReceiveQueue::fill_striding(Bytes data, Completion& completion) {
+void ReceiveQueue::fill_striding(Bytes data, const Arrival& arrival) {
     const unsigned shift = spec.two_byte_shift ? 2 : 0;
     if (!scatter(data, (std::uint64_t{next_stride_} << spec.log_stride_size) + shift)) return;
-    complete_strides(completion, data.size() + shift, strides_for(data.size()));
+    complete_strides(arrival, data.size() + shift, strides_for(data.size()));
     port().counters.delivered.add_alone();
 }
 
 void ReceiveQueue::deliver(const Arrival& arrival) {
     Port& own_port = port();
     if (state_ != QueueState::ready) return own_port.drop(Drop::queue_not_ready);
-    Completion completion = describe(arrival);
-    const Bytes data = as_stored(arrival, completion);
+    const Bytes data = as_stored(arrival.frame);
     const unsigned strides_left = (1U << spec.log_strides) - next_stride_;
     const bool early_filler = spec.striding && board().faults.strikes(Fault::filler, own_port.index) &&
                               next_stride_ != 0 && strides_left <= 0x3fff && available(2) >= 2;
     if (early_filler || needs_filler(data.size())) {
-        Completion filler = completion;
         // A filler's length means nothing, so an awkward card gives it one.
-        complete_strides(filler, filler_flag | (settings().awkward ? data.size() : 0), strides_left);
+        complete_strides(arrival, filler_flag | (settings().awkward ? data.size() : 0), strides_left);
         own_port.counters.fillers.add();
     }
     if (available(1) == 0) {
@@ -201,11 +201,14 @@ void ReceiveQueue::deliver(const Arrival& arrival) {
     if (board().faults.strikes(Fault::rx_error, own_port.index)) {
         return fail(MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR, "an rx-error fault struck");
     }
-    if (spec.striding) return fill_striding(data, completion);
+    if (spec.striding) return fill_striding(data, arrival);
     if (!scatter(data, 0)) return;
-    completion.cqe.byte_cnt = htobe32(data.size());
-    completion.cqe.wqe_counter = htobe16(consumed++);
-    complete(completion);
+    // Only a hint to this CPU, so it does no harm if that descriptor is stale or its address is not a virtual one.
+    const auto* later = reinterpret_cast<const mlx5_wqe_data_seg*>(wq.ring.start + offset_of(consumed + 8));
+    __builtin_prefetch(reinterpret_cast<const void*>(be64toh(later->addr)), 1);
+    mlx5_cqe64& cqe = complete_arrival(arrival);
+    cqe.byte_cnt = htobe32(data.size());
+    cqe.wqe_counter = htobe16(consumed++);
     own_port.counters.delivered.add_alone();
 }
 

@@ -41,11 +41,13 @@ private:
     unsigned strides_for(std::size_t length) const;
     bool needs_filler(std::size_t length) const;
     std::span<const mlx5_wqe_data_seg> segments() const;
-    Completion describe(const Arrival& arrival) const;
-    Bytes as_stored(const Arrival& arrival, Completion& completion);
+    /// Queues a completion, and returns it for the caller to add the length and place.
+    mlx5_cqe64& complete_arrival(const Arrival& arrival);
+    bool strips(Bytes frame) const;
+    Bytes as_stored(Bytes frame);
     bool scatter(Bytes data, std::uint64_t offset);
-    void fill_striding(Bytes data, Completion& completion);
-    void complete_strides(Completion& completion, std::uint32_t byte_count, unsigned strides);
+    void fill_striding(Bytes data, const Arrival& arrival);
+    void complete_strides(const Arrival& arrival, std::uint32_t byte_count, unsigned strides);
     void fail(std::uint8_t syndrome, std::string_view reason);
     void complete_in_error(std::uint8_t syndrome);
     void changed_state(QueueState from) override;

@@ -83,14 +83,15 @@ void WorkQueue::halt(std::string_view explanation) {
     halted_ = true;
 }
 
-void WorkQueue::complete(Completion completion) {
+void WorkQueue::complete(const Completion& completion) { stamp(wq.cq->add(completion)); }
+
+void WorkQueue::stamp(Completion& completion) {
     completion.cqe.srqn_uidx = htobe32(wq.user_index);
     if (completion.opcode() == MLX5_CQE_REQ_ERR || completion.opcode() == MLX5_CQE_RESP_ERR) {
         port().counters.error_completions.add();
     } else {
         completion.cqe.timestamp = htobe64(clock::timestamp(function.next_instant(), wq.real_time));
     }
-    wq.cq->add(completion);
 }
 
 }  // namespace simcard

@@ -43,7 +43,9 @@ protected:
     void check_unchanged(std::uint16_t first, unsigned count);
     /// A violation, after which the queue does nothing until it is reset.
     void halt(std::string_view explanation);
-    void complete(Completion completion);
+    void complete(const Completion& completion);
+    /// For one that was written in place.
+    void stamp(Completion& completion);
     virtual void changed_state(QueueState from) = 0;
 
     QueueState state_ = QueueState::reset;

@@ -64,7 +64,12 @@ void describe_control(Bytes frame, const Layers& layers, MatchKey& key) {
 }  // namespace
 
 MatchKey make_match_key(Bytes frame, const Headers& headers) {
-    MatchKey key{};
+    MatchKey key;
+    // In pieces, as the string instruction that the compiler would choose for the whole is slow to start.
+    for (std::size_t at = 0; at < key.size(); at += 64) {
+        std::memset(&key[at], 0, 64);
+        asm("" : "+r"(at));
+    }
     describe_link(frame, headers.outer, false, key);
     describe_network(frame, headers.outer, false, key);
     describe_control(frame, headers.outer, key);

@@ -58,9 +58,12 @@ std::uint16_t internet_sum(Bytes data, std::uint32_t start) {
         std::memcpy(&words, &data[at], sizeof words);
         sum += (words >> 32) + (words & 0xffffffff);
     }
-    for (; at < data.size(); ++at) sum += data[at] << at % 2 * 8;
-    for (int fold = 0; fold < 4; ++fold) sum = (sum & 0xffff) + (sum >> 16);
-    return __builtin_bswap16(sum);
+    for (std::uint16_t word = 0; at + sizeof word <= data.size(); at += sizeof word) {
+        std::memcpy(&word, &data[at], sizeof word);
+        sum += word;
+    }
+    if (at < data.size()) sum += data[at];
+    return __builtin_bswap16(fold_sum(sum));
 }
 
 std::uint32_t frame_check_sequence(Bytes frame) {

@@ -2,11 +2,18 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <functional>
 
 #include "packet/headers.hpp"
 
 namespace simcard {
+
+/// Adding a number to itself turned by half leaves the sum of its halves, with the carry, in the upper one.
+inline std::uint16_t fold_sum(std::uint64_t sum) {
+    const std::uint32_t half = (sum + std::rotr(sum, 32)) >> 32;
+    return (half + std::rotr(half, 16)) >> 16;
+}
 
 /// The ones' complement sum of big-endian words.
 std::uint16_t internet_sum(Bytes data, std::uint32_t start = 0);

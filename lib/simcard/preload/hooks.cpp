@@ -177,6 +177,13 @@ SIMCARD_EXPORT int fstat64(int fd, struct stat64* status) noexcept {
     return fstat_hook(NEXT(fstat64)(fd, status), fd, status);
 }
 
+// Programs built for a C library before 2.33 call these instead. The first argument names the layout, of which
+// 64-bit machines have one.
+SIMCARD_EXPORT int __xstat(int /*version*/, const char* path, struct stat* status) noexcept {
+    return stat(path, status);
+}
+SIMCARD_EXPORT int __fxstat(int /*version*/, int fd, struct stat* status) noexcept { return fstat(fd, status); }
+
 SIMCARD_EXPORT int close(int fd) {
     Card* card = opened_card();
     struct stat status {};
