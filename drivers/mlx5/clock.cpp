@@ -14,7 +14,12 @@ PortClock read_counter(const Context& context, std::uint64_t hertz) {
     for (unsigned i = 0; i < attempts; ++i) {
         ibv_values_ex values{.comp_mask = IBV_VALUES_MASK_RAW_CLOCK};
         const auto before = system_clock::now();
-        context.require_zero(ibv_query_rt_values_ex(context.get(), &values), "reading the clock");
+        const int error = ibv_query_rt_values_ex(context.get(), &values);
+        if (error == EOPNOTSUPP) {
+            throw Error{error, format("{}: the kernel does not map the card's clock", context.name()),
+                        "it does so only with 4 KiB pages; use the interface's PTP device instead"};
+        }
+        context.require_zero(error, "reading the clock");
         const auto width = system_clock::now() - before;
         if (width >= narrowest) continue;
         narrowest = width;

@@ -2,6 +2,8 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include <bit>
+
 #include "port_state.hpp"
 
 namespace millrace {
@@ -10,12 +12,19 @@ namespace {
 
 constexpr int service_period_ms = 10;
 
-void report(const PortEvent& event, const std::string& port) {
+// Only a port's 1st, 2nd, 4th... failure is logged. Each is still an event.
+void report_failure(const QueueError& error, const std::string& port, std::uint64_t failures) {
+    if (failures == 1) return ethdev_log.warning("{}: {}", port, error.to_string());
+    if (std::has_single_bit(failures))
+        ethdev_log.warning("{}: {} ({} failures so far)", port, error.to_string(), failures);
+}
+
+void report(const PortEvent& event, const std::string& port, std::uint64_t& failures) {
     switch (event.kind) {
         case PortEvent::Kind::link_up: return ethdev_log.info("{}: link up", port);
         case PortEvent::Kind::link_down: return ethdev_log.info("{}: link down", port);
         case PortEvent::Kind::removed: return ethdev_log.error("{} has been removed", port);
-        case PortEvent::Kind::queue_failed: return ethdev_log.warning("{}: {}", port, event.error->to_string());
+        case PortEvent::Kind::queue_failed: return report_failure(*event.error, port, ++failures);
         case PortEvent::Kind::queue_recovered: return ethdev_log.info("{}: the queue is running again", port);
     }
 }
@@ -46,6 +55,14 @@ Port::State::~State() {
 void Port::State::wake_event_thread() const noexcept { eventfd_write(wakeup.get(), 1); }
 
 void Port::State::serve_events() {
+    const auto guarded = [this](const auto& work) {
+        try {
+            work();
+        } catch (const std::exception& error) {
+            ethdev_log.error("{}: while handling an event: {}", name(), error.what());
+        }
+    };
+    std::uint64_t failures = 0;
     std::unique_lock lock{mutex};
     while (!closing && !removed) {
         pollfd sources[] = {{wakeup.get(), POLLIN, 0}, {device->event_fd(), POLLIN, 0}};
@@ -55,19 +72,18 @@ void Port::State::serve_events() {
         eventfd_t ignored = 0;
         if (sources[0].revents != 0) eventfd_read(wakeup.get(), &ignored);
         lock.lock();
-        try {
+        std::vector<PortEvent> events;
+        guarded([&] {
             for (detail::AttachmentDriver* attachment : attachments) attachment->service();
-            for (const PortEvent& event : device->service(sources[1].revents != 0)) {
-                if (event.kind == PortEvent::Kind::removed) removed = true;
-                report(event, name());
-                const auto deliver = handler;
-                lock.unlock();
-                if (deliver) deliver(event);
-                lock.lock();
-            }
-        } catch (const std::exception& error) {
-            if (!lock.owns_lock()) lock.lock();
-            ethdev_log.error("{}: while handling an event: {}", name(), error.what());
+            events = device->service(sources[1].revents != 0);
+        });
+        for (const PortEvent& event : events) {
+            if (event.kind == PortEvent::Kind::removed) removed = true;
+            report(event, name(), failures);
+            const auto deliver = handler;
+            lock.unlock();
+            if (deliver) guarded([&] { deliver(event); });
+            lock.lock();
         }
     }
 }
