@@ -107,7 +107,7 @@ public:
         missed_ += discard();
         return Receiver::start();
     }
-    void stop() noexcept override { slot_.count_drop(Drop::queue_stopped, discard()); }
+    void stop() noexcept override { slot_.count_drop(DropReason::queue_stopped, discard()); }
     unsigned waiting() const noexcept override {
         unsigned count = 0;
         while (count < ring.frames() && is_ours(next_ + count)) ++count;
@@ -165,7 +165,7 @@ private:
                           "a frame of %u bytes does not fit framesz=%u; such frames are dropped, so raise it, or turn "
                           "off gro and the sender's tso with ethtool -K",
                           header.tp_len, ring.frame_bytes());
-        slot_.count_drop(Drop::too_long);
+        slot_.count_drop(DropReason::too_long);
         return false;
     }
 
@@ -202,7 +202,7 @@ public:
     void stop() noexcept override {
         reclaim();
         for (unsigned unsent = in_flight(); unsent != 0; --unsent) {
-            count_lost(ring.at(--next_).tp_len, Drop::queue_stopped);
+            count_lost(ring.at(--next_).tp_len, DropReason::queue_stopped);
             ring.hand_over(next_, TP_STATUS_AVAILABLE);
         }
     }

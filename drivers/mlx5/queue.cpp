@@ -29,7 +29,7 @@ std::optional<QueueError> Queue::decode_last_error() const {
                       error.wqe_counter & (work_queue().entries - 1)};
 }
 
-void Queue::renew(Drop reason) {
+void Queue::renew(DropReason reason) {
     ready_ = false;
     work_queue().reset();
     clear(reason);
@@ -38,7 +38,7 @@ void Queue::renew(Drop reason) {
 }
 
 void Queue::renew_for_start() {
-    if (!ready_) renew(Drop::queue_stopped);
+    if (!ready_) renew(DropReason::queue_stopped);
 }
 
 void Queue::renew_for_stop() noexcept {
@@ -46,9 +46,9 @@ void Queue::renew_for_stop() noexcept {
     failure_reported_ = false;
     for (unsigned attempt = 1;; ++attempt) {
         try {
-            return renew(Drop::queue_stopped);
+            return renew(DropReason::queue_stopped);
         } catch (const Error& error) {
-            if (means_removed(error.code().value())) return clear(Drop::queue_stopped);
+            if (means_removed(error.code().value())) return clear(DropReason::queue_stopped);
             if (attempt == attempts_to_stop) return driver_log.write(log::Level::error, error.what());
         }
     }
@@ -60,7 +60,7 @@ void Queue::repair(std::vector<PortEvent>& events) {
     const auto error = decode_last_error();
     if (first_attempt) events.push_back({PortEvent::Kind::queue_failed, error});
     try {
-        renew(Drop::queue_error);
+        renew(DropReason::queue_error);
     } catch (const Error& refusal) {
         if (first_attempt && !means_removed(refusal.code().value()))
             driver_log.warning("{}; trying again", refusal.cause());

@@ -33,12 +33,12 @@ protected:
     virtual WorkQueue& work_queue() const noexcept = 0;
     virtual QueueHealth& health() const noexcept = 0;
     /// Frees what the ring held when the card let go of it.
-    virtual void clear(Drop reason) noexcept = 0;
+    virtual void clear(DropReason reason) noexcept = 0;
     /// Follows a repair.
     virtual void restock() noexcept {}
 
     /// Leaves the queue ready and empty.
-    void renew(Drop reason);
+    void renew(DropReason reason);
     /// The same for a stop, which cannot fail. A card that will not let go keeps the buffers until the next start.
     void renew_for_stop() noexcept;
     void renew_for_start();

@@ -24,7 +24,7 @@ public:
 
 private:
     QueueHealth& health() const noexcept override { return ring_->health; }
-    void clear(Drop reason) noexcept override { ring_->clear(slot_, reason); }
+    void clear(DropReason reason) noexcept override { ring_->clear(slot_, reason); }
     void restock() noexcept override { ring_->post_buffers(slot_); }
 
     std::shared_ptr<StrideBuffers> stride_buffers_;

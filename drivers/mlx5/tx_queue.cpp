@@ -41,13 +41,15 @@ unsigned blocks_for(const QueueParts& parts, const PortConfig& config, const TxR
     return std::min(std::max(wanted, fewest_blocks), parts.capabilities.max_tx_blocks);
 }
 
-const char* explain(Drop reason) noexcept {
+const char* explain(DropReason reason) noexcept {
     switch (reason) {
-        case Drop::too_long: return "the packet is longer than the MTU, or than TSO allows; raise the MTU or split it";
-        case Drop::too_short: return "the packet is shorter than an Ethernet header; pad it to 18 bytes or more";
-        case Drop::too_many_segments: return "the chain is too long; keep within DeviceInfo::max_segments";
-        case Drop::bad_chain: return "the segments do not match nb_segs and pkt_len; join them with chain()";
-        case Drop::unregistered_memory: return "the packet lies in unregistered memory; cover it with a DmaMemory";
+        case DropReason::too_long:
+            return "the packet is longer than the MTU, or than TSO allows; raise the MTU or split it";
+        case DropReason::too_short: return "the packet is shorter than an Ethernet header; pad it to 18 bytes or more";
+        case DropReason::too_many_segments: return "the chain is too long; keep within DeviceInfo::max_segments";
+        case DropReason::bad_chain: return "the segments do not match nb_segs and pkt_len; join them with chain()";
+        case DropReason::unregistered_memory:
+            return "the packet lies in unregistered memory; cover it with a DmaMemory";
         default:
             return "TSO needs tso_segsz, true header lengths of 192 bytes at most, and its offload for this kind of "
                    "tunnel";

@@ -32,7 +32,7 @@ public:
 private:
     WorkQueue& work_queue() const noexcept override { return *queue_; }
     QueueHealth& health() const noexcept override { return ring_->health; }
-    void clear(Drop reason) noexcept override { ring_->clear(reason); }
+    void clear(DropReason reason) noexcept override { ring_->clear(reason); }
 
     std::unique_ptr<SendQueue> queue_;
     std::unique_ptr<TxRing> ring_;

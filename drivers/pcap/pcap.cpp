@@ -36,7 +36,7 @@ private:
                 Complaints::failure,
                 source_.live() ? "%s cannot be read: %s" : "%s is cut off or damaged, and is read no further: %s",
                 source_.name(), failure);
-            slot_.count_drop(Drop::queue_error);
+            slot_.count_drop(DropReason::queue_error);
         }
         return count;
     }
@@ -71,7 +71,7 @@ private:
         for (const Mbuf* packet : packets) file_.write(flatten(*packet), now.count());
         if (!file_.flush()) {
             complaints_.raise(Complaints::failure, "%s cannot be written, so frames are dropped: %m", file_.name());
-            for (const Mbuf* packet : packets) count_lost(packet->pkt_len, Drop::queue_error);
+            for (const Mbuf* packet : packets) count_lost(packet->pkt_len, DropReason::queue_error);
         }
         return Sender::send(packets);
     }
@@ -93,7 +93,7 @@ private:
             const bool too_long = errno == EMSGSIZE;
             complaints_.raise(too_long ? Complaints::oversized : Complaints::failure,
                               "a frame of %zu bytes cannot be sent: %m; such frames are dropped", frame.size());
-            count_lost(frame.size(), too_long ? Drop::too_long : Drop::queue_error);
+            count_lost(frame.size(), too_long ? DropReason::too_long : DropReason::queue_error);
         }
         return Sender::send(packets.first(count));
     }

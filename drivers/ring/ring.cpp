@@ -37,7 +37,7 @@ public:
         if (!loop.wakeup) throw Error::from_errno(errno, "making a ring waitable", "raise the limit with ulimit -n");
     }
 
-    void stop() noexcept override { slot_.count_drop(Drop::queue_stopped, loop_.drain()); }
+    void stop() noexcept override { slot_.count_drop(DropReason::queue_stopped, loop_.drain()); }
     unsigned waiting() const noexcept override { return loop_.ring.size(); }
     bool arm() noexcept override {
         eventfd_t ignored = 0;
@@ -108,7 +108,7 @@ public:
     // Packets may not stay in a ring that no queue reads: their pool could go first.
     void destroy_queues() noexcept override {
         for (std::size_t i = 0; i < tx_slots_.size(); ++i)
-            tx_slots_[i].count_drop(Drop::queue_stopped, (*loops_)[i].drain());
+            tx_slots_[i].count_drop(DropReason::queue_stopped, (*loops_)[i].drain());
         Device::destroy_queues();
     }
 

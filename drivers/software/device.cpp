@@ -103,12 +103,12 @@ bool Receiver::deliverable(std::size_t captured, std::size_t length, const char*
         complaints_.raise(Complaints::snapped,
                           "%s has a frame of %zu bytes that was snapped to %zu; such frames are dropped", source,
                           length, captured);
-        slot_.count_drop(Drop::too_short);
+        slot_.count_drop(DropReason::too_short);
     } else if (captured < sizeof(EthernetHeader)) {
         complaints_.raise(Complaints::runt,
                           "%s has a frame of %zu bytes, less than an Ethernet header; such frames are dropped", source,
                           captured);
-        slot_.count_drop(Drop::too_short);
+        slot_.count_drop(DropReason::too_short);
     } else if (const std::size_t buffers = (captured - 1) / (pool_.buffer_bytes() - pool_.headroom()) + 1;
                buffers >
                std::min<std::size_t>(UINT16_MAX, pool_.cache_size() == 0 ? pool_.size() : (pool_.size() + 1) / 2)) {
@@ -117,7 +117,7 @@ bool Receiver::deliverable(std::size_t captured, std::size_t length, const char*
             Complaints::oversized,
             "%s has a frame of %zu bytes, which needs %zu buffers; such frames are dropped unless the pool is larger",
             source, captured, buffers);
-        slot_.count_drop(Drop::too_long);
+        slot_.count_drop(DropReason::too_long);
     } else {
         return true;
     }
@@ -143,12 +143,12 @@ detail::BurstFunction Sender::start() {
     };
 }
 
-std::optional<Drop> Sender::fault_of(const Mbuf& packet) const noexcept {
+std::optional<DropReason> Sender::fault_of(const Mbuf& packet) const noexcept {
     std::uint64_t length = 0;
     for (const Mbuf* segment = &packet; segment != nullptr; segment = segment->next) length += segment->data_len;
-    if (length != packet.pkt_len) return Drop::bad_chain;
-    if (length < sizeof(EthernetHeader)) return Drop::too_short;
-    if (!fits(packet)) return Drop::too_long;
+    if (length != packet.pkt_len) return DropReason::bad_chain;
+    if (length < sizeof(EthernetHeader)) return DropReason::too_short;
+    if (!fits(packet)) return DropReason::too_long;
     return std::nullopt;
 }
 
@@ -156,10 +156,10 @@ Prepared Sender::prepare(std::span<Mbuf* const> packets) const noexcept {
     constexpr std::uint64_t work = tx_flag::tcp_segmentation | tx_flag::l4_checksum_mask | tx_flag::ip_checksum |
                                    tx_flag::outer_ip_checksum | tx_flag::vlan;
     for (unsigned i = 0; i < packets.size(); ++i) {
-        const std::optional<Drop> fault = fault_of(*packets[i]);
-        if (fault == Drop::bad_chain) return {i, "its segments do not add up to pkt_len; correct the lengths"};
-        if (fault == Drop::too_short) return {i, "it is shorter than an Ethernet header; lengthen it"};
-        if (fault == Drop::too_long) return {i, "it is too long for the port; raise the MTU"};
+        const std::optional<DropReason> fault = fault_of(*packets[i]);
+        if (fault == DropReason::bad_chain) return {i, "its segments do not add up to pkt_len; correct the lengths"};
+        if (fault == DropReason::too_short) return {i, "it is shorter than an Ethernet header; lengthen it"};
+        if (fault == DropReason::too_long) return {i, "it is too long for the port; raise the MTU"};
         if ((packets[i]->ol_flags & work) != 0)
             return {i, "it asks for an offload that a software port lacks; do that work first"};
     }
@@ -168,7 +168,7 @@ Prepared Sender::prepare(std::span<Mbuf* const> packets) const noexcept {
 
 unsigned Sender::burst(std::span<Mbuf*> packets) noexcept {
     for (std::span<Mbuf*> left = packets; !left.empty(); left = left.subspan(1)) {
-        std::optional<Drop> fault;
+        std::optional<DropReason> fault;
         std::size_t sound = 0;
         while (sound < left.size() && !(fault = fault_of(*left[sound]))) ++sound;
         // A packet that is taken may be gone at once, so its length is read first.
@@ -178,7 +178,7 @@ unsigned Sender::burst(std::span<Mbuf*> packets) noexcept {
         slot_.bytes.add(offered - total_length(left.first(sound).subspan(taken)));
         left = left.subspan(taken);
         if (taken < sound || !fault) return packets.size() - left.size();
-        if (fault == Drop::too_long) {
+        if (fault == DropReason::too_long) {
             complaints_.raise(Complaints::oversized, "a frame of %u bytes is too long to send; such frames are dropped",
                               left[0]->pkt_len);
         }
@@ -193,7 +193,7 @@ unsigned Sender::send(std::span<Mbuf*> packets) noexcept {
     return packets.size();
 }
 
-void Sender::count_lost(std::size_t length, Drop reason) noexcept {
+void Sender::count_lost(std::size_t length, DropReason reason) noexcept {
     slot_.packets.subtract(1);
     slot_.bytes.subtract(length);
     slot_.count_drop(reason);

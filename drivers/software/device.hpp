@@ -101,13 +101,13 @@ protected:
     virtual unsigned send(std::span<Mbuf*> packets) noexcept;
     virtual bool fits(const Mbuf& /*packet*/) const noexcept { return true; }
     /// For a packet that send() has taken.
-    void count_lost(std::size_t length, Drop reason) noexcept;
+    void count_lost(std::size_t length, DropReason reason) noexcept;
 
     QueueSlot& slot_;
     Complaints& complaints_;
 
 private:
-    std::optional<Drop> fault_of(const Mbuf& packet) const noexcept;
+    std::optional<DropReason> fault_of(const Mbuf& packet) const noexcept;
     unsigned burst(std::span<Mbuf*> packets) noexcept;
 
     const char* mode_;

@@ -73,7 +73,7 @@ std::string to_string(HashType types) {
                             {ipv6_udp, "ipv6-udp"}});
 }
 
-const char* to_string(Drop reason) noexcept {
+const char* to_string(DropReason reason) noexcept {
     constexpr std::array<const char*, drop_reasons> names{"too_long",         "queue_error",        "queue_stopped",
                                                           "too_short",        "too_many_segments",  "bad_chain",
                                                           "bad_segmentation", "unregistered_memory"};

@@ -37,9 +37,9 @@ void list_queues(std::vector<NamedCounter>& list, const char* direction, std::sp
     }
 }
 
-void list_drops(std::vector<NamedCounter>& list, const char* direction, const QueueStats& stats, Drop last) {
+void list_drops(std::vector<NamedCounter>& list, const char* direction, const QueueStats& stats, DropReason last) {
     for (std::size_t i = 0; i <= static_cast<std::size_t>(last); ++i) {
-        list.push_back({format("{}_dropped_{}", direction, to_string(static_cast<Drop>(i))), stats.drops[i]});
+        list.push_back({format("{}_dropped_{}", direction, to_string(static_cast<DropReason>(i))), stats.drops[i]});
     }
 }
 
@@ -78,8 +78,8 @@ std::vector<NamedCounter> Port::xstats() const {
     };
     list_queues(list, "rx", now.rx_queues);
     list_queues(list, "tx", now.tx_queues);
-    list_drops(list, "rx", now.rx, Drop::queue_stopped);
-    list_drops(list, "tx", now.tx, Drop::unregistered_memory);
+    list_drops(list, "rx", now.rx, DropReason::queue_stopped);
+    list_drops(list, "tx", now.tx, DropReason::unregistered_memory);
 
     const std::lock_guard lock{state_->mutex};
     for (NamedCounter& counter : state_->device->counters()) {

@@ -131,8 +131,8 @@ TEST(bad_packets_are_taken_and_counted_and_the_rest_are_sent) {
     const QueueStats sent = bench.near.stats().tx;
     CHECK_EQ(sent.packets, 2);
     CHECK_EQ(sent.bytes, 140);
-    CHECK_EQ(sent.dropped(Drop::too_short), 1);
-    CHECK_EQ(sent.dropped(Drop::bad_chain), 1);
+    CHECK_EQ(sent.dropped(DropReason::too_short), 1);
+    CHECK_EQ(sent.dropped(DropReason::bad_chain), 1);
     bench.near.reset_stats();
     CHECK_EQ(bench.near.stats().tx.errors(), 0);
     bench.stop_and_check_pools();

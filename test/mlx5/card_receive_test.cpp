@@ -235,7 +235,7 @@ TEST(a_run_of_oversized_frames_is_dropped_even_when_compressed) {
                 frames.insert(frames.end(), run, plain(1000));
                 deliver(frames);
                 CHECK(card.receive() == numbered(run % 5));
-                CHECK_EQ(card.port.stats().rx.dropped(Drop::too_long), dropped += run);
+                CHECK_EQ(card.port.stats().rx.dropped(DropReason::too_long), dropped += run);
             }
             check_traffic_flows(card);
             card.check_balance();
@@ -252,7 +252,7 @@ TEST(a_queue_stops_and_starts_in_the_middle_of_a_session) {
             CHECK(card.receive(taken) == part(frames, 0, taken));
             CHECK_EQ(card.port.rx(0).waiting(), frames.size() - taken);
             card.port.stop_queue(Direction::rx, 0);
-            CHECK_EQ(card.port.stats().rx.dropped(Drop::queue_stopped), unread += frames.size() - taken);
+            CHECK_EQ(card.port.stats().rx.dropped(DropReason::queue_stopped), unread += frames.size() - taken);
             card.port.start_queue(Direction::rx, 0);
         }
         check_traffic_flows(card);

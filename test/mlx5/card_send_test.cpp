@@ -110,7 +110,7 @@ TEST(a_queue_restarts_with_sends_in_flight) {
     millrace_sim_step();
     send_all(card, numbered(5));
     card.port.stop_queue(Direction::tx, 0);
-    CHECK_EQ(card.port.stats().tx.dropped(Drop::queue_stopped), 5);
+    CHECK_EQ(card.port.stats().tx.dropped(DropReason::queue_stopped), 5);
     CHECK_EQ(card.port.stats().tx.packets, 20);
     card.port.start_queue(Direction::tx, 0);
     for (unsigned round = 0; round < 10; ++round) {
@@ -142,7 +142,7 @@ TEST(memory_unregistered_under_a_send_is_a_protection_error_that_flushes_do_not_
         CHECK_EQ(error.syndrome, "local protection error");
         CHECK_EQ(error.descriptor, before);
         CHECK_EQ(users.refcnt, 0);
-        CHECK_EQ(card.port.stats().tx.dropped(Drop::queue_error), 21);
+        CHECK_EQ(card.port.stats().tx.dropped(DropReason::queue_error), 21);
         CHECK_EQ(card.port.stats().tx.packets, before);
     }
     send_all(card, numbered(8));

@@ -32,17 +32,17 @@ bool RxRing::suits_vectors() const noexcept {
 bool RxRing::skip_error(QueueSlot& slot, const prm::Cqe& cqe) noexcept {
     health.note(cqe);
     if (cqe.syndrome() != prm::Syndrome::length) return false;
-    slot.count_drop(Drop::too_long);
+    slot.count_drop(DropReason::too_long);
     completions.pop();
     return true;
 }
 
-void RxRing::clear(QueueSlot& slot, Drop reason) noexcept {
+void RxRing::clear(QueueSlot& slot, DropReason reason) noexcept {
     for (const prm::Cqe* cqe = nullptr; (cqe = completions.peek()) != nullptr; completions.pop()) {
         if (cqe->opcode() == prm::CqeOpcode::received) {
             if ((cqe->byte_count & prm::Cqe::filler) == 0) slot.count_drop(reason);
         } else if (cqe->syndrome() != prm::Syndrome::flushed) {
-            slot.count_drop(cqe->syndrome() == prm::Syndrome::length ? Drop::too_long : Drop::queue_error);
+            slot.count_drop(cqe->syndrome() == prm::Syndrome::length ? DropReason::too_long : DropReason::queue_error);
         }
     }
     completions.ring.give_back();

@@ -36,7 +36,7 @@ public:
     virtual bool post_buffers(QueueSlot& slot) noexcept = 0;
 
     /// Once the card has reset the queue: counts unread packets under `reason`, and frees the buffers.
-    void clear(QueueSlot& slot, Drop reason) noexcept;
+    void clear(QueueSlot& slot, DropReason reason) noexcept;
 
     /// Whether the card is without a buffer, so that no completion can come until a burst finds some.
     bool starved() const noexcept { return posted == consumed; }

@@ -35,7 +35,7 @@ MILLRACE_AVX2 std::size_t StridingRing::place_frames(QueueSlot& slot, std::span<
             *kept++ = packet;
         } else {
             // Only a frame past the MTU that the queue was started with can fail to be placed.
-            (word & Cqe::filler) != 0 ? void(end = wqe_bytes_) : slot.count_drop(Drop::too_long);
+            (word & Cqe::filler) != 0 ? void(end = wqe_bytes_) : slot.count_drop(DropReason::too_long);
             pool->put(packet);
         }
         offset = end;

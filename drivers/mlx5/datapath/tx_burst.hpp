@@ -30,7 +30,7 @@ inline std::uint8_t checksums_for(std::uint64_t flags) noexcept {
 inline constexpr std::uint64_t needs_own_wqe = tx_flag::tcp_segmentation | tx_flag::vlan;
 
 /// Why send would drop the packet, if it would.
-std::optional<Drop> refusal_of(TxRing& ring, const Mbuf& packet) noexcept;
+std::optional<DropReason> refusal_of(TxRing& ring, const Mbuf& packet) noexcept;
 
 /// Writes and counts as many packets as fit, of any kind, and returns how many it took. Does not ring.
 unsigned write_packets(TxRing& ring, Mbuf* const* packets, unsigned count) noexcept;

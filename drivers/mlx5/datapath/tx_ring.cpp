@@ -60,7 +60,7 @@ void TxRing::ask_for_the_rest() noexcept {
 }
 
 // Reads back what the WQE at `block` was to send, which spares sending any record of it. Returns its blocks.
-unsigned TxRing::count_as_lost(std::uint32_t block, Drop reason) const noexcept {
+unsigned TxRing::count_as_lost(std::uint32_t block, DropReason reason) const noexcept {
     const auto segment = [&](unsigned number) {
         return wqes_ + (block * prm::block_bytes + number * prm::segment_bytes) % (end() - start());
     };
@@ -85,12 +85,12 @@ unsigned TxRing::count_as_lost(std::uint32_t block, Drop reason) const noexcept 
 }
 
 // The card does not say how far it got within the WQE that failed, so all its packets count as lost.
-void TxRing::clear(Drop reason) noexcept {
+void TxRing::clear(DropReason reason) noexcept {
     while (completions_.written(completions_.index) && take_completion()) {
     }
     if (completions_.written(completions_.index)) {
         block_tail_ += static_cast<std::uint16_t>(completions_.at(completions_.index).wqe_counter - block_tail_);
-        reason = Drop::queue_error;
+        reason = DropReason::queue_error;
     }
     while (completions_.written(completions_.index)) ++completions_.index;
     completions_.give_back();

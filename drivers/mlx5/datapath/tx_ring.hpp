@@ -137,7 +137,7 @@ public:
     void ask_for_the_rest() noexcept;
 
     /// Once the card has reset the queue: frees all packets, counting under `reason` those not reported sent.
-    void clear(Drop reason) noexcept;
+    void clear(DropReason reason) noexcept;
 
     QueueHealth health;
     const TxRules rules;
@@ -188,7 +188,7 @@ private:
 
     bool find_region(const void* bytes, std::size_t count) noexcept;
     void free_oldest(std::uint32_t count) noexcept;
-    unsigned count_as_lost(std::uint32_t block, Drop reason) const noexcept;
+    unsigned count_as_lost(std::uint32_t block, DropReason reason) const noexcept;
 
     std::uint32_t block_head_ = 0;
     std::uint32_t block_tail_ = 0;

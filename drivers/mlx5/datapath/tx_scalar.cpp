@@ -130,7 +130,7 @@ public:
         return true;
     }
 
-    [[gnu::always_inline]] std::optional<Drop> rehearse(const Mbuf& packet) noexcept {
+    [[gnu::always_inline]] std::optional<DropReason> rehearse(const Mbuf& packet) noexcept {
         Draft draft{aside_};
         return write(draft, packet) ? std::nullopt : std::optional{refusal_};
     }
@@ -146,7 +146,7 @@ private:
         unsigned mss = 0;
     };
 
-    bool refuse(Drop reason) noexcept {
+    bool refuse(DropReason reason) noexcept {
         refusal_ = reason;
         return false;
     }
@@ -184,12 +184,12 @@ private:
             packet.l4_len < shortest_ip_or_tcp || draft.mss == 0 ||
             draft.copied > std::min(draft.length, TxRules::longest_tso_header) ||
             (rules_.tunnels_with_tso >> tunnel & 1) == 0) [[unlikely]] {
-            return refuse(Drop::bad_segmentation);
+            return refuse(DropReason::bad_segmentation);
         }
         const std::uint32_t payload = draft.length - draft.copied;
         if (payload > rules_.longest_tso || draft.copied + draft.added + std::min(payload, draft.mss) > longest_)
             [[unlikely]] {
-            return refuse(Drop::too_long);
+            return refuse(DropReason::too_long);
         }
         if (payload == 0) draft.mss = 0;
         return true;
@@ -197,8 +197,8 @@ private:
 
     [[gnu::always_inline]] bool plan_frame(Draft& draft) noexcept {
         if (draft.length < (rules_.must_inline != 0 ? TxRules::l2_header : TxRules::shortest_frame))
-            return refuse(Drop::too_short);
-        if (draft.length > longest_ - draft.added) return refuse(Drop::too_long);
+            return refuse(DropReason::too_short);
+        if (draft.length > longest_ - draft.added) return refuse(DropReason::too_long);
         const std::uint32_t least =
             std::max<std::uint32_t>(rules_.must_inline, draft.added != 0 ? TxRules::shortest_frame : 0);
         const bool whole = draft.length <= rules_.inline_limit && draft.length >= TxRules::l2_header;
@@ -223,7 +223,7 @@ private:
         if (packet.nb_segs == 1 && draft.copied < draft.length) [[likely]] {  // the loop below, unrolled
             return point_at(draft.wqe + draft.segments++ * segment_bytes, packet.data(draft.copied),
                             draft.length - draft.copied) ||
-                   refuse(Drop::unregistered_memory);
+                   refuse(DropReason::unregistered_memory);
         }
         std::uint32_t position = 0;
         unsigned links = 0;
@@ -232,11 +232,11 @@ private:
             const std::uint8_t* const bytes = segment->data(start - position);
             position += segment->data_len;
             if (position <= start) continue;
-            if (draft.segments == rules_.max_segments) return refuse(Drop::too_many_segments);
+            if (draft.segments == rules_.max_segments) return refuse(DropReason::too_many_segments);
             if (!point_at(draft.wqe + draft.segments++ * segment_bytes, bytes, position - start))
-                return refuse(Drop::unregistered_memory);
+                return refuse(DropReason::unregistered_memory);
         }
-        return (links == packet.nb_segs && position == draft.length) || refuse(Drop::bad_chain);
+        return (links == packet.nb_segs && position == draft.length) || refuse(DropReason::bad_chain);
     }
 
     // As in DPDK, an unchained packet's length is its data_len.
@@ -257,12 +257,12 @@ private:
     std::uint64_t bytes_ = 0;
     unsigned refused_ = 0;
     Region region_{};
-    Drop refusal_{};
+    DropReason refusal_{};
 };
 
 }  // namespace
 
-std::optional<Drop> refusal_of(TxRing& ring, const Mbuf& packet) noexcept {
+std::optional<DropReason> refusal_of(TxRing& ring, const Mbuf& packet) noexcept {
     Sender::Aside aside;
     return Sender{ring, aside}.rehearse(packet);
 }

@@ -90,7 +90,7 @@ public:
 private:
     WorkQueue& work_queue() const noexcept override { return *queue_; }
     QueueHealth& health() const noexcept override { return reader_.health; }
-    void clear(Drop) noexcept override { reader_.clear(); }
+    void clear(DropReason) noexcept override { reader_.clear(); }
 
     QueueSlot unused_slot_;  // the reader keeps counts of its own
     const StreamPlan plan_;

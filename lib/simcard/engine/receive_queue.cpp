@@ -205,7 +205,11 @@ void ReceiveQueue::deliver(const Arrival& arrival) {
     if (!scatter(data, 0)) return;
     // Only a hint to this CPU, so it does no harm if that descriptor is stale or its address is not a virtual one.
     const auto* later = reinterpret_cast<const mlx5_wqe_data_seg*>(wq.ring.start + offset_of(consumed + 8));
+#if defined(__x86_64__)
+    asm("prefetchw (%0)" ::"r"(be64toh(later->addr)));
+#else
     __builtin_prefetch(reinterpret_cast<const void*>(be64toh(later->addr)), 1);
+#endif
     mlx5_cqe64& cqe = complete_arrival(arrival);
     cqe.byte_cnt = htobe32(data.size());
     cqe.wqe_counter = htobe16(consumed++);

@@ -157,7 +157,7 @@ void run_traffic(bool vector, bool enhanced, std::uint64_t flags, std::uint32_t 
     CHECK(rig.receive({&none, 1}) == 0 && rig.gave_back_all() && rig.ring->completions.waiting() == 0);
     CHECK(rig.queue.bytes.get() == bytes && rig.queue.drops[0].get() == too_long && rig.queue.no_buffers.get() != 0);
     free_packets(held);
-    rig.ring->clear(rig.queue, Drop::queue_stopped);
+    rig.ring->clear(rig.queue, DropReason::queue_stopped);
     CHECK_EQ(rig.pool.available(), rig.pool.size());
 }
 
@@ -209,8 +209,8 @@ TEST(a_fatal_error_ends_the_burst_and_each_buffer_is_freed_once) {
             CHECK(rig.ring->health.failed() && rig.ring->health.last_error().syndrome == prm::Syndrome::protection);
             free_packets({packets, 5});
             CHECK_EQ(rig.receive(packets), 0);
-            rig.ring->clear(rig.queue, Drop::queue_error);
-            CHECK_EQ(rig.queue.drops[static_cast<unsigned>(Drop::queue_error)].get(), spoilt);
+            rig.ring->clear(rig.queue, DropReason::queue_error);
+            CHECK_EQ(rig.queue.drops[static_cast<unsigned>(DropReason::queue_error)].get(), spoilt);
             CHECK(rig.gave_back_all() && rig.room() == static_cast<std::uint16_t>(-6 - spoilt));
             CHECK_EQ(rig.pool.available(), rig.pool.size());
         }

@@ -53,7 +53,7 @@ public:
     }
 
     unsigned send(std::span<Mbuf*> packets) { return burst_(queue, packets.data(), packets.size()); }
-    std::uint64_t dropped(Drop reason) const { return queue.drops[static_cast<unsigned>(reason)].get(); }
+    std::uint64_t dropped(DropReason reason) const { return queue.drops[static_cast<unsigned>(reason)].get(); }
 
     void run_card(unsigned most_wqes = UINT_MAX) {
         for (; most_wqes != 0 && next_ != record_; --most_wqes) {
@@ -241,14 +241,14 @@ TEST(a_failure_counts_as_lost_exactly_what_had_not_left) {
             }
             rig.fail_next_wqe();
             CHECK(!rig.ring->reclaim());
-            rig.ring->clear(Drop::queue_stopped);
+            rig.ring->clear(DropReason::queue_stopped);
             rig.ring->health.set_failed(false);
         }
         rig.drain();
         std::uint64_t bytes = 0;
         for (const Frame& frame : rig.wire) bytes += frame.bytes.size();
         CHECK(rig.queue.packets.get() == rig.wire.size() && rig.queue.bytes.get() == bytes);
-        CHECK_EQ(rig.dropped(Drop::queue_error), taken - rig.wire.size());
+        CHECK_EQ(rig.dropped(DropReason::queue_error), taken - rig.wire.size());
     }
 }
 
@@ -269,15 +269,15 @@ TEST(the_block_index_wraps_at_16_bits_and_completions_are_asked_for_sparingly) {
 TEST(a_packet_that_the_card_would_choke_on_costs_only_itself) {
     std::byte unregistered[64];
     ExternalBuffer outside{[](void*, void*) {}, nullptr, 0};
-    const std::pair<Drop, std::function<void(Rig&, Mbuf&)>> spoilers[] = {
-        {Drop::too_short, [](Rig&, Mbuf& packet) { packet.trim_back(87); }},
-        {Drop::too_short, [](Rig&, Mbuf& packet) { packet.trim_back(100); }},
-        {Drop::too_long, [](Rig&, Mbuf& packet) { packet.append(1419); }},
-        {Drop::bad_chain, [](Rig&, Mbuf& packet) { packet.nb_segs = 2; }},
-        {Drop::bad_segmentation, [](Rig&, Mbuf& packet) { packet.ol_flags = tx_flag::tcp_segmentation; }},
-        {Drop::unregistered_memory,
+    const std::pair<DropReason, std::function<void(Rig&, Mbuf&)>> spoilers[] = {
+        {DropReason::too_short, [](Rig&, Mbuf& packet) { packet.trim_back(87); }},
+        {DropReason::too_short, [](Rig&, Mbuf& packet) { packet.trim_back(100); }},
+        {DropReason::too_long, [](Rig&, Mbuf& packet) { packet.append(1419); }},
+        {DropReason::bad_chain, [](Rig&, Mbuf& packet) { packet.nb_segs = 2; }},
+        {DropReason::bad_segmentation, [](Rig&, Mbuf& packet) { packet.ol_flags = tx_flag::tcp_segmentation; }},
+        {DropReason::unregistered_memory,
          [&](Rig&, Mbuf& packet) { CHECK(packet.attach(unregistered, outside) && packet.append(60)); }},
-        {Drop::too_many_segments, [](Rig& rig, Mbuf& packet) {
+        {DropReason::too_many_segments, [](Rig& rig, Mbuf& packet) {
              for (unsigned i = 0; i < 58; ++i) chain(packet, rig.pools[1].copy(Bytes(1)));
          }}};
     for (const auto burst : pointer_paths()) {

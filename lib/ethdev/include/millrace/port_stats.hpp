@@ -14,7 +14,7 @@ namespace millrace {
 enum class Direction : std::uint8_t { rx, tx };
 
 /// Why a queue dropped a packet.
-enum class Drop : std::uint8_t {
+enum class DropReason : std::uint8_t {
     too_long,             ///< rx: for the buffers; tx: for the MTU
     queue_error,          ///< the card reported an error
     queue_stopped,        ///< still unread, or still unsent, at stop
@@ -26,7 +26,7 @@ enum class Drop : std::uint8_t {
 };
 inline constexpr std::size_t drop_reasons = 8;
 
-const char* to_string(Drop reason) noexcept;
+const char* to_string(DropReason reason) noexcept;
 
 struct QueueStats {
     /// Delivered to the application, or given to the card and not known to be lost.
@@ -36,7 +36,7 @@ struct QueueStats {
     std::uint64_t no_buffers = 0;
     std::array<std::uint64_t, drop_reasons> drops{};
 
-    std::uint64_t dropped(Drop reason) const noexcept { return drops[static_cast<std::size_t>(reason)]; }
+    std::uint64_t dropped(DropReason reason) const noexcept { return drops[static_cast<std::size_t>(reason)]; }
     std::uint64_t errors() const noexcept { return std::accumulate(drops.begin(), drops.end(), std::uint64_t{0}); }
 };
 

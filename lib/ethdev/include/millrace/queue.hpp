@@ -47,7 +47,7 @@ public:
     explicit TxQueue(detail::QueueSlot& slot) noexcept : slot_{&slot} {}
 
     /// Takes packets from the front for as long as there is room, and returns how many; the rest stay the caller's.
-    /// One that cannot be sent is taken too, and is freed and counted under its Drop reason.
+    /// One that cannot be sent is taken too, and is freed and counted under its DropReason.
     unsigned send(std::span<Mbuf*> packets) const noexcept {
         return slot_->burst.load(std::memory_order_relaxed)(*slot_, packets.data(), packets.size());
     }

@@ -42,7 +42,7 @@ struct alignas(128) QueueSlot {
     RxQueueDriver* rx = nullptr;
     TxQueueDriver* tx = nullptr;
 
-    void count_drop(Drop reason, std::uint64_t count = 1) noexcept {
+    void count_drop(DropReason reason, std::uint64_t count = 1) noexcept {
         drops[static_cast<std::size_t>(reason)].add(count);
     }
 };
