@@ -1,9 +1,8 @@
-// A DPDK pool laid out as it would be on huge pages, though the races run with --no-huge so as to need none.
+// A DPDK pool laid out as it would be on huge pages, also where the races run without any.
 #pragma once
 
 #include <rte_errno.h>
 #include <rte_mbuf.h>
-#include <sys/mman.h>
 
 #include <millrace/error.hpp>
 
@@ -14,8 +13,6 @@ namespace millrace::bench {
 inline rte_mempool* create_pool(unsigned packets, unsigned cache) {
     return rte_pktmbuf_pool_create("race", packets, cache, 0, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
 }
-
-inline void ask_for_huge_pages() {}
 
 #else
 
@@ -30,19 +27,6 @@ inline rte_mempool* create_pool(unsigned packets, unsigned cache) {
     pool->flags &= ~(RTE_MEMPOOL_F_NO_IOVA_CONTIG | RTE_MEMPOOL_F_NON_IO);  // or the driver would not register it
     rte_mempool_obj_iter(pool, rte_pktmbuf_init, nullptr);
     return pool;
-}
-
-/// Millrace asks for transparent huge pages by itself. This gets DPDK the same, from Linux 6.1 on.
-inline void ask_for_huge_pages() {
-    const auto collapse = [](const rte_memseg_list* list, void*) {
-        constexpr int madv_collapse = 25;
-        constexpr std::size_t huge_page = 2U << 20;
-        auto* const start = static_cast<char*>(list->base_va);
-        std::size_t offset = -reinterpret_cast<std::uintptr_t>(start) % huge_page;
-        for (; offset + huge_page <= list->len; offset += huge_page) madvise(start + offset, huge_page, madv_collapse);
-        return 0;
-    };
-    rte_memseg_list_walk(collapse, nullptr);
 }
 
 #endif

@@ -53,7 +53,6 @@ public:
                   "rte_eth_tx_queue_setup");
         }
         check(rte_eth_dev_start(0), "rte_eth_dev_start");
-        if (scenario.small_pages == 0) ask_for_huge_pages();
     }
     DpdkSide(const DpdkSide&) = delete;
     DpdkSide& operator=(const DpdkSide&) = delete;

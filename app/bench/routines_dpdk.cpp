@@ -24,7 +24,6 @@ public:
 
     DpdkSide() {
         if (ring_ == nullptr) throw Error::from_errno(rte_errno, "making a DPDK ring");
-        ask_for_huge_pages();
         fill_randomly(key_, sizeof key_);
     }
 

@@ -22,7 +22,7 @@ struct Scenario {
     unsigned segment_bytes = 0;  ///< for TSO
     unsigned swap_macs = 0;
     unsigned receive_only = 0;  ///< packets are freed outside the timed region
-    unsigned small_pages = 0;
+    unsigned small_pages = 0;   ///< not even transparent huge ones, which DPDK cannot have
 
     /// An application asks for a whole burst, however few frames there are.
     unsigned poll_size() const { return std::max(burst, 32U); }

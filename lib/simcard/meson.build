@@ -1,14 +1,18 @@
 # Only the headers of rdma-core are used: the card lies below that library and never calls it.
 simcard_deps = [base_dep, prm_dep, dependency('libmnl'),
   dependency('libmlx5').partial_dependency(compile_args: true, includes: true)]
-simcard_args = {'dependencies': simcard_deps, 'gnu_symbol_visibility': 'hidden', 'override_options': ['optimization=2']}
+# A frame passes through many small functions in many files, so optimising across them pays.
+simcard_lto = cpp.get_id() == 'gcc' and get_option('buildtype') == 'release' ? ['-flto=auto'] : []
+simcard_args = {'dependencies': simcard_deps, 'gnu_symbol_visibility': 'hidden', 'cpp_args': simcard_lto,
+  'override_options': ['optimization=2']}
 
 # Shared with the launcher.
 simcard_board = static_library('simcard_board',
   'board/board.cpp', 'board/faults.cpp', 'board/interface.cpp', 'board/port.cpp',
   'packet/headers.cpp', 'packet/match_key.cpp', 'packet/offloads.cpp',
   kwargs: simcard_args)
-simcard_board_dep = declare_dependency(include_directories: '.', link_with: simcard_board, dependencies: simcard_deps)
+simcard_board_dep = declare_dependency(include_directories: '.', link_with: simcard_board, link_args: simcard_lto,
+  dependencies: simcard_deps)
 
 simcard_lib = shared_library('millrace-sim',
   'engine/clock.cpp', 'engine/completion_queue.cpp', 'engine/events.cpp', 'engine/function.cpp', 'engine/memory.cpp',
@@ -21,7 +25,7 @@ simcard_lib = shared_library('millrace-sim',
   'preload/card.cpp', 'preload/hooks.cpp', 'preload/instruction.cpp', 'preload/manual.cpp', 'preload/traps.cpp',
   include_directories: 'include',
   link_with: simcard_board,
-  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
+  link_args: [simcard_lto, '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
   link_depends: 'exports.map',
   soversion: 0,
   install: true,

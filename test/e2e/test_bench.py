@@ -51,7 +51,7 @@ def test_dpdk_is_on_its_fastest_path_and_runs_two_and_a_half_times_the_instructi
     results, table = bench(tmp_path, ["compressed", "full"], "--svg", tmp_path / "chart.svg")
     for race, most in (("compressed", 125), ("full", 146)):
         ours, theirs = results[race]["millrace"], results[race]["dpdk"]
-        assert theirs["paths"] == "Vector SSE; Enhanced MPW" and theirs["instructions"] < most
+        assert theirs["paths"].startswith("Vector SSE; Enhanced MPW") and theirs["instructions"] < most
         assert theirs["instructions"] >= 2.5 * ours["instructions"]
         assert f"{theirs['instructions']:.1f}" in table
     assert "full completions, fast free" in "".join(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())

@@ -44,7 +44,7 @@ class Job:
 class Harness:
     launcher: Path
     parts: Path
-    small_pages: bool = False
+    huge_pages: bool  # reserved ones, for both sides; otherwise both get small pages
 
     def obstacle(self, job: Job) -> str | None:
         """Why this machine or build cannot run the job."""
@@ -59,10 +59,10 @@ class Harness:
     def time(self, job: Job, samples: int) -> Result:
         """The ticks per packet, and what crossed the bus for each."""
         if job.is_routine:
-            return self._run(job, [], ["--no-pci"], [])
+            return self._run(job, [], ["--no-pci"], [], self.huge_pages)
         with tempfile.TemporaryDirectory() as folder:
             report = Path(folder, "report.json")
-            result = self.run_on_card(job, ["--report", str(report)], samples=samples, small_pages=self.small_pages)
+            result = self.run_on_card(job, ["--report", str(report)], samples=samples)
             port = json.loads(report.read_text())["ports"][0]
         result["ticks"] = result["receive_ticks"] + result["send_ticks"]
         return result | {name: port[counter] / result["packets"] for name, counter in BUS_COUNTERS.items()}
@@ -74,7 +74,7 @@ class Harness:
             profile = Path(folder, "profile")
             callgrind = ["valgrind", "--quiet", "--tool=callgrind", f"--callgrind-out-file={profile}",
                          "--collect-atstart=no", "--toggle-collect=*::measured_*"]
-            result = self.run_on_card(job, wrapper=callgrind, samples=SAMPLES_UNDER_CALLGRIND, small_pages=True)
+            result = self.run_on_card(job, wrapper=callgrind, samples=SAMPLES_UNDER_CALLGRIND)
             total = re.search(r"^totals: ([1-9]\d*)", profile.read_text(errors="replace"), re.MULTILINE)
         if not total:
             raise BenchError(f"callgrind saw none of the measured functions; do not strip {job.program}")
@@ -82,15 +82,18 @@ class Harness:
 
     def run_on_card(self, job: Job, options: Sequence[str] = (), wrapper: Sequence[str] = (),
                     **settings: int) -> Result:
+        huge_pages = self.huge_pages and not wrapper
+        settings["small_pages"] = not huge_pages
         launch = [str(self.launcher), "--manual", "--doorbells", "fast", "--port", "sink", *job.card, *options, "--"]
         return self._run(job, [*launch, *wrapper], ["-a", ",".join(filter(None, [PORT, job.devargs]))],
-                         [f"{key}={int(value)}" for key, value in settings.items()])
+                         [f"{key}={int(value)}" for key, value in settings.items()], huge_pages)
 
-    def _run(self, job: Job, before: list[str], device: list[str], settings: list[str]) -> Result:
+    def _run(self, job: Job, before: list[str], device: list[str], settings: list[str], huge_pages: bool) -> Result:
         cpus = sorted(os.sched_getaffinity(0), reverse=True)[:job.lcores]
+        memory = ["--in-memory"] if huge_pages else ["--no-huge", "--no-shconf", "-m", str(job.megabytes)]
         command = [*before, str(self.parts / job.program),
-                   "--lcores", ",".join(f"{lcore}@{cpu}" for lcore, cpu in enumerate(cpus)), "--no-huge",
-                   "-m", str(job.megabytes), "--no-shconf", "--no-telemetry", *device, "--", *settings, *job.words]
+                   "--lcores", ",".join(f"{lcore}@{cpu}" for lcore, cpu in enumerate(cpus)), *memory,
+                   "--no-telemetry", *device, "--", *settings, *job.words]
         name = " ".join([job.program, *job.words])
         try:
             done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL,

@@ -80,10 +80,6 @@ def measure(harness: Harness, entries: dict[Race, dict[str, Job]], arguments: ar
     jobs = list(dict.fromkeys(job for sides in entries.values() for job in sides.values()))
     counted = dict.fromkeys(job for race, sides in entries.items() for job in sides.values()
                             if race.counts_instructions and not arguments.no_instructions)
-    # Both sides get huge pages, or neither.
-    one_of_each = {job.program: job for job in reversed(jobs) if job.program in ("race-millrace", "race-dpdk")}
-    harness.small_pages = not all([harness.time(job, 1)["huge_pages"] for job in one_of_each.values()])
-
     progress = Progress(len(jobs) * arguments.runs + len(counted))
     best: dict[Job, Result] = {}
     for job in jobs * arguments.runs:
@@ -101,7 +97,7 @@ def measure(harness: Harness, entries: dict[Race, dict[str, Job]], arguments: ar
 
 def main(programs: Path, parts: Path) -> int:
     arguments = parse_arguments()
-    harness = Harness(programs / "millrace-sim", parts)
+    harness = Harness(programs / "millrace-sim", parts, startup.has_huge_pages())
     races = [race for race in RACES if not arguments.only or race.name in arguments.only]
     results: dict[str, Result]
     try:
@@ -115,6 +111,7 @@ def main(programs: Path, parts: Path) -> int:
         else:
             results = measure(harness, runnable(harness, races, not arguments.no_dpdk), arguments)
             print(as_table(results))
+            print(f"\nBoth sides ran on {'reserved 2 MB' if harness.huge_pages else 'small'} pages.")
         if arguments.json:
             arguments.json.write_text(json.dumps(results, indent=2) + "\n")
         if arguments.svg:

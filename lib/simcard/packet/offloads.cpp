@@ -50,22 +50,6 @@ void renumber(Frame frame, const Layers& layers, unsigned segment_number) {
 
 }  // namespace
 
-// The sum does not depend on byte order, so words are added as they lie and the result is swapped.
-std::uint16_t internet_sum(Bytes data, std::uint32_t start) {
-    std::uint64_t sum = __builtin_bswap32(start);
-    std::size_t at = 0;
-    for (std::uint64_t words = 0; at + sizeof words <= data.size(); at += sizeof words) {
-        std::memcpy(&words, &data[at], sizeof words);
-        sum += (words >> 32) + (words & 0xffffffff);
-    }
-    for (std::uint16_t word = 0; at + sizeof word <= data.size(); at += sizeof word) {
-        std::memcpy(&word, &data[at], sizeof word);
-        sum += word;
-    }
-    if (at < data.size()) sum += data[at];
-    return __builtin_bswap16(fold_sum(sum));
-}
-
 std::uint32_t frame_check_sequence(Bytes frame) {
     std::uint32_t remainder = ~0U;
     for (const std::uint8_t byte : frame) {
