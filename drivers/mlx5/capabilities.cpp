@@ -101,11 +101,12 @@ void Capabilities::ask_firmware(const Context& context) {
         using Page = prm::GeneralCaps2;
         const unsigned least =
             devx::query_caps<Page>(context).at(prm::QueriedCaps<Page>::page).get(Page::log_min_stride_wqe_sz);
-        if (least != 0) min_log_striding_wqe = least;
+        min_log_striding_wqe = std::max(min_log_striding_wqe, least);
     }
     const auto ethernet = devx::query_caps<EthernetCaps>(context);
-    inline_mode =
-        inline_mode_for(context, ethernet.at(prm::QueriedCaps<EthernetCaps>::page).get(EthernetCaps::wqe_inline_mode));
+    const auto requirement = ethernet.at(prm::QueriedCaps<EthernetCaps>::page).get(EthernetCaps::wqe_inline_mode);
+    inline_mode = inline_mode_for(context, requirement);
+    inline_mode_from_vport = requirement == prm::InlineRequirement::ask_vport;
 }
 
 }  // namespace millrace::mlx5

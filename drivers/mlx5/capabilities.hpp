@@ -39,9 +39,10 @@ struct Capabilities {
     unsigned max_log_stride_bytes;
     unsigned min_log_strides;
     unsigned max_log_strides;
-    unsigned min_log_striding_wqe = 14;
+    unsigned min_log_striding_wqe = 14;  // never less, so that the longest frame fits
 
     prm::InlineMode inline_mode;
+    bool inline_mode_from_vport = false;  // only then does a send queue name it
     bool multi_packet_send;
     std::uint32_t longest_tso;
     std::uint32_t blueflame_bytes = 0;

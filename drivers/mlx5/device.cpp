@@ -77,7 +77,7 @@ DeviceInfo Device::describe() const {
             .max_tx_descriptors = capabilities_.max_tx_blocks,
             .min_mtu = mtus.least,
             .max_mtu = mtus.most,
-            .max_segments = longest_chain(capabilities_),
+            .max_segments = longest_chain(capabilities_, arguments_),
             .max_addresses = max_addresses,
             .max_vlans = max_vlans,
             .rx_offloads = capabilities_.rx_offloads,

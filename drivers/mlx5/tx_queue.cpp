@@ -16,6 +16,7 @@ using namespace std::chrono_literals;
 constexpr auto drain_patience = 250ms;
 // Room for several of the largest WQEs.
 constexpr unsigned fewest_blocks = 64;
+constexpr unsigned tag_bytes = TxRules::l2_header - TxRules::shortest_frame;
 // Around inlined bytes: the control and Ethernet segments, a VLAN tag and one pointer.
 constexpr unsigned inline_overhead = 3 * prm::segment_bytes + 2;
 
@@ -69,8 +70,9 @@ unsigned inline_bytes_for(prm::InlineMode mode) {
     return TxRules::longest_tso_header;
 }
 
-unsigned longest_chain(const Capabilities& capabilities) noexcept {
-    return capabilities.max_tx_segments - (TxRules::longest_tso_header + inline_overhead) / prm::segment_bytes;
+unsigned longest_chain(const Capabilities& capabilities, const Arguments& arguments) noexcept {
+    const unsigned inlined = std::max(TxRules::longest_tso_header, *arguments.txq_inline_min);
+    return capabilities.max_tx_segments - prm::segments_for(prm::inline_offset + inlined + tag_bytes);
 }
 
 // Inlining spares the card a read across the bus and costs the CPU a copy, so by default it is for many queues only.

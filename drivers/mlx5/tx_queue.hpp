@@ -12,7 +12,7 @@ unsigned inline_bytes_for(prm::InlineMode mode);
 TxRules choose_send_rules(const QueueParts& parts, const PortConfig& config);
 
 /// The longest chain that fits a WQE beside the longest inlined headers.
-unsigned longest_chain(const Capabilities& capabilities) noexcept;
+unsigned longest_chain(const Capabilities& capabilities, const Arguments& arguments) noexcept;
 
 class TxQueue final : public detail::TxQueueDriver, public Queue {
 public:

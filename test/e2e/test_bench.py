@@ -9,7 +9,8 @@ import pytest
 from harness import BUILD, PREFIX, installed, need
 
 # Instructions per packet with g++ 12 at -O3. After a deliberate change, record the new counts here.
-RECORDED = {"compressed": 45.4, "full": 55.6, "compat-compressed": 45.4, "compat-full": 55.6, "striding": 84.7}
+RECORDED = {"compressed": 46.7, "full": 56.9, "compat-compressed": 46.6, "compat-full": 56.8, "striding": 86.0,
+            "stream-compressed": 12.7, "stream-full": 12.4}
 TOLERANCE = 1.03
 
 
@@ -45,14 +46,15 @@ def test_no_headline_path_has_grown(tmp_path):
     assert all(counts[race] >= RECORDED[race] / 1.1 for race in RECORDED), f"record these lower counts: {counts}"
 
 
-def test_dpdk_is_on_its_fastest_path_and_runs_two_and_a_half_times_the_instructions(tmp_path):
+def test_dpdk_is_on_its_fastest_path_and_runs_far_more_instructions(tmp_path):
     need_the_recorded_build()
     need_dpdk()
-    results, table = bench(tmp_path, ["compressed", "full"], "--svg", tmp_path / "chart.svg")
-    for race, most in (("compressed", 125), ("full", 146)):
+    races = {"compressed": (125, 2.5), "full": (146, 2.5), "compat-full": (146, 2.5), "stream-full": (176, 10)}
+    results, table = bench(tmp_path, races, "--svg", tmp_path / "chart.svg")
+    for race, (most, ratio) in races.items():
         ours, theirs = results[race]["millrace"], results[race]["dpdk"]
-        assert theirs["paths"].startswith("Vector SSE; Enhanced MPW") and theirs["instructions"] < most
-        assert theirs["instructions"] >= 2.5 * ours["instructions"]
+        assert "Vector SSE; Enhanced MPW" in theirs["paths"]
+        assert ratio * ours["instructions"] <= theirs["instructions"] < most
         assert f"{theirs['instructions']:.1f}" in table
     assert "full completions, fast free" in "".join(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())
 

@@ -36,6 +36,7 @@ public:
     MILLRACE_AVX2 void write_two(std::byte* segments, const Mbuf* first, const Mbuf* second) noexcept {
         const __m256i place = load_pair(&first->buf_addr, &second->buf_addr);
         const __m256i lengths = load_pair(&first->ol_flags, &second->ol_flags);
+        links_ |= reinterpret_cast<std::uintptr_t>(first->next) | reinterpret_cast<std::uintptr_t>(second->next);
         const auto offsets = Words(Quads(place) - start_);
         most_place_ = most_place_ > offsets ? most_place_ : offsets;
         most_lengths_ = most_lengths_ > Words(lengths) ? most_lengths_ : Words(lengths);
@@ -54,6 +55,7 @@ public:
         _mm256_store_si256(reinterpret_cast<__m256i*>(segments), _mm256_or_si256(backwards, key_));
     }
 
+    bool saw_links() const noexcept { return links_ != 0; }
     MILLRACE_AVX2 Extremes extremes() const noexcept {
         return {_mm_max_epu16(low(most_place_), high(most_place_)),
                 _mm_max_epu16(low(most_lengths_), high(most_lengths_)),
@@ -76,6 +78,7 @@ private:
     Words most_lengths_{};
     Words least_lengths_ = ~Words{};
     Quads sum_{};
+    std::uintptr_t links_ = 0;
 };
 
 // Returns the bytes pointed at.
@@ -110,7 +113,7 @@ MILLRACE_AVX2 bool write_batch(TxRing& ring, Mbuf* const* packets, std::size_t c
     const std::uint64_t counts = _mm_extract_epi64(seen.most_place, 1);
     const std::uint64_t flags = _mm_cvtsi128_si64(seen.most_lengths);
     const unsigned longest = _mm_extract_epi16(seen.most_lengths, data_len_word);
-    if (furthest >= region.size || longest > ring.longest_frame.load(std::memory_order_relaxed) ||
+    if (writer.saw_links() || furthest >= region.size || longest > ring.longest_frame.load(std::memory_order_relaxed) ||
         static_cast<unsigned>(_mm_extract_epi16(seen.least_lengths, data_len_word)) < TxRules::shortest_frame)
         [[unlikely]] {
         return false;

@@ -271,6 +271,11 @@ unsigned write_packets(TxRing& ring, Mbuf* const* packets, unsigned count) noexc
     Sender::Aside aside;
     Sender sender{ring, aside};
     count = std::min(count, ring.free_places());
+    // As in DPDK, nb_segs of 1 cuts a packet off from whatever it still points to.
+    for (Mbuf* packet : std::span{packets, count}) {
+        if (packet->next != nullptr && packet->nb_segs == 1) [[unlikely]]
+            packet->next = nullptr;
+    }
     unsigned taken = 0;
     while (taken < count) {
         if (sender.is_simple(*packets[taken])) {

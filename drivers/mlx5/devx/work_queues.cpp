@@ -71,7 +71,8 @@ Object create_sq(const Domain& domain, unsigned blocks, const Object& cq, const 
     sq.set(SqContext::cqn, cq.number());
     sq.set(SqContext::flush_in_error_en, true);
     sq.set(SqContext::allow_multi_pkt_send_wqe, domain.capabilities.multi_packet_send);
-    sq.set(SqContext::min_wqe_inline_mode, domain.capabilities.inline_mode);
+    if (domain.capabilities.inline_mode_from_vport)
+        sq.set(SqContext::min_wqe_inline_mode, domain.capabilities.inline_mode);
     sq.set(SqContext::ts_format, domain.capabilities.tx_clock);
     sq.set(SqContext::tis_lst_sz, 1);
     sq.set(SqContext::tis_num_0, domain.tis.number());

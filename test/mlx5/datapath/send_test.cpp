@@ -266,6 +266,21 @@ TEST(the_block_index_wraps_at_16_bits_and_completions_are_asked_for_sparingly) {
     }
 }
 
+TEST(a_head_cut_from_its_chain_by_nb_segs_alone_is_sent_and_freed_alone) {
+    for (const auto burst : pointer_paths()) {
+        Rig rig{pointers, burst};
+        for (unsigned place = 0; place < 5; ++place) {
+            Mbuf* packets[5];
+            for (Mbuf*& packet : packets) packet = rig.pools[0].copy(Bytes(100, 7)).release();
+            free_packet(packets[place]->next = rig.pools[1].allocate().release());
+            CHECK_EQ(rig.send(packets), 5);
+            rig.drain();
+            CHECK(packets[place]->next == nullptr);
+        }
+        CHECK_EQ(rig.wire.size(), 25);
+    }
+}
+
 TEST(a_packet_that_the_card_would_choke_on_costs_only_itself) {
     std::byte unregistered[64];
     ExternalBuffer outside{[](void*, void*) {}, nullptr, 0};
