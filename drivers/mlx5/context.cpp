@@ -28,7 +28,8 @@ Error Context::failure(int error, const std::string& operation) const {
 }
 
 Handle<ibv_mr, ibv_dereg_mr> Context::pin(std::span<std::byte> range) const {
-    Handle<ibv_mr, ibv_dereg_mr> region{ibv_reg_mr(pd(), range.data(), range.size(), IBV_ACCESS_LOCAL_WRITE)};
+    constexpr unsigned access = IBV_ACCESS_LOCAL_WRITE;
+    Handle<ibv_mr, ibv_dereg_mr> region{ibv_reg_mr(pd(), range.data(), range.size(), access)};
     if (!region) throw pinning_failure(errno, range.size());
     return region;
 }

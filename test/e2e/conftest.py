@@ -1,11 +1,19 @@
 import tempfile
 
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("card_client", "harness")
 import card_client  # noqa: E402
 import console  # noqa: E402
 import harness  # noqa: E402
+
+# A shell starts a background job with Ctrl-C ignored, and nohup ignores hang-ups. Programs would inherit that, but
+# they do not inherit a handler.
+for number in signal.SIGINT, signal.SIGHUP:
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, signal.default_int_handler if number == signal.SIGINT else lambda *_: None)
 
 
 @pytest.fixture

@@ -25,9 +25,10 @@ def bench(folder, races, *options):
 def need_the_recorded_build():
     need("valgrind")
     options = json.loads((BUILD / "meson-info/intro-buildoptions.json").read_text())
-    chosen = {option["name"]: option["value"] for option in options}
-    compiler = json.loads((BUILD / "meson-info/intro-compilers.json").read_text())["host"]["cpp"]
-    if (compiler["id"], compiler["version"][:3], chosen["buildtype"]) != ("gcc", "12.", "release"):
+    build_type = next(option["value"] for option in options if option["name"] == "buildtype")
+    makers = subprocess.run([need("readelf"), "-p", ".comment", installed("millrace-testpmd")], text=True,
+                            capture_output=True).stdout
+    if build_type != "release" or ") 12." not in makers or "clang" in makers:
         pytest.skip("the counts are recorded for a release build by g++ 12")
     if " avx2" not in Path("/proc/cpuinfo").read_text():
         pytest.skip("needs AVX2")

@@ -95,8 +95,9 @@ MILLRACE_AVX2 std::size_t take_minis(RxRing& ring, Cqe* const slots, Run run, st
     RxCompletions& completions = ring.completions;
     const Cqe& title = completions.title;
     const __m128i start = start_with(ring.fields, ring.fields.flag_mask != 0 ? ring.fields.flags(title) : 0);
-    const __m256i shared = _mm256_broadcastsi128_si256(
-        _mm_set_epi64x(RxFields::packet_type(title), static_cast<long long>(std::uint64_t{title.vlan_tci} << 48)));
+    const std::uint64_t vlan = std::uint64_t{title.vlan_tci} << 48;
+    const __m256i shared =
+        _mm256_broadcastsi128_si256(_mm_set_epi64x(RxFields::packet_type(title), static_cast<long long>(vlan)));
     // Of two entries, the low half takes the first and the high half the second.
     const __m256i to_lengths =
         _mm256_setr_epi8(7, 6, 5, 4, 7, 6, zero, zero, zero, zero, zero, zero, 3, 2, 1, 0,  //
