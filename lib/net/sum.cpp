@@ -85,7 +85,7 @@ constexpr std::size_t vector_size = sizeof(__m256i);
 
 #endif
 
-[[gnu::flatten]] std::uint16_t sum_short(Bytes bytes) noexcept {
+std::uint16_t sum_short(Bytes bytes) noexcept {
 #if defined(__x86_64__)
     // Adding up the lanes at the end costs as much as two vectors' worth of plain additions.
     if (bytes.size() >= 2 * vector_size && detail::cpu_has_avx2()) return sum_avx2(bytes);

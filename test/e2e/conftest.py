@@ -1,6 +1,5 @@
-import tempfile
-
 import signal
+import tempfile
 
 import pytest
 
