@@ -72,7 +72,9 @@ def test_whatever_our_own_programs_call_in_public_headers_is_exported(tmp_path):
             # These come from the test framework, and are not there to be found.
             ignored = ["-Wl,--warn-unresolved-symbols"]
             warnings = run("c++", *objects, "-o", tmp_path / "linked", *flags("millrace"), *ignored)
-            assert "reference to `millrace" not in warnings
+            missing = set(re.findall(r"reference to `(millrace[\w:]*)", warnings))
+            # The packet tests also play a driver, through a header that is not public.
+            assert missing <= {"millrace::detail::add_dma_listener", "millrace::detail::remove_dma_listener"}
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
