@@ -157,7 +157,8 @@ rte_mempool* rte_mempool_lookup(const char* name) { return lasting<Registry<Name
 void rte_mempool_free(rte_mempool* pool) { lasting<Registry<NamedPool>>().remove(pool); }
 void* rte_mempool_get_priv(rte_mempool* pool) { return static_cast<NamedPool*>(pool)->private_data.data(); }
 unsigned rte_mempool_avail_count(const rte_mempool* pool) {
-    return pool_of(const_cast<rte_mempool*>(pool)).available();
+    const auto& own = pool_of(const_cast<rte_mempool*>(pool));
+    return std::min(own.available(), own.size());  // callers subtract it from the size
 }
 
 uint32_t rte_mempool_obj_iter(rte_mempool* pool, rte_mempool_obj_cb_t* visit, void* argument) {

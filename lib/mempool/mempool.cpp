@@ -112,7 +112,7 @@ std::size_t Mempool::available() const noexcept {
     for (unsigned slot = 0; slot < cache_count_; ++slot) {
         total += __atomic_load_n(&cache_at(slot)->count, __ATOMIC_RELAXED);
     }
-    return std::min(total, size_);
+    return total;  // past size() if an element has been freed twice
 }
 
 }  // namespace millrace

@@ -127,7 +127,7 @@ Value pool_info(std::string_view name) {
     Value reply;
     Registry<Mempool>::instance().visit([&](const Mempool& pool) {
         if (pool.name() != name) return;
-        const std::size_t available = pool.available();
+        const std::size_t available = std::min(pool.available(), pool.size());
         reply = Value::object({{"name", pool.name()},
                                {"socket_id", pool.arena().socket()},
                                {"size", pool.size()},

@@ -77,12 +77,16 @@ public:
         ++completions;
     }
 
-    void drain() {
+    void finish_sending() {
         for (unsigned i = 0; i < 3; ++i) {
             ring->ask_for_the_rest();
             run_card();
             CHECK(ring->reclaim());
         }
+    }
+
+    void drain() {
+        finish_sending();
         for (const PacketPool& pool : pools) CHECK_EQ(pool.available(), pool.size());
     }
 
@@ -272,8 +276,12 @@ TEST(a_head_cut_from_its_chain_by_nb_segs_alone_is_sent_and_freed_alone) {
         for (unsigned place = 0; place < 5; ++place) {
             Mbuf* packets[5];
             for (Mbuf*& packet : packets) packet = rig.pools[0].copy(Bytes(100, 7)).release();
-            free_packet(packets[place]->next = rig.pools[1].allocate().release());
+            Packet tail = rig.pools[1].allocate();
+            packets[place]->next = tail.get();
             CHECK_EQ(rig.send(packets), 5);
+            rig.finish_sending();
+            CHECK_EQ(rig.pools[1].available(), rig.pools[1].size() - 1);
+            tail.reset();
             rig.drain();
             CHECK(packets[place]->next == nullptr);
         }
