@@ -6,6 +6,9 @@ build=${MILLRACE_BUILD:-$top/build}
 [[ $build == /* ]] || build=$PWD/$build
 # Debian keeps ip and ethtool where an ordinary user's PATH does not look.
 PATH=$PATH:/usr/sbin:/sbin
+# Enough for a sanitizer's stack traces, at half the build time.
+# shellcheck disable=SC2034  # for the caller
+quick_build=(-Dbuildtype=plain '-Dcpp_args=-O1 -g1')
 
 fail() {
     printf '%s: %s\n' "${0##*/}" "$1" >&2
