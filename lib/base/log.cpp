@@ -34,6 +34,8 @@ const char* prefix(Level level) {
     return level == Level::warning ? "warning: " : "";
 }
 
+void report_loss() noexcept { std::fputs("a log message was lost: out of memory\n", stderr); }
+
 }  // namespace
 
 void set_level(Level level, std::string_view pattern) {
@@ -57,7 +59,16 @@ void Component::write(Level level, std::string_view message) const noexcept {
         const char* source = label != nullptr ? label : program_invocation_short_name;
         std::fputs(format("{}: {}{}\n", source, prefix(level), detail::printable(message)).c_str(), stderr);
     } catch (const std::exception&) {
-        std::fputs("a log message was lost: out of memory\n", stderr);
+        report_loss();
+    }
+}
+
+void Component::write(Level level, const char* pattern,
+                      std::initializer_list<detail::FormatArgument> arguments) const noexcept {
+    try {
+        if (shows(level)) write(level, detail::format_erased(pattern, arguments));
+    } catch (const std::exception&) {
+        report_loss();
     }
 }
 

@@ -23,33 +23,37 @@ struct Component {
     /// Control characters are escaped, so that a user's text can neither forge a line nor drive the terminal.
     void write(Level level, std::string_view message) const noexcept;
 
-    template <typename Pattern, typename... Arguments>
-    void error(const Pattern& pattern, const Arguments&... arguments) const {
-        write(Level::error, format(pattern, arguments...));
+    template <std::size_t N, typename... Arguments>
+    void error(const char (&pattern)[N], const Arguments&... arguments) const noexcept {
+        write(Level::error, pattern, {detail::FormatArgument{arguments}...});
     }
-    template <typename Pattern, typename... Arguments>
-    void warning(const Pattern& pattern, const Arguments&... arguments) const {
-        write(Level::warning, format(pattern, arguments...));
+    template <std::size_t N, typename... Arguments>
+    void warning(const char (&pattern)[N], const Arguments&... arguments) const noexcept {
+        write(Level::warning, pattern, {detail::FormatArgument{arguments}...});
     }
-    template <typename Pattern, typename... Arguments>
-    void notice(const Pattern& pattern, const Arguments&... arguments) const {
-        write(Level::notice, format(pattern, arguments...));
+    template <std::size_t N, typename... Arguments>
+    void notice(const char (&pattern)[N], const Arguments&... arguments) const noexcept {
+        write(Level::notice, pattern, {detail::FormatArgument{arguments}...});
     }
-    template <typename Pattern, typename... Arguments>
-    void info(const Pattern& pattern, const Arguments&... arguments) const {
-        write(Level::info, format(pattern, arguments...));
+    template <std::size_t N, typename... Arguments>
+    void info(const char (&pattern)[N], const Arguments&... arguments) const noexcept {
+        write(Level::info, pattern, {detail::FormatArgument{arguments}...});
     }
-    template <typename Pattern, typename... Arguments>
-    void debug(const Pattern& pattern, const Arguments&... arguments) const {
-        write(Level::debug, format(pattern, arguments...));
+    template <std::size_t N, typename... Arguments>
+    void debug(const char (&pattern)[N], const Arguments&... arguments) const noexcept {
+        write(Level::debug, pattern, {detail::FormatArgument{arguments}...});
     }
+
+private:
+    void write(Level level, const char* pattern,
+               std::initializer_list<detail::FormatArgument> arguments) const noexcept;
 };
 
 /// The application's own component. Its lines start with the program's name.
 inline constexpr Component user{"user", nullptr};
 
-template <typename Pattern, typename... Arguments>
-void error(const Pattern& pattern, const Arguments&... arguments) {
+template <std::size_t N, typename... Arguments>
+void error(const char (&pattern)[N], const Arguments&... arguments) noexcept {
     user.error(pattern, arguments...);
 }
 
