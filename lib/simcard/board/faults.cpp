@@ -40,6 +40,11 @@ void Faults::add(std::string_view text, unsigned port_count) {
     plans_[count_++] = plan;
 }
 
+void Faults::clear() {
+    const std::lock_guard lock{mutex_};
+    count_ = 0;
+}
+
 bool Faults::count_occasion(Fault kind, unsigned port, bool sending) {
     const std::lock_guard lock{mutex_};
     bool strikes = false;

@@ -16,6 +16,8 @@ class Faults {
 public:
     /// `text` is KIND@N[,every=M][,port=P]. Throws an Error if it is not.
     void add(std::string_view text, unsigned port_count);
+    /// Calls off those that are waiting.
+    void clear();
 
     /// Counts one more occasion for a fault, and says whether it strikes. Faults that watch both directions keep
     /// a count for each, and strike when the first reaches N.
