@@ -55,11 +55,17 @@ RxQueue::RxQueue(const QueueParts& parts, const PortConfig& config, const Receiv
     } else {
         ring_ = std::make_unique<PlainRing>(setup, vector);
     }
+    // Arranged now, as it takes memory and a stop cannot fail.
+    if (stride_buffers_) {
+        config.pool.keep_until(
+            [buffers = stride_buffers_] { return buffers.use_count() == 1 && buffers->all_returned(); });
+    }
 }
 
 RxQueue::~RxQueue() {
     queue_.reset();
-    if (stride_buffers_) ring_->pool->keep_until([buffers = stride_buffers_] { return buffers->all_returned(); });
+    stride_buffers_.reset();
+    ring_->pool->release_kept();
 }
 
 // A stopped queue stays ready with no buffers, so that the card counts the frames that come for it.

@@ -114,6 +114,10 @@ Packet PacketPool::clone(Mbuf& packet) noexcept {
 void PacketPool::keep_until(std::function<bool()> all_returned) {
     const std::lock_guard lock{kept_mutex_};
     kept_.push_back(std::move(all_returned));
+}
+
+void PacketPool::release_kept() noexcept {
+    const std::lock_guard lock{kept_mutex_};
     std::erase_if(kept_, [](const auto& returned) { return returned(); });
 }
 

@@ -64,8 +64,9 @@ public:
     std::size_t buffer_offset() const noexcept { return buffer_offset_; }
 
     /// For drivers that attach their own memory to these packets and stop while some are out: `all_returned`, and
-    /// whatever it has captured, is kept until it returns true or the pool ends.
+    /// whatever it has captured, is kept until it returns true to release_kept(), or the pool ends.
     void keep_until(std::function<bool()> all_returned);
+    void release_kept() noexcept;
 
 private:
     using Piece [[gnu::vector_size(16), gnu::may_alias]] = std::uint16_t;
