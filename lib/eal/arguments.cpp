@@ -141,6 +141,8 @@ private:
             {"--huge-dir", "FOLDER", "take pages through this hugetlbfs mount (default: no mount is used)",
              [this](Value value) { config.huge_dir = checked_folder(value); }},
             {"--no-huge", "", "leave reserved huge pages alone", [this](Value) { config.no_huge = true; }},
+            {"--check-buffers", "", "abort at a double free or a foreign buffer (slower)",
+             [this](Value) { config.check_buffers = true; }},
         };
     }
 

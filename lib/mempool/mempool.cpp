@@ -8,10 +8,13 @@
 #include <millrace/error.hpp>
 #include <millrace/ring.hpp>
 
+#include "ledger.hpp"
+
 namespace millrace {
 
 struct Mempool::Store : Ring<void*> {
     using Ring::Ring;
+    std::unique_ptr<detail::Ledger> ledger;
 };
 
 namespace {
@@ -49,7 +52,9 @@ Mempool::Mempool(Eal& eal, const MempoolConfig& config) : size_{config.elements}
     arena_ = allocate_arena(eal, config);
     stride_ = element_stride(config.element_bytes);
 
-    cache_size_ = std::min<std::size_t>(config.cache_size, size_ / 2 / eal.lcore_count());
+    // Without caches every get and put comes to take() and give(), so the inline code need know nothing of checks.
+    const bool checked = eal.config().check_buffers;
+    cache_size_ = checked ? 0 : std::min<std::size_t>(config.cache_size, size_ / 2 / eal.lcore_count());
     if (cache_size_ > 0) {
         // Two lines apart, as CPUs fetch lines in pairs.
         cache_stride_ = detail::align_up(sizeof(Cache) + cache_size_ * sizeof(void*), 2 * detail::cache_line);
@@ -59,6 +64,7 @@ Mempool::Mempool(Eal& eal, const MempoolConfig& config) : size_{config.elements}
     }
 
     store_ = std::make_unique<Store>(size_);
+    if (checked) store_->ledger = std::make_unique<detail::Ledger>(*this, stride_);
     for (std::size_t index = 0; index < size_; ++index) {
         void* const element = this->element(index);
         if (config.initialise) config.initialise(element, index);
@@ -72,11 +78,16 @@ Mempool::~Mempool() { detail::Registry<Mempool>::instance().remove(*this); }
 std::size_t Mempool::take(void* elements, std::size_t count, bool all_or_none) noexcept {
     const std::span wanted{static_cast<void**>(elements), count};
     Cache* const cache = own_cache();
-    if (cache == nullptr) return all_or_none ? store_->dequeue_bulk(wanted) : store_->dequeue_burst(wanted);
+    if (cache == nullptr) {
+        const std::size_t taken = all_or_none ? store_->dequeue_bulk(wanted) : store_->dequeue_burst(wanted);
+        if (store_->ledger) store_->ledger->note_taken(wanted.first(taken));
+        return taken;
+    }
 
     const std::size_t cached = cache->count;
     if (count <= cache_size_ / 2) {
-        cache->count += store_->dequeue_burst({cache->elements() + cached, cache_size_ / 2 + count - cached});
+        cache->set_count(cached +
+                         store_->dequeue_burst({cache->elements() + cached, cache_size_ / 2 + count - cached}));
         const std::size_t granted = all_or_none ? count : std::min(count, cache->count);
         return take_cached(elements, granted) ? granted : 0;
     }
@@ -91,20 +102,22 @@ std::size_t Mempool::take(void* elements, std::size_t count, bool all_or_none) n
 void Mempool::give(const void* elements, std::size_t count) noexcept {
     Cache* const cache = own_cache();
     if (cache == nullptr || count > cache_size_ / 2) {
-        store_->enqueue_bulk({static_cast<void* const*>(elements), count});
+        const std::span given{static_cast<void* const*>(elements), count};
+        if (store_->ledger) store_->ledger->note_given(given);
+        store_->enqueue_bulk(given);
         return;
     }
     const std::size_t kept = cache_size_ / 2 - count;
     store_->enqueue_bulk({cache->elements() + kept, cache->count - kept});
     std::memcpy(cache->elements() + kept, elements, count * sizeof(void*));
-    cache->count = kept + count;
+    cache->set_count(kept + count);
 }
 
 void Mempool::flush_cache() noexcept {
     Cache* const cache = own_cache();
     if (cache == nullptr) return;
     store_->enqueue_bulk({cache->elements(), cache->count});
-    cache->count = 0;
+    cache->set_count(0);
 }
 
 std::size_t Mempool::available() const noexcept {

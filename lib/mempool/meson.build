@@ -1,5 +1,5 @@
 mempool_include = include_directories('include')
-mempool_lib = static_library('millrace_mempool', 'mempool.cpp',
+mempool_lib = static_library('millrace_mempool', 'ledger.cpp', 'mempool.cpp',
   include_directories: mempool_include, dependencies: [ring_dep, eal_dep])
 mempool_dep = declare_dependency(include_directories: mempool_include, link_with: mempool_lib,
   dependencies: [ring_dep, eal_dep])

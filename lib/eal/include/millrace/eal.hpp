@@ -37,6 +37,7 @@ struct EalConfig {
     std::vector<std::size_t> socket_limits;  ///< the same for each NUMA node
     std::string huge_dir;                    ///< a hugetlbfs mount to take pages from; none is needed
     bool no_huge = false;                    ///< leave reserved huge pages alone
+    bool check_buffers = false;              ///< pools abort at a double free or a foreign buffer, and are slower
 
     bool no_pci = false;
     std::vector<DeviceRequest> allow;  ///< if empty, the Eal fills it from the PCIDEVICE_* variables of Kubernetes

@@ -23,6 +23,7 @@ struct MempoolConfig {
     std::size_t elements = 0;
     std::size_t element_bytes = 0;
     /// The most that one lcore keeps to itself. It is lowered so that all caches together hold half the pool at most.
+    /// With EalConfig::check_buffers there are no caches.
     unsigned cache_size = 256;
     int socket = any_socket;
     /// For messages.
@@ -67,7 +68,7 @@ public:
             return give(elements.data(), elements.size());
         }
         const std::size_t top = cache->count;
-        cache->count = top + elements.size();
+        cache->set_count(top + elements.size());
         detail::copy_pointers(cache->elements() + top, elements.data(), elements.size());
     }
 
@@ -89,6 +90,8 @@ private:
     // A stack, so that the element freed last, which is warmest, is used first.
     struct alignas(64) Cache {
         std::size_t count;
+        // Only its lcore writes the count, but available() reads it on any thread.
+        void set_count(std::size_t value) noexcept { __atomic_store_n(&count, value, __ATOMIC_RELAXED); }
         void** elements() noexcept { return reinterpret_cast<void**>(this + 1); }
     };
     struct Store;
@@ -109,8 +112,9 @@ private:
         if (cache == nullptr || cache->count < count) [[unlikely]] {
             return false;
         }
-        cache->count -= count;
-        detail::copy_pointers(elements, cache->elements() + cache->count, count);
+        const std::size_t left = cache->count - count;
+        cache->set_count(left);
+        detail::copy_pointers(elements, cache->elements() + left, count);
         return true;
     }
 

@@ -48,7 +48,8 @@ public:
     std::size_t size() const noexcept {
         // Acquires the consumers' release of `done`, so the producers' count read next is no older than theirs.
         const std::uint64_t taken = consumers_.done.load(std::memory_order_acquire);
-        return std::min<std::uint64_t>(producers_.done.load(std::memory_order_relaxed) - taken, capacity_);
+        // Acquires theirs too, so that whoever finds all elements back may destroy the ring.
+        return std::min<std::uint64_t>(producers_.done.load(std::memory_order_acquire) - taken, capacity_);
     }
 
     std::size_t capacity() const noexcept { return capacity_; }
