@@ -21,6 +21,7 @@ constexpr unsigned any_length = 65535;
 constexpr Key keys[] = {
     {"dv_flow_en", &Arguments::dv_flow_en, 2},
     {"rx_vec_en", &Arguments::rx_vec_en, 1},
+    {"rx_count_en", &Arguments::rx_count_en, 1},
     {"rxq_cqe_comp_en", &Arguments::rxq_cqe_comp_en, Arguments::enhanced_layout | 4},
     {"rxq_pkt_pad_en", &Arguments::rxq_pkt_pad_en, 1},
     {"mprq_en", &Arguments::mprq_en, 1},

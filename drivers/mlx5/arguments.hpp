@@ -14,6 +14,7 @@ struct Arguments {
     // Those without a value here are chosen from the card's capabilities.
     std::optional<unsigned> dv_flow_en = 1;
     std::optional<unsigned> rx_vec_en = 1;
+    std::optional<unsigned> rx_count_en = 1;
     std::optional<unsigned> rxq_cqe_comp_en;
     std::optional<unsigned> rxq_pkt_pad_en = 0;
     std::optional<unsigned> mprq_en = 0;

@@ -7,6 +7,7 @@ namespace millrace::mlx5 {
 namespace {
 
 constexpr std::chrono::seconds longest_unread{5};
+constexpr unsigned attempts_to_settle = 3;
 
 // From the kernel's name to ours. DPDK lacks the pause and oversize counters.
 std::map<std::string, std::string> counter_names() {
@@ -37,15 +38,27 @@ std::map<std::string, std::string> counter_names() {
     return names;
 }
 
-}  // namespace
-
-std::uint64_t MissedFrames::read() {
-    last_read_ = std::chrono::steady_clock::now();
+// A count that cannot be read now is no reason to fail whatever asked for it.
+bool try_to(const auto& read) {
     try {
-        missed_.update(source_());
+        read();
+        return true;
     } catch (const Error& error) {
         if (!means_removed(error.code().value())) driver_log.warning("{}", error.what());
+        return false;
     }
+}
+
+}  // namespace
+
+std::uint64_t MissedFrames::read_afresh() {
+    last_read_ = std::chrono::steady_clock::now();
+    missed_.update(source_());
+    return missed_.total();
+}
+
+std::uint64_t MissedFrames::read() {
+    try_to([this] { read_afresh(); });
     return missed_.total();
 }
 
@@ -53,10 +66,36 @@ void MissedFrames::outrun_wrap() {
     if (std::chrono::steady_clock::now() - last_read_ > longest_unread) read();
 }
 
+void OutageLosses::settle(std::uint64_t unread_at_most) noexcept try {
+    const auto compare = [&] {
+        const std::uint64_t steered = steered_();  // first, so that a later frame can only lower the result
+        const std::uint64_t explained = accounted_() + unread_at_most;
+        if (steered > explained) total_ = std::max(total_, steered - explained);
+    };
+    for (unsigned attempt = 0; attempt < attempts_to_settle && !try_to(compare); ++attempt) continue;
+} catch (const std::bad_alloc&) {
+    return;
+}
+
+Counters::Counters(Backend& backend, const KernelPort& port, Steering& steering, const OutageLosses::Count& taken)
+    : port_{port},
+      steering_{steering},
+      missed_{[&backend] { return backend.out_of_buffer(); }},
+      outages_{[&steering] { return steering.delivered(); },
+               [this, taken] { return missed_.read_afresh() + taken(); }} {}
+
+void Counters::settle_outages(std::uint64_t unread_at_most) noexcept {
+    if (steering_.counts()) outages_.settle(unread_at_most);
+}
+
 std::vector<NamedCounter> Counters::all() {
     static const auto names = counter_names();
     if (auto fresh = port_.statistics(); !fresh.empty()) last_statistics_ = std::move(fresh);
-    std::vector<NamedCounter> counters{{"rx_out_of_buffer", missed()}};
+    std::vector<NamedCounter> counters{{"rx_out_of_buffer", missed_.read()}};
+    if (steering_.counts()) {
+        try_to([this] { dropped_by_rule_ = steering_.dropped(); });
+        counters.insert(counters.end(), {{"rx_queue_down", outages_.total()}, {"rx_rule_drops", dropped_by_rule_}});
+    }
     for (const NamedCounter& counter : last_statistics_) {
         if (const auto name = names.find(counter.name); name != names.end())
             counters.push_back({name->second, counter.value});

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend.hpp"
+#include "flow/steering.hpp"
 #include "kernel_port.hpp"
 
 namespace millrace::mlx5 {
@@ -26,9 +27,11 @@ class MissedFrames {
 public:
     using Source = std::function<std::optional<std::uint32_t>()>;
 
-    explicit MissedFrames(Source source) : source_{std::move(source)} { read(); }
+    explicit MissedFrames(Source source) : source_{std::move(source)} { read_afresh(); }
 
     std::uint64_t read();
+    /// Throws, where read() would give the last value.
+    std::uint64_t read_afresh();
     /// The card counts in 32 bits, which at its full rate lasts 14 seconds.
     void outrun_wrap();
 
@@ -38,20 +41,43 @@ private:
     std::chrono::steady_clock::time_point last_read_;
 };
 
+/// A receive queue that has failed, or is being reset, drops frames and counts none. They are what the rules sent its
+/// way, less all that is otherwise accounted for.
+class OutageLosses {
+public:
+    /// It may throw an Error.
+    using Count = std::function<std::uint64_t()>;
+
+    OutageLosses(Count steered, Count accounted) : steered_{std::move(steered)}, accounted_{std::move(accounted)} {}
+
+    /// Errs on the low side while frames arrive or wait unread; a later call makes up for that.
+    void settle(std::uint64_t unread_at_most) noexcept;
+    std::uint64_t total() const noexcept { return total_; }
+
+private:
+    Count steered_;
+    Count accounted_;
+    std::uint64_t total_ = 0;
+};
+
 /// They keep their last values when the card can no longer be asked.
 class Counters {
 public:
-    Counters(Backend& backend, const KernelPort& port)
-        : port_{port}, missed_{[&backend] { return backend.out_of_buffer(); }} {}
+    /// `taken` counts what the receive queues have delivered or dropped.
+    Counters(Backend& backend, const KernelPort& port, Steering& steering, const OutageLosses::Count& taken);
 
-    std::uint64_t missed() { return missed_.read(); }
+    std::uint64_t missed() { return missed_.read() + outages_.total(); }
+    void settle_outages(std::uint64_t unread_at_most) noexcept;
     /// The port's counts include the kernel's traffic.
     std::vector<NamedCounter> all();
     void outrun_wrap() { missed_.outrun_wrap(); }
 
 private:
     const KernelPort& port_;
+    Steering& steering_;
     MissedFrames missed_;
+    OutageLosses outages_;
+    std::uint64_t dropped_by_rule_ = 0;
     std::vector<NamedCounter> last_statistics_;
 };
 

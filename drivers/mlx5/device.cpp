@@ -51,8 +51,7 @@ Device::Device(Eal& eal, const PciDevice& pci, const Model& model, const DeviceR
       kernel_{context_, pci},
       info_{describe()},
       backend_{context_.has_devx() ? make_devx_backend(eal, context_, capabilities_, arguments_.tx_db_nc == 1U)
-                                   : make_verbs_backend(context_, capabilities_)},
-      counters_{*backend_, kernel_} {
+                                   : make_verbs_backend(context_, capabilities_)} {
     if (!context_.has_devx() && arguments_.dv_flow_en != 0U) {
         driver_log.notice(
             "{0}: DevX is not allowed, so the queues are made through Verbs; to allow it, run: mstconfig -d {0} set "
@@ -101,7 +100,9 @@ void Device::create_queues(const PortConfig& config, unsigned port, std::span<Qu
             shape = choose_receive_shape(parts, own, mtu);
             if (!shape.striding) require_buffers(context_.name(), config, own.pool);
         }
-        rx[i].rx = rx_queues_.emplace_back(std::make_unique<RxQueue>(parts, own, shape, port, i, rx[i])).get();
+        rx_queues_.push_back(
+            std::make_unique<RxQueue>(parts, own, shape, port, i, rx[i], std::bind_front(&Device::note_outage, this)));
+        rx[i].rx = rx_queues_.back().get();
     }
     const TxRules rules = choose_send_rules(parts, config);
     for (unsigned i = 0; i < tx.size(); ++i) {
@@ -128,7 +129,25 @@ void Device::stop_steering() noexcept {
     steering_.stop();
 }
 
+std::uint64_t Device::frames_taken() const noexcept {
+    std::uint64_t frames = taken_by_earlier_queues_;
+    for (const auto& queue : rx_queues_) frames += queue->taken();
+    return frames;
+}
+
+void Device::note_outage(const RxQueue& emptied) noexcept {
+    if (!steering_.started()) return;
+    had_outage_ = true;
+    std::uint64_t unread = 0;
+    for (const auto& queue : rx_queues_) unread += queue.get() != &emptied ? queue->most_unread() : 0;
+    counters_.settle_outages(unread);
+}
+
 void Device::destroy_queues() noexcept {
+    // Only after an outage, since the rules also count the port's own frames, which the card loops back and blocks.
+    for (const auto& queue : rx_queues_) had_outage_ |= queue->has_failed_before();
+    if (had_outage_) counters_.settle_outages(0);
+    taken_by_earlier_queues_ = frames_taken();
     rx_queues_.clear();
     tx_queues_.clear();
     keys_.reset();

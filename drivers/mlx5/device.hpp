@@ -41,6 +41,8 @@ public:
 
 private:
     DeviceInfo describe() const;
+    std::uint64_t frames_taken() const noexcept;
+    void note_outage(const RxQueue& emptied) noexcept;
     void take_async_events(std::vector<PortEvent>& events);
 
     Eal& eal_;
@@ -51,11 +53,13 @@ private:
     KernelPort kernel_;
     const DeviceInfo info_;
     const std::unique_ptr<Backend> backend_;
-    Counters counters_;
     std::optional<MemoryKeys> keys_;
     std::vector<std::unique_ptr<TxQueue>> tx_queues_;
     std::vector<std::unique_ptr<RxQueue>> rx_queues_;
-    Steering steering_{context_, capabilities_, *backend_};
+    std::uint64_t taken_by_earlier_queues_ = 0;
+    bool had_outage_ = false;
+    Steering steering_{context_, capabilities_, *backend_, context_.has_devx() && arguments_.rx_count_en == 1U};
+    Counters counters_{*backend_, kernel_, steering_, [this] { return frames_taken(); }};
     Attachments attachments_{{eal_, context_, capabilities_, arguments_, *backend_, kernel_, steering_}};
 };
 

@@ -5,8 +5,8 @@ mlx5_sources = files(
   'datapath/rx_plain.cpp', 'datapath/rx_ring.cpp', 'datapath/rx_scattered.cpp', 'datapath/rx_striding.cpp',
   'datapath/tx_ring.cpp', 'datapath/tx_scalar.cpp',
   'devx/backend.cpp', 'devx/command.cpp', 'devx/cq.cpp', 'devx/spreader.cpp', 'devx/work_queues.cpp',
-  'flow/default_rules.cpp', 'flow/match.cpp', 'flow/pattern.cpp', 'flow/placement.cpp', 'flow/rule_set.cpp',
-  'flow/rule_table.cpp', 'flow/steering.cpp',
+  'flow/counter.cpp', 'flow/default_rules.cpp', 'flow/match.cpp', 'flow/pattern.cpp', 'flow/placement.cpp',
+  'flow/rule_set.cpp', 'flow/rule_table.cpp', 'flow/steering.cpp',
   'stream/direct.cpp', 'stream/plan.cpp', 'stream/reader.cpp', 'stream/ring.cpp', 'stream/split_key.cpp',
   'verbs/backend.cpp', 'verbs/spreader.cpp', 'verbs/work_queues.cpp')
 if host_machine.cpu_family() == 'x86_64'

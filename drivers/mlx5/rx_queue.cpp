@@ -27,14 +27,22 @@ std::shared_ptr<StrideBuffers> make_stride_buffers(const QueueParts& parts, cons
         parts.eal.allocate(count * (StrideBuffers::lead_bytes + bytes), 4096, parts.context.socket()), count, bytes);
 }
 
+std::uint64_t frames_counted_in(const QueueSlot& slot) noexcept {
+    std::uint64_t frames = slot.packets.get();
+    for (const detail::Counter& dropped : slot.drops) frames += dropped.get();
+    return frames;
+}
+
 }  // namespace
 
 RxQueue::RxQueue(const QueueParts& parts, const PortConfig& config, const ReceiveShape& shape, unsigned port,
-                 unsigned index, QueueSlot& slot)
+                 unsigned index, QueueSlot& slot, AfterOutage after_outage)
     : Queue{parts.context, slot, Direction::rx, index},
       stride_buffers_{make_stride_buffers(parts, shape)},
       queue_{parts.backend.create_receive_queue(shape)},
-      descriptors_{config.rx_descriptors} {
+      descriptors_{config.rx_descriptors},
+      after_outage_{std::move(after_outage)},
+      taken_earlier_{frames_counted_in(slot)} {
     const Compression compression = shape.compression.value_or(Compression{MiniFormat::hash, false});
     const RxRingSetup setup{
         .completions = {queue_->completions, compression.enhanced, compression.format},
@@ -80,6 +88,22 @@ BurstFunction RxQueue::start() {
     }
     slot_.state = ring_.get();
     return ring_->burst();
+}
+
+void RxQueue::stop() noexcept {
+    renew_for_stop();
+    after_outage_(*this);
+}
+
+void RxQueue::restock() noexcept {
+    after_outage_(*this);
+    ring_->post_buffers(slot_);
+}
+
+std::uint64_t RxQueue::taken() const noexcept { return frames_counted_in(slot_) - taken_earlier_; }
+
+bool RxQueue::has_failed_before() const noexcept {
+    return slot_.drops[static_cast<std::size_t>(DropReason::queue_error)].get() != 0;
 }
 
 bool RxQueue::arm() noexcept {

@@ -7,12 +7,15 @@ namespace millrace::mlx5 {
 
 class RxQueue final : public detail::RxQueueDriver, public Queue {
 public:
+    /// Called when the queue has been reset, and has no buffers yet.
+    using AfterOutage = std::function<void(const RxQueue&)>;
+
     RxQueue(const QueueParts& parts, const PortConfig& config, const ReceiveShape& shape, unsigned port, unsigned index,
-            QueueSlot& slot);
+            QueueSlot& slot, AfterOutage after_outage);
     ~RxQueue() override;
 
     BurstFunction start() override;
-    void stop() noexcept override { renew_for_stop(); }
+    void stop() noexcept override;
     std::string mode() const override { return ring_->mode(); }
     std::optional<QueueError> last_error() const override { return decode_last_error(); }
     unsigned waiting() const noexcept override { return health().failed() ? 0 : ring_->completions.waiting(); }
@@ -21,16 +24,23 @@ public:
 
     ReceiveQueue& work_queue() const noexcept override { return *queue_; }
     std::uint32_t frame_room() const noexcept { return ring_->frame_room(); }
+    /// Frames that this queue has delivered, or counted as dropped.
+    std::uint64_t taken() const noexcept;
+    /// The most that can have arrived and not be among those: a full queue, and as many in a burst under way.
+    std::uint64_t most_unread() const noexcept { return 2 * (std::uint64_t{queue_->completions.mask} + 1); }
+    bool has_failed_before() const noexcept;
 
 private:
     QueueHealth& health() const noexcept override { return ring_->health; }
     void clear(DropReason reason) noexcept override { ring_->clear(slot_, reason); }
-    void restock() noexcept override { ring_->post_buffers(slot_); }
+    void restock() noexcept override;
 
     std::shared_ptr<StrideBuffers> stride_buffers_;
     std::unique_ptr<ReceiveQueue> queue_;
     std::unique_ptr<RxRing> ring_;
     unsigned descriptors_;
+    AfterOutage after_outage_;
+    const std::uint64_t taken_earlier_;  // a slot outlasts its queues
 };
 
 }  // namespace millrace::mlx5

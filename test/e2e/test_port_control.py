@@ -97,6 +97,7 @@ def test_statistics_count_each_frame_under_dpdks_names(card):
         assert {"rx_missed_errors", "rx_mbuf_allocation_errors", "rx_out_of_buffer", "rx_unicast_bytes",
                 "rx_multicast_packets", "rx_phy_crc_errors", "rx_phy_discard_packets", "rx_wqe_errors", "tx_phy_errors",
                 "rx_pause_frames", "tx_pause_frames"} <= receiver.xstats().keys()
+        assert ({"rx_queue_down", "rx_rule_drops"} <= receiver.xstats().keys()) != card.verbs
         sender.reset_stats()
         counters = sender.xstats()
         assert (counters["tx_good_packets"], counters["tx_q0_bytes"], counters["tx_broadcast_packets"]) == (0, 0, 0)

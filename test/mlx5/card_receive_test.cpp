@@ -42,6 +42,12 @@ bool start(Card& card, unsigned descriptors, RxOffload offloads = RxOffload::non
     }
 }
 
+std::optional<std::uint64_t> xstat(const Card& card, std::string_view name) {
+    const std::vector<NamedCounter> counters = card.port.xstats();
+    const auto found = std::ranges::find(counters, name, &NamedCounter::name);
+    return found != counters.end() ? std::optional{found->value} : std::nullopt;
+}
+
 Arguments compressed(const Path& path, unsigned compression) {
     Arguments arguments = path.arguments;
     arguments.emplace_back("rxq_cqe_comp_en", std::to_string(compression));
@@ -197,6 +203,46 @@ TEST(an_error_anywhere_in_a_burst_costs_what_follows_it_and_traffic_resumes) {
         }
         check_traffic_flows(card);
     });
+}
+
+TEST(frames_that_come_while_a_queue_is_down_are_counted) {
+    on_every_ring(128, [](Card& card, const Path&) {
+        if (!xstat(card, "rx_queue_down")) return;  // Verbs has no counter for a rule
+        for (const unsigned round : {1, 2, 3}) {
+            // The frames pass the port's filter, then a rule that counts for itself, and then the filter again.
+            if (round == 2) card.port.create_flow({{}, {flow::Queue{0}, flow::Count{}}});
+            if (round == 3) card.port.flush_flows();
+            CHECK_EQ(millrace_sim_fault("rx-error@3"), 0);
+            deliver(numbered(50));
+            CHECK_EQ(card.receive().size(), 2);
+            card.await_repair();
+            CHECK_EQ(*xstat(card, "rx_queue_down"), 47 * round);
+            CHECK_EQ(card.port.stats().rx_missed, 47 * round);
+        }
+    });
+}
+
+TEST(a_stop_counts_what_a_queue_lost_that_was_never_polled) {
+    Card card;
+    card.start({.pool = card.pool, .queues = 2, .rx_descriptors = 128});
+    CHECK_EQ(millrace_sim_fault("rx-error@3"), 0);
+    deliver(numbered(50));
+    card.port.stop();
+    CHECK_EQ(card.port.stats().rx.errors(), 3);
+    CHECK_EQ(card.port.stats().rx_missed, xstat(card, "rx_queue_down") ? 47 : 0);
+}
+
+TEST(drop_rules_are_counted_unless_that_is_turned_off) {
+    for (const char* enabled : {"0", "1"}) {
+        Card card{{{"rx_count_en", enabled}}};
+        card.start({.pool = card.pool, .rx_descriptors = 128});
+        card.port.create_flow({{}, {flow::Drop{}}});
+        deliver(numbered(9));
+        card.port.flush_flows();
+        CHECK_EQ(xstat(card, "rx_rule_drops").value_or(9), 9);
+        CHECK(*enabled == '1' || !xstat(card, "rx_rule_drops"));
+        CHECK(card.receive().empty());
+    }
 }
 
 TEST(a_pool_that_is_dry_at_recovery_is_waited_for) {

@@ -9,6 +9,7 @@ namespace {
 constexpr std::pair<std::string_view, std::string_view> hints[] = {
     {"rx_missed_errors",
      "the receive ring was full; add queues and cores (--rxq, --nb-cores) or descriptors (--rxd), or start sooner"},
+    {"rx_queue_down", "these of the missed frames came while their queue was being reset"},
     {"rx_mbuf_allocation_errors", "the pool was empty; raise --total-num-mbufs"},
     {"rx_dropped_too_long", "frames were longer than a buffer; give --max-pkt-len, or raise --mbuf-size"},
     {"rx_phy_oversize_packets", "frames were longer than the MTU; raise --max-pkt-len"},

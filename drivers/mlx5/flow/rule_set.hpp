@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend.hpp"
-#include "devx/command.hpp"
+#include "flow/counter.hpp"
 #include "flow/placement.hpp"
 #include "flow/rule_table.hpp"
 
@@ -16,7 +16,7 @@ struct Fate {
     /// The classes of traffic that need a destination of their own.
     HashType hashed = HashType::none;
     std::uint32_t tag = 0;
-    std::unique_ptr<devx::Object> counter;
+    std::shared_ptr<FlowCounter> counter;
 };
 
 class RuleSet {

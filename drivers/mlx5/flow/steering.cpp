@@ -117,7 +117,8 @@ void Steering::apply_filter(const detail::PortSetup& setup, const MacAddress& ow
     const HashType hashed = uses_hash(setup.config) ? HashType::all : HashType::none;
     for (const Match& match : wanted) {
         if (filter_.contains(match)) continue;
-        filter_.emplace(match, rules_.add(match, "the port's filter", {.hashed = hashed}, true, port_spreader_));
+        const Fate fate{.hashed = hashed, .counter = delivered_.common()};
+        filter_.emplace(match, rules_.add(match, "the port's filter", fate, true, port_spreader_));
     }
     for (auto rule = filter_.begin(); rule != filter_.end();) {
         const bool stays = wanted.contains(rule->first);
@@ -144,11 +145,13 @@ void Steering::stop() noexcept {
     started_ = false;
 }
 
-Steering::Attachment Steering::attach(const flow::Pattern& pattern, unsigned priority, ReceiveQueue& queue) {
+Steering::Attachment Steering::attach(const flow::Pattern& pattern, unsigned priority, ReceiveQueue& queue,
+                                      std::shared_ptr<FlowCounter> counter) {
     const std::lock_guard lock{mutex_};
     const Match match = match_for(pattern, priority);
     const RssConfig one_queue{.types = HashType::none, .key = std::vector<std::uint8_t>(key_bytes), .table = {0}};
-    const auto added = rules_.add(match, "a stream's rule", {}, true, backend_.create_spreader({&queue}, one_queue));
+    const auto added = rules_.add(match, "a stream's rule", {.counter = std::move(counter)}, true,
+                                  backend_.create_spreader({&queue}, one_queue));
     return {&*added, [this, added](RuleSet::Rule* /*unused*/) {
                 const std::lock_guard later_lock{mutex_};
                 rules_.remove(added);
@@ -161,33 +164,52 @@ void Steering::validate(const flow::Rule& rule) {
     rules_.check(match, read_actions(rule, context_).fate.hashed);
 }
 
+std::shared_ptr<FlowCounter> Steering::common_counter(Fate::Kind kind) {
+    if (kind == Fate::Kind::kernel) return nullptr;
+    return kind == Fate::Kind::drop ? dropped_.common() : delivered_.common();
+}
+
 void Steering::create(flow::Id id, const flow::Rule& rule) {
     const std::lock_guard lock{mutex_};
     const Match match = match_for(rule.pattern, rule.priority);
     Wishes wishes = read_actions(rule, context_);
-    if (wishes.counts) {
-        const auto allocate = devx::command<prm::Command>(prm::Opcode::alloc_flow_counter);
-        wishes.fate.counter = std::make_unique<devx::Object>(context_, "a flow counter", allocate.bytes());
+    Fate& fate = wishes.fate;
+    fate.counter = wishes.counts ? std::make_shared<FlowCounter>(context_) : common_counter(fate.kind);
+    if (wishes.counts && fate.kind == Fate::Kind::deliver) delivered_.include(fate.counter);
+    Flow* flow = nullptr;
+    try {
+        flow = &flows_.emplace(id, Flow{{}, std::move(wishes.target)}).first->second;
+        flow->rule = rules_.add(match, format("flow rule {}", id), fate, started_,
+                                started_ ? spreader_for(id, flow->target) : nullptr);
+    } catch (...) {
+        if (flow != nullptr) flows_.erase(id);
+        delivered_.retire(fate.counter);
+        throw;
     }
-    const auto added = rules_.add(match, format("flow rule {}", id), std::move(wishes.fate), started_,
-                                  started_ ? spreader_for(id, wishes.target) : nullptr);
-    flows_.emplace(id, Flow{added, std::move(wishes.target)});
 }
 
 void Steering::destroy(flow::Id id) {
     const std::lock_guard lock{mutex_};
-    rules_.remove(flows_.at(id).rule);
+    const RuleSet::Place rule = flows_.at(id).rule;
+    const std::shared_ptr<FlowCounter> counter = rule->second.fate.counter;
+    rules_.remove(rule);
     flows_.erase(id);
+    delivered_.retire(counter);
 }
 
 flow::Hits Steering::hits(flow::Id id) {
     const std::lock_guard lock{mutex_};
-    const devx::Object& counter = *flows_.at(id).rule->second.fate.counter;
-    const auto query = devx::command<prm::QueryFlowCounter>(prm::Opcode::query_flow_counter);
-    query.set(prm::QueryFlowCounter::flow_counter_id, counter.number());
-    const auto reply = counter.query<prm::QueriedOneFlowCounter>(query.bytes());
-    const auto counts = reply.at(prm::QueriedFlowCounter::counters, 0);
-    return {counts.get(prm::TrafficCounter::packets), counts.get(prm::TrafficCounter::octets)};
+    return flows_.at(id).rule->second.fate.counter->read();
+}
+
+std::uint64_t Steering::delivered() {
+    const std::lock_guard lock{mutex_};
+    return delivered_.frames();
+}
+
+std::uint64_t Steering::dropped() {
+    const std::lock_guard lock{mutex_};
+    return dropped_.frames();
 }
 
 }  // namespace millrace::mlx5

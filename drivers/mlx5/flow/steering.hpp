@@ -15,18 +15,32 @@ public:
     /// Destroys its rule. It must go before its queue and before the Steering, on any thread.
     using Attachment = std::unique_ptr<RuleSet::Rule, std::function<void(RuleSet::Rule*)>>;
 
-    Steering(const Context& context, const Capabilities& capabilities, Backend& backend)
-        : context_{context}, capabilities_{capabilities}, backend_{backend}, rules_{context} {}
+    /// With `counts`, which needs DevX, every rule that delivers or drops has a counter.
+    Steering(const Context& context, const Capabilities& capabilities, Backend& backend, bool counts)
+        : context_{context},
+          capabilities_{capabilities},
+          backend_{backend},
+          delivered_{context, counts},
+          dropped_{context, counts},
+          rules_{context} {}
 
     /// Puts the flow rules on the card, if they are not yet, and then the filter. A frame that both the old and the new
     /// setup take is not missed, unless RSS changes on the Verbs fallback.
     void apply(const detail::PortSetup& setup, const MacAddress& own, std::vector<ReceiveQueue*> queues);
     /// Takes all but attachments off the card.
     void stop() noexcept;
+    bool started() const noexcept { return started_; }
+
+    bool counts() const noexcept { return delivered_.enabled(); }
+    /// Frames sent towards the port's own queues.
+    std::uint64_t delivered();
+    /// Frames taken by drop rules that have no count action. Adding those would take a command for each.
+    std::uint64_t dropped();
 
     /// A rule for a queue that is none of the port's own, in force whether or not the port is started.
     /// It takes its turn among the flow rules, and is refused as they are.
-    Attachment attach(const flow::Pattern& pattern, unsigned priority, ReceiveQueue& queue);
+    Attachment attach(const flow::Pattern& pattern, unsigned priority, ReceiveQueue& queue,
+                      std::shared_ptr<FlowCounter> counter = nullptr);
 
     void validate(const flow::Rule& rule) override;
     void create(flow::Id id, const flow::Rule& rule) override;
@@ -42,6 +56,7 @@ private:
 
     Match match_for(const flow::Pattern& pattern, unsigned priority) const;
     std::shared_ptr<Spreader> spreader_for(flow::Id id, const std::optional<flow::Rss>& target);
+    std::shared_ptr<FlowCounter> common_counter(Fate::Kind kind);
     void start_flows();
     void apply_filter(const detail::PortSetup& setup, const MacAddress& own);
     void clear_filter() noexcept;
@@ -54,6 +69,8 @@ private:
     std::vector<ReceiveQueue*> queues_;
     SharedObjects<SpreaderKey, Spreader> spreaders_;
     std::shared_ptr<Spreader> port_spreader_;
+    Tally delivered_;
+    Tally dropped_;
     RuleSet rules_;
     std::map<flow::Id, Flow> flows_;
     std::map<Match, RuleSet::Place> filter_;

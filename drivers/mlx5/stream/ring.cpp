@@ -50,14 +50,15 @@ public:
               const auto own = queue_->out_of_buffer();
               return own ? own : backend.out_of_buffer();
           }},
-          steering_{parts.steering} {
+          steering_{parts.steering},
+          steered_{parts.context, steering_.counts()} {
         renew_for_start();
         reader_.post();
         parts.kernel.bring_up();
     }
 
     std::shared_ptr<void> add_rule(const flow::Pattern& pattern, unsigned priority) override {
-        return steering_.attach(pattern, priority, *queue_);
+        return steering_.attach(pattern, priority, *queue_, steered_.common());
     }
 
     void service() override {
@@ -75,6 +76,7 @@ public:
     StreamStats stats() override {
         StreamStats stats = reader_.stats();
         stats.missed = missed_.read();
+        stats.faults[static_cast<std::size_t>(StreamFault::queue_error)] += outages_.total();
         return stats;
     }
 
@@ -91,6 +93,12 @@ private:
     WorkQueue& work_queue() const noexcept override { return *queue_; }
     QueueHealth& health() const noexcept override { return reader_.health; }
     void clear(DropReason) noexcept override { reader_.clear(); }
+    void restock() noexcept override { outages_.settle(0); }  // the reader does the posting
+
+    std::uint64_t accounted_for() {
+        const StreamStats read = reader_.stats();
+        return read.packets + read.errors() + missed_.read_afresh();
+    }
 
     QueueSlot unused_slot_;  // the reader keeps counts of its own
     const StreamPlan plan_;
@@ -103,6 +111,8 @@ private:
     mutable StreamReader reader_;
     MissedFrames missed_;
     Steering& steering_;
+    Tally steered_;
+    OutageLosses outages_{[this] { return steered_.frames(); }, [this] { return accounted_for(); }};
 };
 
 }  // namespace
