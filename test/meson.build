@@ -8,3 +8,4 @@ foreach part : ['base', 'ring', 'eal', 'mempool', 'mbuf', 'net', 'ethdev', 'tele
   subdir(part)
 endforeach
 subdir('flow')
+subdir('soak')

@@ -1,0 +1,5 @@
+# test/soak/run.py runs these.
+soak_args = {'include_directories': '..', 'override_options': ['optimization=2']}
+executable('long-haul', 'long_haul.cpp', dependencies: [millrace_dep, simcard_dep], kwargs: soak_args)
+executable('conservation', 'conservation.cpp', dependencies: [millrace_dep, simcard_dep, simcard_board_dep],
+  kwargs: soak_args)

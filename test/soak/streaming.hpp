@@ -1,0 +1,106 @@
+// A stream ring beside the port's own queues, which comes and goes.
+#pragma once
+
+#include <deque>
+
+#include "soak/arrivals.hpp"
+
+namespace soak {
+
+class Streaming {
+public:
+    Streaming(const Port& port, Arrivals& arrivals) : port_{port}, arrivals_{arrivals} {}
+
+    bool is_open() const noexcept { return ring_.has_value(); }
+
+    void open(Dice& dice) {
+        const StreamConfig config{
+            .mode = dice.pick({StreamMode::raw, StreamMode::strip, StreamMode::separate, StreamMode::padded}),
+            .payload_bytes = dice.pick({22U, 64U, 200U, 1024U, 1400U}),
+            .packets = dice.pick({64U, 512U, 4096U}),
+            .checksums = false};
+        Card::insist([&] { ring_.emplace(port_, config); });
+        Card::insist([&] { ring_->take({flow::Udp{.destination_port = first_udp_port + stream_lane}}); });
+        const bool whole = config.mode == StreamMode::raw || config.mode == StreamMode::padded;
+        kept_bytes_ = whole ? ring_->layout().frame_bytes : config.payload_bytes;
+    }
+
+    void close() {
+        read_all();
+        earlier_ = counted();
+        held_.clear();
+        ring_.reset();
+    }
+
+    void turn(Dice& dice) {
+        if (!ring_) return;
+        Label label{.length = static_cast<std::uint16_t>(ring_->layout().frame_bytes), .lane = stream_lane};
+        if (dice.one_in(8)) {
+            Label stray = label;
+            stray.length = dice.one_in(2) ? label.length - 1 : dice.between(label.length + 1, 1514);
+            arrivals_.offer(stray, 1);
+        }
+        arrivals_.offer(label, dice.below(48));
+        Card::empty_the_wire();
+        for (unsigned reads = dice.below(5); reads != 0; --reads) read(dice.between(1, 8), dice.between(8, 64));
+        if (dice.one_in(2)) release(dice.between(0, held_.size()));
+    }
+
+    void read_all() {
+        if (!ring_) return;
+        Card::empty_the_wire();
+        while (read(1, 256)) continue;
+        release(held_.size());
+    }
+
+    /// By all rings so far.
+    StreamStats counted() const {
+        if (!ring_) return earlier_;
+        StreamStats all = ring_->stats();
+        all.packets += earlier_.packets;
+        all.missed += earlier_.missed;
+        std::ranges::transform(all.faults, earlier_.faults, all.faults.begin(), std::plus{});
+        require(all.packets == delivered_, "streams gave {} packets, and count {}", delivered_, all.packets);
+        return all;
+    }
+
+private:
+    Bytes kept(const StreamBatch& batch, std::size_t index) const {
+        return {reinterpret_cast<const std::uint8_t*>(batch.payloads.data()) + index * ring_->layout().payload_pitch,
+                kept_bytes_};
+    }
+
+    bool read(unsigned least, unsigned most) {
+        const StreamBatch batch = ring_->read(least, most);
+        if (!batch) return false;
+        for (unsigned i = 0; i < batch.count; ++i) arrivals_.accept_from_stream(kept(batch, i));
+        delivered_ += batch.count;
+        held_.emplace_back(batch, batch.count != 0 ? label_of(kept(batch, 0)) : Label{});
+        // With the wire quiet meanwhile, the count of what the failure cost is exact.
+        if (batch.fault == StreamFault::queue_error) {
+            require(Card::step_until([&] { return !ring_->read(1, 1) && ring_->arm(); }), "a stream stays down");
+        }
+        return true;
+    }
+
+    void release(std::size_t batches) {
+        for (; batches != 0; --batches, held_.pop_front()) {
+            const auto& [batch, first] = held_.front();
+            for (unsigned i = 0; i < batch.count; ++i) {
+                const Label label = arrivals_.check_tail(kept(batch, i));
+                require(i != 0 || label == first, "frame {} was overwritten while held", first.number);
+            }
+            ring_->release(batch);
+        }
+    }
+
+    const Port& port_;
+    Arrivals& arrivals_;
+    std::optional<StreamRing> ring_;
+    std::size_t kept_bytes_ = 0;
+    std::deque<std::pair<StreamBatch, Label>> held_;
+    std::uint64_t delivered_ = 0;
+    StreamStats earlier_;
+};
+
+}  // namespace soak
