@@ -9,3 +9,4 @@ foreach part : ['base', 'ring', 'eal', 'mempool', 'mbuf', 'net', 'ethdev', 'tele
 endforeach
 subdir('flow')
 subdir('soak')
+subdir('fuzz')

@@ -85,6 +85,7 @@ std::optional<std::string_view> nearest(std::string_view word, std::span<const s
     std::optional<std::string_view> best;
     std::size_t best_distance = std::min<std::size_t>(word.size() / 3, 3) + 2;
     for (const std::string_view candidate : candidates) {
+        if (word.size() >= candidate.size() + best_distance) continue;  // spares the work on a huge word
         const std::size_t distance = edit_distance(word, candidate);
         if (distance < best_distance && distance < word.size()) {
             best = candidate;

@@ -74,7 +74,8 @@ flow::Rule checked(flow::Rule rule, const Port::State& state) {
 
 Port::State::Flow& find_flow(Port::State& state, flow::Id id) {
     const auto found = state.flows.find(id);
-    if (found == state.flows.end()) throw Error{ENOENT, format("{} has no flow rule {}", state.name(), id)};
+    if (found == state.flows.end())
+        throw Error{ENOENT, format("{} has no flow rule {}", state.name(), id), "list its rules to see their numbers"};
     return found->second;
 }
 

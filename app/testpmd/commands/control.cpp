@@ -52,6 +52,8 @@ void help(Testpmd& /*unused*/, Args args) {
 
 void check_topic(Words words) {
     if (words.size() == 1 && words[0] == "all") return;
+    // Matching "help help ..." comes back here for each word, and twice over if it fails.
+    if (words.size() > 1 && words[0] == "help") throw SyntaxError{1, {}};
     if (commands_starting_with(all_commands(), words).empty()) parse_command(all_commands(), words);
 }
 

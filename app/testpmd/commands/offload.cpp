@@ -75,7 +75,8 @@ void set_vlan_offload(TestPort& port, Args args) {
 }
 
 void refuse_qinq(TestPort& /*unused*/, Args args) {
-    if (args.on(1)) throw Error{ENOTSUP, format("vlan {} needs QinQ offload, which Millrace lacks", args[0])};
+    if (args.on(1))
+        throw Error{ENOTSUP, format("vlan {} needs QinQ offload, which Millrace lacks", args[0]), "leave it off"};
 }
 
 void set_tag(TestPort& port, std::optional<std::uint16_t> tag) {

@@ -83,8 +83,9 @@ void show_pause(TestPort& port, Args /*unused*/) {
 /// The kernel's driver keeps the link of an mlx5 port.
 void refuse_link_change(TestPort& port, const char* before, std::string_view after) {
     const std::string& name = port.info().interface;
-    throw Error{ENOTSUP, format("testpmd does not control the link of port {}", port.id()),
-                name.empty() ? "" : format("run: {} {} {}", before, name, after)};
+    throw Error{
+        ENOTSUP, format("testpmd does not control the link of port {}", port.id()),
+        name.empty() ? "to halt its traffic, type: port stop all" : format("run: {} {} {}", before, name, after)};
 }
 
 }  // namespace

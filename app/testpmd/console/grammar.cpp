@@ -37,7 +37,8 @@ public:
 
     /// Nothing if the word fits; otherwise what is wrong with it, which may be left unsaid.
     std::optional<std::string> objection(std::string_view word) const {
-        bool fits = word != matches_nothing;
+        // The system would read a name only as far as a zero byte.
+        bool fits = word != matches_nothing && word.find('\0') == std::string_view::npos;
         if (!is_value()) fits = std::ranges::count(detail::split(text_, '|'), word) != 0;
         if (text_ == "<port>" || text_ == "<ports>") {
             fits = detail::to_number(word) || (text_ == "<ports>" && word == "all");

@@ -43,15 +43,28 @@ bool recompute_l4(Mbuf& packet, const Layers& layers, std::uint32_t length) noex
                      has_pseudo_header ? pseudo_header_sum(packet.bytes(), layers, length) : 0, udp);
 }
 
+/// A sender that leaves segmenting to the card writes an IP length of 0. Such a packet goes on past the first segment,
+/// which is all that the parser has seen.
+void extend_open_ended(const Mbuf& packet, Layers& layers, std::uint32_t end) noexcept {
+    if (layers.ip_version == 0 || layers.protocol != ip_protocol::tcp) return;
+    const std::size_t field =
+        layers.ip_version == 4 ? offsetof(Ipv4Header, total_length) : offsetof(Ipv6Header, payload_length);
+    if (*packet.data<wire16>(layers.l3_offset() + field) == 0) layers.end = end;
+}
+
+bool has_extensions(const Layers& layers) noexcept {
+    return layers.ip_version == 6 && layers.l3_length != sizeof(Ipv6Header);
+}
+
 /// The flags that hand the card what `offloads` allows and it can be trusted with.
-std::uint64_t work_for_card(const Layers& layers, std::uint32_t l4_length, TxOffload offloads,
+std::uint64_t work_for_card(Mbuf& packet, const Layers& layers, std::uint32_t l4_length, TxOffload offloads,
                             std::uint16_t segment_size) noexcept {
     const std::uint64_t ip = layers.ip_version == 4 ? tx_flag::ip_checksum : 0;
     const std::uint64_t flags = has(offloads, TxOffload::ipv4_checksum) ? ip : 0;
-    const bool has_extensions = layers.ip_version == 6 && layers.l3_length != sizeof(Ipv6Header);
-    if (l4_length == 0 || l4_length != layers.end - layers.l4_offset() || has_extensions) return flags;
+    if (l4_length == 0 || l4_length != layers.end - layers.l4_offset() || has_extensions(layers)) return flags;
     if (layers.protocol == ip_protocol::tcp) {
-        if (segment_size != 0 && l4_length - layers.l4_length > segment_size) {
+        if (segment_size != 0 && l4_length - layers.l4_length > segment_size &&
+            packet.pkt_len - layers.end <= packet.last_segment().data_len) {  // or finish() could not trim it
             return ip | tx_flag::tcp_checksum | tx_flag::tcp_segmentation;
         }
         if (has(offloads, TxOffload::tcp_checksum)) return flags | tx_flag::tcp_checksum;
@@ -96,9 +109,10 @@ BadChecksums redo_tunnel(Mbuf& packet, const ParsedFrame& parsed, const Checksum
     const std::uint32_t inner_length = l4_coverage(packet, parsed.inner, false);
     std::uint32_t outer_length = l4_coverage(packet, outer, true);
     const bool gre_checksum = has_gre_checksum(packet, outer);
-    const std::uint64_t kind = gre_checksum ? 0 : tunnel_flag(parsed.packet_type);
+    const std::uint64_t kind = gre_checksum || has_extensions(outer) ? 0 : tunnel_flag(parsed.packet_type);
     std::uint64_t flags =
-        kind == 0 ? 0 : work_for_card(parsed.inner, inner_length, settings.offloads, settings.tunnel_segment_size);
+        kind == 0 ? 0
+                  : work_for_card(packet, parsed.inner, inner_length, settings.offloads, settings.tunnel_segment_size);
     // An outer checksum covers the inner ones, so software does all of them; only segments go without it.
     const bool segments = (flags & tx_flag::tcp_segmentation) != 0;
     if (outer_length != 0 && !segments) flags = 0;
@@ -139,12 +153,16 @@ void csum(Stream& stream) noexcept {
 }  // namespace
 
 BadChecksums redo_checksums(Mbuf& packet, const ChecksumSettings& settings) noexcept {
-    const ParsedFrame parsed = parse_frame(packet.bytes());
+    ParsedFrame parsed = parse_frame(packet.bytes());
+    if (packet.next != nullptr) {
+        extend_open_ended(packet, parsed.outer, packet.pkt_len);
+        extend_open_ended(packet, parsed.inner, std::min(parsed.outer.end, packet.pkt_len));
+    }
     const Layers& layers = parsed.outer;
     if (layers.ip_version == 0) return {};
     if (settings.parse_tunnel && parsed.inner.ip_version != 0) return redo_tunnel(packet, parsed, settings);
     const std::uint32_t length = l4_coverage(packet, layers, parsed.tunnel_length != 0);
-    const std::uint64_t flags = work_for_card(layers, length, settings.offloads, settings.segment_size);
+    const std::uint64_t flags = work_for_card(packet, layers, length, settings.offloads, settings.segment_size);
     return finish(packet, layers, length, flags, settings.segment_size);
 }
 

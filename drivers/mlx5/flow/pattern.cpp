@@ -21,8 +21,7 @@ bool is_exactly(const Masked<T>& field, T value) {
 
 class Translator {
 public:
-    Translator(const flow::Pattern& pattern, const Capabilities& capabilities)
-        : pattern_{pattern}, capabilities_{capabilities} {}
+    Translator(const flow::Pattern& pattern, Parsers parsers) : pattern_{pattern}, parsers_{parsers} {}
 
     Match run() {
         for (; index_ < pattern_.size(); ++index_)
@@ -181,13 +180,13 @@ private:
     void add(const flow::Icmp& icmp) {
         enter_transport(ip_protocol::icmp);
         set_ip_version(4);
-        add_icmp(icmp, capabilities_.matches_icmp, MatchMisc3::icmp_type, MatchMisc3::icmp_code);
+        add_icmp(icmp, parsers_.icmp, MatchMisc3::icmp_type, MatchMisc3::icmp_code);
     }
 
     void add(const flow::Icmp6& icmp) {
         enter_transport(ip_protocol::icmpv6);
         set_ip_version(6);
-        add_icmp(icmp, capabilities_.matches_icmp6, MatchMisc3::icmpv6_type, MatchMisc3::icmpv6_code);
+        add_icmp(icmp, parsers_.icmp6, MatchMisc3::icmpv6_type, MatchMisc3::icmpv6_code);
     }
 
     void add(const flow::Vxlan& vxlan) {
@@ -212,7 +211,7 @@ private:
     }
 
     const flow::Pattern& pattern_;
-    const Capabilities& capabilities_;
+    Parsers parsers_;
     std::size_t index_ = 0;
     Match match_;
     Match::Section<Headers> headers_ = Sections::outer;
@@ -224,8 +223,6 @@ private:
 
 }  // namespace
 
-Match translate(const flow::Pattern& pattern, const Capabilities& capabilities) {
-    return Translator{pattern, capabilities}.run();
-}
+Match translate(const flow::Pattern& pattern, Parsers parsers) { return Translator{pattern, parsers}.run(); }
 
 }  // namespace millrace::mlx5

@@ -65,7 +65,7 @@ std::vector<std::uint16_t> repeated(const std::vector<std::uint16_t>& queues, st
 
 Match Steering::match_for(const flow::Pattern& pattern, unsigned priority) const {
     detail::check_priority(priority);
-    return at_priority(translate(pattern, capabilities_), priority);
+    return at_priority(translate(pattern, {capabilities_.matches_icmp, capabilities_.matches_icmp6}), priority);
 }
 
 std::shared_ptr<Spreader> Steering::spreader_for(flow::Id id, const std::optional<flow::Rss>& target) {
