@@ -10,3 +10,4 @@ endforeach
 subdir('flow')
 subdir('soak')
 subdir('fuzz')
+subdir('limits')

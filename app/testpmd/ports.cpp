@@ -17,7 +17,7 @@ namespace {
 constexpr std::size_t driver_batch = 32;
 
 std::size_t ring_size(unsigned asked, const DeviceInfo& info, unsigned most) {
-    return std::bit_ceil(std::clamp(asked, info.min_descriptors, most));
+    return asked <= most ? std::bit_ceil(std::max(asked, info.min_descriptors)) : 0;
 }
 
 template <typename Set>

@@ -79,12 +79,17 @@ Source::Source(const std::string& device, const std::string& path, bool repeats)
 }
 
 void Source::load_all(const std::string& device) {
+    const auto check_size = [&](std::size_t bytes) {
+        if (bytes <= most_loaded_bytes) return;
+        throw Error{EFBIG, format("{}: {} is over 4 GB, too large for infinite_rx", device, name_),
+                    "cut it with editcap"};
+    };
+    struct stat status {};
+    fstat(fileno(pcap_file(handle_.get())), &status);
+    check_size(status.st_size);
     std::vector<Frame> frames;
     for (; const Frame* const frame = peek(); pop()) {
-        if (loaded_bytes_.size() + frames.size() * sizeof(Frame) > most_loaded_bytes) {
-            throw Error{EFBIG, format("{}: {} is over 4 GB, too large for infinite_rx", device, name_),
-                        "cut it with editcap"};
-        }
+        check_size(loaded_bytes_.size() + frames.size() * sizeof(Frame));  // a pipe has no size of its own
         loaded_bytes_.insert(loaded_bytes_.end(), frame->bytes.begin(), frame->bytes.end());
         frames.push_back(*frame);
     }

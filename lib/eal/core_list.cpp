@@ -71,12 +71,14 @@ std::vector<LcoreConfig> parse_core_mask(const OptionValue& value) {
 std::vector<LcoreConfig> parse_core_map(const OptionValue& value) {
     const auto malformed = [&value] {
         return Error{EINVAL, format("{} cannot be '{}'", value.name, value.text),
-                     format("give CPUs as in 0,2-4, or lcores@CPUs as in 0@8,(1-2)@(9,11), with lcore ids up to {}",
-                            max_lcores - 1)};
+                     format("give CPUs as in 0,2-4, or lcores@CPUs as in 0@8,(1-2)@(9,11), with lcore ids up to {} and "
+                            "CPUs up to {}",
+                            max_lcores - 1, max_cpus - 1)};
     };
     const auto entries = split_outside_brackets(value.text, ',');
     if (!entries) throw malformed();
-    std::map<unsigned, std::vector<unsigned>> cpus_by_id;
+    // Shared, as later entries may replace a set of thousands of CPUs many times over. Null for the lcore's own CPU.
+    std::map<unsigned, std::shared_ptr<std::vector<unsigned>>> cpus_by_id;
     for (const std::string_view entry : *entries) {
         const auto sides = split(entry, '@');
         const auto ids = parse_group(sides.front(), max_lcores);
@@ -84,11 +86,12 @@ std::vector<LcoreConfig> parse_core_map(const OptionValue& value) {
         if (sides.size() > 2 || !ids || !cpus) throw malformed();
         // "0-3" puts each lcore on its own CPU, while "(0-3)" lets all four roam over all four.
         const bool one_each = sides.size() == 1 && !trimmed(entry).starts_with('(');
-        for (const unsigned id : *ids) cpus_by_id[id] = one_each ? std::vector{id} : *cpus;
+        const auto shared = one_each ? nullptr : std::make_shared<std::vector<unsigned>>(*cpus);
+        for (const unsigned id : *ids) cpus_by_id[id] = shared;
     }
     std::vector<LcoreConfig> lcores;
     lcores.reserve(cpus_by_id.size());
-    for (auto& [id, cpus] : cpus_by_id) lcores.push_back({id, std::move(cpus)});
+    for (const auto& [id, cpus] : cpus_by_id) lcores.push_back({id, cpus ? *cpus : std::vector{id}});
     return lcores;
 }
 

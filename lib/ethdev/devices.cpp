@@ -44,7 +44,7 @@ const Driver* driver_for(const DeviceRequest& request, Drivers drivers) {
 
 void require_room(std::size_t ports) {
     if (ports < Devices::max_ports) return;
-    throw Error{ENOSPC, format("there are more than {} ports", Devices::max_ports), "name those to use with -a"};
+    throw Error{ENOSPC, format("there are more than {} ports", Devices::max_ports), "name fewer with -a and --vdev"};
 }
 
 const DeviceRequest* request_for(const PciDevice& device, std::span<const DeviceRequest> requests) {
@@ -161,7 +161,9 @@ unsigned Devices::attach(const DeviceRequest& request, Drivers drivers) {
     const auto named = [&](const PciDevice& each) { return each.address.to_string() == request.name; };
     const auto known = [&](const Entry& each) { return each.request.name == request.name; };
     const unsigned id = std::ranges::find_if(entries_, known) - entries_.begin();
-    if (id == max_ports) throw Error{ENOSPC, format("there are {} ports already", max_ports)};
+    if (id == max_ports)
+        throw Error{ENOSPC, format("there are {} ports already", max_ports),
+                    "attach one of those again, under its name"};
     if (id < count() && !entries_[id].claim.expired()) {
         throw Error{EBUSY, format("{} is open already, as port {}", request.name, id), "close it first"};
     }

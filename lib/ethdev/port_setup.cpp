@@ -18,16 +18,12 @@ unsigned queue_count(unsigned asked, unsigned most, const char* kind, const std:
 }
 
 unsigned ring_size(unsigned asked, unsigned least, unsigned most, const char* kind, const std::string& port) {
-    if (asked == 0) {
-        throw Error{EINVAL, format("{} cannot have 0 {} descriptors", port, kind),
+    if (asked == 0 || asked > most) {
+        throw Error{EINVAL, format("{} cannot have {} {} descriptors", port, asked, kind),
                     format("ask for {} to {}", least, most)};
     }
-    const unsigned size = std::bit_ceil(std::clamp(asked, least, most));
-    if (asked > most) {
-        ethdev_log.warning("{}: {} {} descriptors are past the card's limit; using {}", port, asked, kind, size);
-    } else if (size != asked) {
-        ethdev_log.notice("{}: {} {} descriptors are rounded up to {}", port, asked, kind, size);
-    }
+    const unsigned size = std::bit_ceil(std::max(asked, least));
+    if (size != asked) ethdev_log.notice("{}: {} {} descriptors are rounded up to {}", port, asked, kind, size);
     return size;
 }
 

@@ -177,11 +177,13 @@ def test_a_stop_sends_what_is_in_flight_and_a_port_can_be_reopened(card):
 
 
 @on_cards("cx6dx-devx", "cx4lx-verbs")
-def test_ring_sizes_are_rounded_and_clamped_aloud(card):
+def test_ring_sizes_are_rounded_aloud_and_never_lowered(card):
     with cabled(card, packets=33000, buffer_bytes=256) as rig:
-        info = rig.receiver.info
+        most = min(rig.receiver.info.max_rx_descriptors, rig.sender.info.max_tx_descriptors)
+        with refused("65536 receive descriptors", f"to {rig.receiver.info.max_rx_descriptors}"):
+            rig.receiver.configure(rx_descriptors=65536)
         for asked, used, words in ((1, (32, 32), "rounded up to 32"), (100, (128, 128), "rounded up to 128"),
-                                   (65536, (info.max_rx_descriptors, info.max_tx_descriptors), "past the card's")):
+                                   (most - 1, (most, most), f"rounded up to {most}")):
             sender, receiver = rig.start(rx_descriptors=asked, tx_descriptors=asked, mtu=100)
             assert (receiver.config()["rx_descriptors"], sender.config()["tx_descriptors"]) == used
             assert words in rig.log()

@@ -8,6 +8,7 @@
 
 #include <millrace/detail/text.hpp>
 
+#include "console/script.hpp"
 #include "output.hpp"
 
 namespace millrace::testpmd {
@@ -15,7 +16,6 @@ namespace millrace::testpmd {
 namespace {
 
 constexpr int history_lines = 1000;
-constexpr std::size_t longest_line = 1 << 20;
 constexpr std::size_t most_commands_explained = 8;
 
 void show_prompt() {
@@ -151,7 +151,8 @@ std::optional<std::string> Prompt::read_plain_line() {
     while ((byte = input_.read()) && byte != '\n') {
         line += *byte;
         if (line.size() <= longest_line) continue;
-        throw Error{E2BIG, "a line of standard input is longer than 1 MiB", "give one command a line"};
+        throw Error{E2BIG, format("a line of standard input is longer than {} bytes", longest_line),
+                    "give one command a line"};
     }
     if (input_.signalled() || (!byte && line.empty())) return std::nullopt;
     if (line.ends_with('\r')) line.pop_back();
