@@ -1,6 +1,8 @@
 // Receive against a card that does nothing between steps, so that each test is one exact order of events.
 #include <poll.h>
 
+#include <millrace/detail/cpu.hpp>
+
 #include "manual_card.hpp"
 
 using namespace manual;
@@ -169,6 +171,22 @@ void check_traffic_flows(Card& card) {
 }
 
 }  // namespace
+
+TEST(the_paths_compared_here_include_this_cpus_vector_ones) {
+#if defined(__x86_64__)
+    if (!detail::cpu_has_avx2()) unit::skip("needs AVX2");
+    const std::string vector = "Vector AVX2";
+#else
+    const std::string vector = "Vector NEON";
+#endif
+    std::string modes;
+    for (const Path& path : every_path()) {
+        Card card{path.arguments, path.buffer_bytes};
+        CHECK(start(card, 256));
+        modes += card.port.burst_mode(Direction::rx, 0) + ", ";
+    }
+    CHECK_EQ(modes, format("Scalar, {0}, Scalar Scattered, Striding {0}, Striding {0}, ", vector));
+}
 
 TEST(every_path_agrees_on_every_field_with_every_compression) {
     const auto traffic = make_traffic();

@@ -35,12 +35,7 @@ PlainRing::PlainRing(const RxRingSetup& setup, bool vector)
     std::fill_n(wqes, setup.wqe_count, prm::DataSegment{frame_room(), key, 0});
 }
 
-BurstFunction PlainRing::burst() const noexcept {
-#if defined(__x86_64__)
-    if (vector_) return receive_avx2;
-#endif
-    return receive_scalar;
-}
+BurstFunction PlainRing::burst() const noexcept { return vector_ ? receive_vector : receive_scalar; }
 
 bool PlainRing::post_buffers(QueueSlot& slot) noexcept {
     refill<write_wqes>(slot);

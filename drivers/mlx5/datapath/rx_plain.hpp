@@ -15,7 +15,7 @@ public:
     PlainRing(const RxRingSetup& setup, bool vector);
 
     BurstFunction burst() const noexcept override;
-    const char* mode() const noexcept override { return vector_ ? "Vector AVX2" : "Scalar"; }
+    const char* mode() const noexcept override { return vector_ ? MILLRACE_VECTOR_MODE : "Scalar"; }
     std::uint32_t frame_room() const noexcept override { return pool->buffer_bytes() - pool->headroom(); }
     bool post_buffers(QueueSlot& slot) noexcept override;
 
@@ -79,6 +79,6 @@ private:
     std::uint32_t refill_batch_;
 };
 
-unsigned receive_avx2(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept;
+unsigned receive_vector(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept;
 
 }  // namespace millrace::mlx5

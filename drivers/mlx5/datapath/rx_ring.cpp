@@ -24,8 +24,10 @@ RxRing::RxRing(const RxRingSetup& setup) noexcept
       completions{setup.completions} {}
 
 bool RxRing::suits_vectors() const noexcept {
-    return detail::cpu_has_avx2() && completions.format == MiniFormat::hash &&
-           (fields.flag_mask & rx_flag::timestamp) == 0;
+#if defined(__x86_64__)
+    if (!detail::cpu_has_avx2()) return false;
+#endif
+    return completions.format == MiniFormat::hash && (fields.flag_mask & rx_flag::timestamp) == 0;
 }
 
 // Any sender can cause a length error. It uses up one WQE, and the queue carries on.

@@ -8,6 +8,12 @@
 #include "datapath/rx_fields.hpp"
 #include "prm/wqe.hpp"
 
+#if defined(__x86_64__)
+#define MILLRACE_VECTOR_MODE "Vector AVX2"
+#else
+#define MILLRACE_VECTOR_MODE "Vector NEON"
+#endif
+
 namespace millrace::mlx5 {
 
 using detail::BurstFunction;
@@ -52,9 +58,10 @@ public:
         return packets;
     }
 
-    /// Receive has no doorbell: the card reads this record when a frame arrives.
+    /// Receive has no doorbell: the card reads this record when a frame arrives. A buffer's last owner may only
+    /// just have read it, so loads too must be done by then.
     void publish() const noexcept {
-        before_posting();
+        before_giving_back();
         write_record(record, posted & 0xffff);
     }
 

@@ -21,12 +21,7 @@ StridingRing::StridingRing(const RxRingSetup& setup, StrideShape shape, unsigned
       buffers_{buffers},
       posted_buffers_(setup.wqe_count) {}
 
-BurstFunction StridingRing::burst() const noexcept {
-#if defined(__x86_64__)
-    if (vector_) return receive_avx2;
-#endif
-    return receive;
-}
+BurstFunction StridingRing::burst() const noexcept { return vector_ ? receive_vector : receive; }
 
 std::uint32_t StridingRing::frame_room() const noexcept {
     return vector_ ? copy_room_ : std::min<std::uint32_t>(wqe_bytes_, INT16_MAX);

@@ -20,14 +20,14 @@ public:
     StridingRing(const RxRingSetup& setup, StrideShape shape, unsigned copy_limit, StrideBuffers& buffers, bool vector);
 
     BurstFunction burst() const noexcept override;
-    const char* mode() const noexcept override { return vector_ ? "Striding Vector AVX2" : "Striding"; }
+    const char* mode() const noexcept override { return vector_ ? "Striding " MILLRACE_VECTOR_MODE : "Striding"; }
     std::uint32_t frame_room() const noexcept override;
     bool post_buffers(QueueSlot& slot) noexcept override;
 
 private:
     static unsigned receive(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept;
-    static unsigned receive_avx2(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept;
-    unsigned receive_ready_avx2(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept;
+    static unsigned receive_vector(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept;
+    unsigned receive_ready(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept;
     std::size_t place_frames(QueueSlot& slot, std::span<Mbuf*> headers, std::uint64_t& bytes) noexcept;
 
     bool has_work(QueueSlot& slot) noexcept {

@@ -176,7 +176,14 @@ void run_all_traffic(bool vector) {
 TEST(the_scalar_path_delivers_what_the_completions_say) { run_all_traffic(false); }
 
 TEST(the_vector_path_delivers_the_same) {
-    if (std::string_view{Rig{true, false, 0, 0}.ring->mode()} == "Scalar") unit::skip("this CPU has no vector path");
+#if defined(__x86_64__)
+    if (!detail::cpu_has_avx2()) unit::skip("needs AVX2");
+    const std::string_view mode = "Vector AVX2";
+#else
+    const std::string_view mode = "Vector NEON";
+#endif
+    const Rig rig{true, false, all_flags, 0};
+    CHECK(rig.ring->mode() == mode && rig.ring->burst() == receive_vector);
     run_all_traffic(true);
 }
 

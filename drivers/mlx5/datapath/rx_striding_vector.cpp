@@ -1,14 +1,14 @@
 // The striding ring's vector path, in two stages: headers from completions, and then each frame to its header.
-#include "datapath/rx_avx2.hpp"
 #include "datapath/rx_striding.hpp"
+#include "datapath/rx_vector.hpp"
 
 namespace millrace::mlx5 {
 
 using prm::Cqe;
 
 // Each header's pkt_len is still its completion's whole byte count. Fillers' headers go back to the pool.
-MILLRACE_AVX2 std::size_t StridingRing::place_frames(QueueSlot& slot, std::span<Mbuf*> headers,
-                                                     std::uint64_t& bytes) noexcept {
+MILLRACE_VECTOR_INLINE std::size_t StridingRing::place_frames(QueueSlot& slot, std::span<Mbuf*> headers,
+                                                              std::uint64_t& bytes) noexcept {
     constexpr std::uint32_t line = 64;  // a stride is a whole number of these
     const std::size_t distance = pool->buffer_offset() + pool->headroom();
     const std::uint32_t quick_limit = std::min(copy_limit_, copy_room_ / line * line);
@@ -49,8 +49,7 @@ MILLRACE_AVX2 std::size_t StridingRing::place_frames(QueueSlot& slot, std::span<
     return kept - headers.data();
 }
 
-[[gnu::target("avx2")]] unsigned StridingRing::receive_ready_avx2(QueueSlot& slot, Mbuf** packets,
-                                                                  unsigned count) noexcept {
+MILLRACE_VECTOR unsigned StridingRing::receive_ready(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept {
     // How many frames there are is known only afterwards, so headers are taken for all that there is room for.
     const std::size_t headers = pool->get_burst(std::span{packets, count});
     if (headers == 0) slot.no_buffers.add(count);
@@ -58,7 +57,7 @@ MILLRACE_AVX2 std::size_t StridingRing::place_frames(QueueSlot& slot, std::span<
     std::size_t filled = 0;
     std::size_t taken = 1;
     for (std::uint64_t unused = 0; filled < headers && taken != 0 && completions.ready(); filled += taken) {
-        taken = avx2::take_run(*this, {packets + filled, headers - filled, distance}, unused);
+        taken = simd::take_run(*this, {packets + filled, headers - filled, distance}, unused);
     }
     pool->put_bulk(std::span<Mbuf* const>{packets + filled, headers - filled});
 
@@ -71,13 +70,13 @@ MILLRACE_AVX2 std::size_t StridingRing::place_frames(QueueSlot& slot, std::span<
     return received;
 }
 
-unsigned StridingRing::receive_avx2(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept {
+unsigned StridingRing::receive_vector(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept {
     auto& ring = of<StridingRing>(slot);
     unsigned received = 0;
     // A filler takes a place in the burst too, so go round again if there was one.
     while (received < count && ring.has_work(slot)) {
         const std::uint32_t index_before = ring.completions.ring.index;
-        const unsigned more = ring.receive_ready_avx2(slot, packets + received, count - received);
+        const unsigned more = ring.receive_ready(slot, packets + received, count - received);
         received += more;
         if (ring.health.failed() || ring.completions.ring.index - index_before == more) break;
     }

@@ -1,0 +1,171 @@
+// From runs of completions to packet headers, in vector registers. What is unusual is left to the scalar path.
+#pragma once
+
+#include "datapath/rx_ring.hpp"
+
+#if defined(__x86_64__)
+#include "datapath/rx_avx2.hpp"
+#else
+#include "datapath/rx_neon.hpp"
+#endif
+
+#define MILLRACE_VECTOR __attribute__((MILLRACE_VECTOR_TARGET))
+#define MILLRACE_VECTOR_INLINE __attribute__((always_inline, MILLRACE_VECTOR_TARGET)) inline
+
+namespace millrace::mlx5::simd {
+
+using prm::Cqe;
+using prm::MiniCqe;
+
+/// The headers to fill. A run ends before the completion ring wraps.
+struct Run {
+    Mbuf* const* packets;
+    std::size_t room;
+    std::size_t data_distance;  // from a header to its frame
+};
+
+MILLRACE_VECTOR_INLINE Half start_with(const RxFields& fields, std::uint64_t flags) noexcept {
+    return join(std::bit_cast<std::uint64_t>(fields.start), flags);
+}
+
+/// A header takes two stores: the "start" is data_off to ol_flags, and the "lengths" are pkt_len to hash.rss.
+/// The frame is not in this core's cache; asking for it now overlaps that wait with all the others.
+MILLRACE_VECTOR_INLINE void store_header(Mbuf* packet, std::size_t data_distance, Half start, Half lengths) noexcept {
+    store(&packet->data_off, start);
+    store(&packet->pkt_len, lengths);
+    __builtin_prefetch(reinterpret_cast<const char*>(packet) + data_distance);
+}
+
+[[gnu::noinline]] inline void add_tunnels_and_marks(const Cqe* cqes, Mbuf* const* packets, std::size_t count) noexcept {
+    for (std::size_t i = 0; i < count; ++i) {
+        packets[i]->packet_type = RxFields::packet_type(cqes[i]);
+        if (const std::uint32_t tag = RxFields::tag(cqes[i]); tag != 0) RxFields::mark(*packets[i], tag);
+    }
+}
+
+/// Takes the good, full completion in front, and those after it whose last byte says that they are the same.
+template <bool WithFlags>
+MILLRACE_VECTOR_INLINE std::size_t take_full(RxRing& ring, const Cqe* const cqes, Run run,
+                                             std::uint64_t& bytes) noexcept {
+    constexpr std::size_t look_ahead = 8;
+    const RxFields fields = ring.fields;
+    const std::uint8_t alike = cqes->op_own;
+    const std::uint32_t* const untunnelled_types = rx_tables.packet_types[0];
+    const Half start = start_with(fields, 0);
+    Half sum{};
+    std::uint8_t tunnels = 0;
+    std::uint32_t tags = 0;
+    Mbuf* const* packet = run.packets;
+    const Cqe* cqe = cqes;
+    const auto take = [&]() __attribute__((always_inline, MILLRACE_VECTOR_TARGET)) {
+        __builtin_prefetch(cqe + look_ahead);
+        const Half lengths = lengths_of(*cqe, untunnelled_types[cqe->headers]);
+        sum = add_words(sum, lengths);
+        tunnels |= cqe->tunnel;
+        tags |= cqe->flow_tag.raw();
+        store_header(*packet++, run.data_distance, WithFlags ? with_high(start, fields.flags(*cqe)) : start, lengths);
+        ++cqe;
+    };
+    const auto next_is_alike = [&](std::size_t ahead) { return read_once(cqe[ahead].op_own) == alike; };
+    const Cqe* const end = cqes + run.room;
+    while (end - cqe >= 4 && next_is_alike(0) && next_is_alike(1) && next_is_alike(2) && next_is_alike(3)) {
+        after_ownership();
+        take(), take(), take(), take();
+    }
+    while (cqe != end && next_is_alike(0)) {
+        after_ownership();
+        take();
+    }
+
+    const std::size_t taken = cqe - cqes;
+    if ((tunnels & Cqe::tunnelled) != 0 || (tags & be32{Cqe::tag_mask}.raw()) != 0) [[unlikely]] {
+        add_tunnels_and_marks(cqes, run.packets, taken);
+    }
+    if (ring.completions.enhanced) [[unlikely]] {
+        ring.completions.title = cqe[-1];
+    }
+    ring.completions.ring.index += taken;
+    bytes += first_word(sum);
+    return taken;
+}
+
+/// Takes from the open session, whose title is no error. What mini entries lack is worked out once, from the title.
+MILLRACE_VECTOR_INLINE std::size_t take_minis(RxRing& ring, Cqe* const slots, Run run, std::uint64_t& bytes) noexcept {
+    constexpr std::size_t eight = MiniCqe::per_slot;
+    RxCompletions& completions = ring.completions;
+    const Cqe& title = completions.title;
+    const Half start = start_with(ring.fields, ring.fields.flag_mask != 0 ? ring.fields.flags(title) : 0);
+    const std::uint64_t vlan = std::uint64_t{title.vlan_tci} << 48;
+    const Halves shared = twice(join(vlan, RxFields::packet_type(title)));
+    Halves sum{};
+    const std::size_t count = std::min<std::size_t>(run.room, completions.minis_left);
+    std::size_t next = completions.next_mini;
+    Mbuf* const* packet = run.packets;
+    Cqe* slot = slots;
+    for (const Cqe* const end = slots + count; slot != end;) {
+        if (next % eight == 0 && end - slot >= static_cast<std::ptrdiff_t>(eight)) [[likely]] {
+            const MiniCqe* const minis = next == 0 ? completions.minis : reinterpret_cast<MiniCqe*>(slot);
+#pragma GCC unroll 4
+            for (std::size_t i = 0; i < eight; i += 2) {
+                const Halves lengths = lengths_of_two(&minis[i], shared);
+                sum = add_words(sum, lengths);
+                store_header(packet[i], run.data_distance, start, first(lengths));
+                store_header(packet[i + 1], run.data_distance, start, second(lengths));
+            }
+            // Only the basic layout has eight to a slot.
+#pragma GCC unroll 8
+            for (std::size_t i = 0; i < eight; ++i) slot[i].op_own = Cqe::invalid;
+            next = eight;
+            slot += eight;
+            packet += eight;
+            continue;
+        }
+        if (next == eight) {
+            completions.load_minis(*slot);
+            next = 0;
+        }
+        const Half lengths = lengths_of(completions.minis[next++], shared);
+        sum = add_words(sum, alone(lengths));
+        store_header(*packet++, run.data_distance, start, lengths);
+        completions.retire(*slot++);
+    }
+    completions.next_mini = next;
+    completions.minis_left -= count;
+    completions.ring.index += count;
+    bytes += first_word(add_words(first(sum), second(sum)));
+    if (const std::uint32_t tag = RxFields::tag(title); tag != 0) [[unlikely]] {
+        for (std::size_t i = 0; i < count; ++i) RxFields::mark(*run.packets[i], tag);
+    }
+    return count;
+}
+
+/// In the enhanced layout it takes the lap number to tell which slots the card has written.
+[[gnu::noinline]] inline std::size_t count_written(const RxCompletions& completions, std::size_t most) noexcept {
+    std::size_t count = 1;
+    while (count < most && completions.written(completions.ring.index + count)) ++count;
+    after_ownership();
+    return count;
+}
+
+/// Fills headers from the completions in front, of which there is one at least. Zero if that one is an error.
+/// Each pkt_len is the completion's byte count as it stands.
+MILLRACE_VECTOR_INLINE std::size_t take_run(RxRing& ring, Run run, std::uint64_t& bytes) noexcept {
+    RxCompletions& completions = ring.completions;
+    Cqe* const front = &completions.ring.at(completions.ring.index);
+    run.room = std::min<std::size_t>(run.room, completions.ring.until_wrap());
+    if (completions.minis_left == 0) {
+        after_ownership();
+        if (!front->is_compressed()) {
+            if (front->opcode() != prm::CqeOpcode::received) return 0;
+            if (completions.enhanced) [[unlikely]] {
+                run.room = count_written(completions, run.room);
+            }
+            if (ring.fields.flag_mask != 0) return take_full<true>(ring, front, run, bytes);
+            return take_full<false>(ring, front, run, bytes);
+        }
+        completions.open(*front);
+    }
+    return completions.title.opcode() == prm::CqeOpcode::received ? take_minis(ring, front, run, bytes) : 0;
+}
+
+}  // namespace millrace::mlx5::simd
