@@ -10,8 +10,6 @@
 namespace simcard {
 namespace {
 
-constexpr std::uint64_t page_size = 4096;
-
 // Never destroyed, because a program may unmap memory after its static destructors have run.
 std::set<Pinned*>& all_pinned() {
     static auto* const all = new std::set<Pinned*>;
@@ -20,8 +18,8 @@ std::set<Pinned*>& all_pinned() {
 std::uint64_t locked_bytes = 0;
 
 std::uint64_t whole_pages(const Pinned& range) {
-    const std::uint64_t lead = reinterpret_cast<std::uintptr_t>(range.start) % page_size;
-    return (lead + range.size + page_size - 1) / page_size * page_size;
+    const std::uint64_t lead = reinterpret_cast<std::uintptr_t>(range.start) % page_size();
+    return (lead + range.size + page_size() - 1) / page_size() * page_size();
 }
 
 bool overlap(const std::uint8_t* a, std::size_t a_length, const std::uint8_t* b, std::size_t b_length) {

@@ -1,11 +1,16 @@
 // The program's memory as the card may reach it: pinned ranges, and the keys that name them.
 #pragma once
 
+#include <unistd.h>
+
 #include <optional>
 
 #include "engine/object.hpp"
 
 namespace simcard {
+
+/// The host's, which on arm64 may be 16 or 64 KiB. A UAR takes a whole one, as on a card without `uar_4k`.
+inline std::uint32_t page_size() { return getpagesize(); }
 
 /// A range that the kernel has pinned. Real pinned pages outlive their mapping, so a program that unmaps them gets
 /// no fault: the card just goes on using pages that the program can no longer see.

@@ -84,7 +84,7 @@ using TransportDomain = ObjectOf<Kind::transport_domain>;
 
 struct Uar : ObjectOf<Kind::uar> {
     using ObjectOf::ObjectOf;
-    static constexpr unsigned size = 4096, first_register = 0x800, register_size = 256;
+    static constexpr unsigned first_register = 0x800, register_size = 256;
 };
 
 struct Tis : ObjectOf<Kind::tis> {

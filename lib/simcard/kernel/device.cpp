@@ -11,6 +11,8 @@ constexpr std::uint32_t raw_packet_type = 1U << IBV_QPT_RAW_PACKET, most_objects
 
 mlx5_ib_alloc_ucontext_resp describe_context(std::size_t room) {
     const bool both_clocks = settings().clock != ClockMode::free_running;
+    // A larger page would show the program other registers too.
+    const bool maps_clock = page_size() <= 4096;
     return {.qp_tab_size = most_objects,
             .bf_reg_size = 2 * Uar::register_size,
             .cache_line_size = 64,
@@ -19,7 +21,7 @@ mlx5_ib_alloc_ucontext_resp describe_context(std::size_t room) {
             .max_send_wqebb = 1U << limits::log_wq_size,
             .max_recv_wr = 1U << limits::log_wq_size,
             .num_ports = 1,
-            .comp_mask = MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_CORE_CLOCK_OFFSET |
+            .comp_mask = (maps_clock ? unsigned{MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_CORE_CLOCK_OFFSET} : 0) |
                          MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_DUMP_FILL_MKEY |
                          (both_clocks ? unsigned{MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_REAL_TIME_TS} : 0),
             .response_length = static_cast<std::uint32_t>(std::min(room, sizeof(mlx5_ib_alloc_ucontext_resp))),
@@ -29,7 +31,7 @@ mlx5_ib_alloc_ucontext_resp describe_context(std::size_t room) {
                                                                                 : MLX5_USER_INLINE_MODE_NONE),
             .clock_info_versions = 1U << MLX5_IB_CLOCK_INFO_V1,
             .hca_core_clock_offset = clock::register_offset,
-            .log_uar_size = 12,
+            .log_uar_size = static_cast<std::uint32_t>(std::countr_zero(page_size())),
             .num_uars_per_page = 1,
             .dump_fill_mkey = null_key};
 }
@@ -182,8 +184,8 @@ void alloc_uar(Request& request) {
     const auto uar = std::make_shared<Uar>(request.context.owner());
     request.slot(MLX5_IB_ATTR_UAR_OBJ_ALLOC_HANDLE) = request.give(uar);
     request.write(MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_OFFSET,
-                  (std::uint64_t{uar->number} << 16 | mmap_uar_command << 8) * Uar::size);
-    request.write(MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_LENGTH, std::uint32_t{Uar::size});
+                  (std::uint64_t{uar->number} << 16 | mmap_uar_command << 8) * page_size());
+    request.write(MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_LENGTH, page_size());
     request.write(MLX5_IB_ATTR_UAR_OBJ_ALLOC_PAGE_ID, uar->number);
 }
 

@@ -13,7 +13,6 @@
 namespace simcard {
 namespace {
 
-constexpr std::size_t page_size = Uar::size;
 constexpr unsigned idle_rounds_before_sleep = 200;
 /// A fast doorbell wakes nobody, so an idle card looks again after an eighth of the time that it has been idle.
 constexpr std::int64_t shortest_sleep = 20 * microsecond, longest_sleep = 10 * millisecond;
@@ -95,12 +94,12 @@ void Card::collect_closed() {
 }
 
 void* Card::map(const Context& context, std::size_t length, off_t offset) {
-    const std::uint64_t index = offset / page_size, command = index >> 8 & 0xff;
+    const std::uint64_t index = offset / page_size(), command = index >> 8 & 0xff;
     Page page{Page::Type::uar, &context.function, static_cast<std::uint32_t>(index >> 16)};
     if (command == MLX5_IB_MMAP_CORE_CLOCK) page.type = Page::Type::clock;
     if (command == MLX5_IB_MMAP_CLOCK_INFO) page.type = Page::Type::clock_info;
     const bool is_uar = page.type == Page::Type::uar;
-    if (length != page_size ||
+    if (length != page_size() ||
         (is_uar && (command != mmap_uar_command || page.function->lookup(Kind::uar, page.uar) == nullptr))) {
         errno = EINVAL;
         return MAP_FAILED;
@@ -113,7 +112,7 @@ void* Card::map(const Context& context, std::size_t length, off_t offset) {
                 } -> emulate(address, machine_context);
         });
     void* memory =
-        mmap(nullptr, page_size, trapped ? PROT_NONE : PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(nullptr, page_size(), trapped ? PROT_NONE : PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) return memory;
     pages_[static_cast<std::uint8_t*>(memory)] = page;
     clock_published_ = 0;
@@ -123,14 +122,14 @@ void* Card::map(const Context& context, std::size_t length, off_t offset) {
 
 void Card::note_unmapped(void* start, std::size_t length) {
     auto* first = static_cast<std::uint8_t*>(start);
-    length = (length + page_size - 1) / page_size * page_size;
+    length = (length + page_size() - 1) / page_size() * page_size();
     pages_.erase(pages_.lower_bound(first), pages_.lower_bound(first + length));
     if (!Pinned::note_unmapped(first, length)) return;
     for (Function& function : functions_) function.check_mappings();
 }
 
 bool Card::emulate(void* address, void* machine_context) {
-    const unsigned offset = reinterpret_cast<std::uintptr_t>(address) % page_size;
+    const unsigned offset = reinterpret_cast<std::uintptr_t>(address) % page_size();
     const auto found = pages_.find(static_cast<std::uint8_t*>(address) - offset);
     if (found == pages_.end()) return false;
     const Page& page = found->second;
