@@ -418,7 +418,7 @@ TEST(alone_over_4_gib_jumbo) {
 
 TEST(direct_queues_go_up_drain_and_come_down) {
     const Port port = open_port();
-    const Mapping memory{8 * 2048};
+    const Mapping memory{1 << 16};  // whole pages of any size, as qemu-user's memory map leaves out others
     DirectQueues queues{port, {.send_blocks = 100, .receive_descriptors = 8, .receive_segments = 2}};
     const DirectDescriptors& rings = queues.descriptors();
     CHECK(rings.send.count == 128 && rings.send.stride == 64 && rings.send_completions.count >= 128);
