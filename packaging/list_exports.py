@@ -7,6 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+# A program has its own copy of whatever is inline, so of the weak symbols it needs only these.
+WEAK_AND_NEEDED = r"millrace::flow::Masked<.*>::parse\(|(typeinfo|typeinfo name) for millrace::(Error|flow::RuleError)$"
+# Private members that no inline code calls.
+PRIVATE = r"millrace::(Devices::entry\(|Port::(slot\(|queue_driver\(|Port\(std::unique_ptr))"
+
 
 def public_text(root: Path) -> str:
     """The public headers, and the detail headers that they include, without comments."""
@@ -22,14 +27,19 @@ def public_text(root: Path) -> str:
     return "\n".join(texts.values())
 
 
-def symbols(nm: str, archives: list[str], *options: str) -> list[str]:
+def symbols(nm: str, archives: list[str], *options: str) -> list[tuple[str, str]]:
+    """The kind and the name of each."""
     command = [nm, "--defined-only", "--extern-only", "--no-sort", *options, *archives]
     listing = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    return re.findall(r"^[0-9a-f]+ \w (.*)$", listing, re.MULTILINE)
+    return re.findall(r"^[0-9a-f]+ (\w) (.*)$", listing, re.MULTILINE)
+
+
+def is_needed(kind: str, demangled: str) -> bool:
+    return bool(re.match(WEAK_AND_NEEDED, demangled)) if kind in "WV" else not re.match(PRIVATE, demangled)
 
 
 def is_public(demangled: str, scopes: set[str], names: set[str], in_detail: str) -> bool:
-    plain = re.sub(r"^(typeinfo name|typeinfo|vtable) for |\[abi:\w+\]", "", demangled)
+    plain = re.sub(r"^(typeinfo name|typeinfo) for |\[abi:\w+\]", "", demangled)
     plain = re.sub(r"\boperator\b.*", "operator", plain)
     while (shorter := re.sub(r"<[^<>]*>", "", plain)) != plain:
         plain = shorter
@@ -52,8 +62,8 @@ def main() -> None:
     detail_block = r"namespace (?:millrace::)?detail \{(?!\nclass \w+;\n\})(.*?)// namespace"
     in_detail = "".join(re.findall(detail_block, text, re.DOTALL))
     pairs = zip(symbols(nm, archives), symbols(nm, archives, "--demangle"), strict=True)
-    exported = sorted({symbol for symbol, demangled in pairs
-                       if "millrace" in symbol and is_public(demangled, scopes, names, in_detail)})
+    exported = sorted({symbol for (kind, symbol), (_, demangled) in pairs if "millrace" in symbol
+                       and is_needed(kind, demangled) and is_public(demangled, scopes, names, in_detail)})
     print("MILLRACE_0 {\n    global:", *(f"        {symbol};" for symbol in exported), sep="\n")
     print("    local:\n        *;\n};")
 
