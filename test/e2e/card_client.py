@@ -92,7 +92,7 @@ class Thing:
     def __init__(self, card, request):
         self.card = card
         self.handle, reply = card.exchange("mlx5dv_devx_obj_create", card.context, request, 16)
-        self.number = field(reply, 0x48, 24)
+        self.number = field(reply, 0x40, 32)  # all but a flow counter's start with a zero byte
 
     def modify(self, request):
         self.card.exchange("mlx5dv_devx_obj_modify", self.handle, request, 16)

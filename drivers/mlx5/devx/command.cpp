@@ -55,7 +55,10 @@ Object::Object(const Context& context, const char* kind, std::span<const std::ui
                                          reply.bytes().size()));
     if (const int error = errno; !handle_)
         throw refusal(context, error, format("creating {}", kind), create, reply.bytes());
-    number_ = reply.get(prm::Created::number);
+    const bool wide = prm::ConstView<prm::Command>{create}.get(prm::Command::opcode) == prm::Opcode::alloc_flow_counter;
+    number_ = wide
+                  ? prm::ConstView<prm::CreatedFlowCounter>{reply.bytes()}.get(prm::CreatedFlowCounter::flow_counter_id)
+                  : reply.get(prm::Created::number);
 }
 
 void Object::modify(std::span<const std::uint8_t> command) const {

@@ -22,9 +22,8 @@ public:
         : context_{context}, rss_{std::move(rss)} {
         std::vector<ibv_wq*> entries;
         for (const unsigned queue : rss_.table) entries.push_back(work_queue_of(*queues[queue]));
-        ibv_rwq_ind_table_init_attr request{static_cast<std::uint32_t>(std::countr_zero(entries.size())),
-                                            entries.data()};
-        table_.reset(context.require(ibv_create_rwq_ind_table(context.get(), &request), "creating an RSS table"));
+        first_entry_ = create_table({entries.data(), 1});
+        if (entries.size() > 1) table_ = create_table(entries);
     }
 
     mlx5dv_flow_action_attr destination(HashType traffic) override {
@@ -39,12 +38,22 @@ public:
     }
 
 private:
+    using Table = Handle<ibv_rwq_ind_table, ibv_destroy_rwq_ind_table>;
+
+    Table create_table(std::span<ibv_wq*> entries) const {
+        ibv_rwq_ind_table_init_attr request{static_cast<std::uint32_t>(std::countr_zero(entries.size())),
+                                            entries.data()};
+        return Table{context_.require(ibv_create_rwq_ind_table(context_.get(), &request), "creating an RSS table")};
+    }
+
     ibv_qp* create_qp(HashType hashed) {
+        // The kernel refuses a longer table to a queue pair that hashes nothing.
+        const Table& table = hashed != HashType::none && table_ ? table_ : first_entry_;
         ibv_qp_init_attr_ex request{
             .qp_type = IBV_QPT_RAW_PACKET,
             .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_IND_TABLE | IBV_QP_INIT_ATTR_RX_HASH,
             .pd = context_.pd(),
-            .rwq_ind_tbl = table_.get(),
+            .rwq_ind_tbl = table.get(),
             .rx_hash_conf = {IBV_RX_HASH_FUNC_TOEPLITZ, static_cast<std::uint8_t>(rss_.key.size()), rss_.key.data(),
                              fields_of(hashed)}};
         return context_.require(ibv_create_qp_ex(context_.get(), &request), "creating an RSS queue pair");
@@ -52,7 +61,8 @@ private:
 
     const Context& context_;
     RssConfig rss_;
-    Handle<ibv_rwq_ind_table, ibv_destroy_rwq_ind_table> table_;
+    Table first_entry_;
+    Table table_;  // if there are more entries
     std::map<HashType, Handle<ibv_qp, ibv_destroy_qp>> qps_;
 };
 

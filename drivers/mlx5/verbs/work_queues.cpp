@@ -145,8 +145,15 @@ public:
         cq_number = cq_.inside.cqn;
     }
 
-    void reset() override { end_in(IBV_QPS_RESET); }
-    void flush() override { end_in(IBV_QPS_ERR); }
+    void reset() override {
+        if (query() != IBV_QPS_RESET) move(IBV_QPS_RESET);
+    }
+
+    // A queue that the card has failed still shows as ready, and refuses to go where it is already.
+    void flush() override {
+        if (query() == IBV_QPS_RESET || try_move(IBV_QPS_ERR) == 0 || errno == EINVAL) return;
+        throw context_.failure(errno, "draining a send queue");
+    }
 
     void make_ready() override {
         for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) move(state);
@@ -154,17 +161,19 @@ public:
 
 private:
     // The query is how the kernel learns that the card has failed the queue.
-    void end_in(ibv_qp_state to) {
+    ibv_qp_state query() {
         ibv_qp_attr now{};
         ibv_qp_init_attr made{};
         context_.require_zero(ibv_query_qp(qp_.get(), &now, IBV_QP_STATE, &made), "querying a send queue");
-        if (now.qp_state != to && now.qp_state != IBV_QPS_RESET) move(to);
+        return now.qp_state;
     }
 
-    void move(ibv_qp_state to) {
+    void move(ibv_qp_state to) { context_.require_zero(try_move(to), "changing the state of a send queue"); }
+
+    int try_move(ibv_qp_state to) noexcept {
         ibv_qp_attr change{.qp_state = to, .port_num = 1};
         const int given = to == IBV_QPS_INIT ? IBV_QP_STATE | IBV_QP_PORT : IBV_QP_STATE;
-        context_.require_zero(ibv_modify_qp(qp_.get(), &change, given), "changing the state of a send queue");
+        return ibv_modify_qp(qp_.get(), &change, given);
     }
 
     const Context& context_;

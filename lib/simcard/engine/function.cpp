@@ -58,7 +58,8 @@ std::uint32_t Function::enrol(Object& object) {
     const bool short_number = object.kind == Kind::queue_counter;
     const bool is_uar = object.kind == Kind::uar;
     const std::uint32_t span = short_number ? limits::queue_counters : is_uar ? 0x4000 : 1U << limits::log_objects;
-    const std::uint32_t base = short_number ? 1 : is_uar ? 0x80 : static_cast<unsigned>(object.kind) * span;
+    std::uint32_t base = short_number ? 1 : is_uar ? 0x80 : static_cast<unsigned>(object.kind) * span;
+    if (object.kind == Kind::flow_counter) base |= 1U << 24;  // theirs are the only numbers with 32 bits
     firmware_requires(numbers.objects.size() < span, prm::Status::limit_exceeded, "the card has no more of {}",
                       name_of(object.kind));
     while (true) {

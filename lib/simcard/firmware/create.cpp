@@ -230,7 +230,11 @@ void set_queues(Rqt& table, const Command& command) {
 
 std::shared_ptr<Object> create_object(const Command& command) {
     auto object = create(command);
-    command.output<prm::Created>().set(prm::Created::number, object->number);
+    if (object->kind == Kind::flow_counter) {
+        command.output<prm::CreatedFlowCounter>().set(prm::CreatedFlowCounter::flow_counter_id, object->number);
+    } else {
+        command.output<prm::Created>().set(prm::Created::number, object->number);
+    }
     return object;
 }
 

@@ -21,6 +21,7 @@ struct QueuePair : ObjectOf<Kind::qp> {
     std::shared_ptr<ReceiveQueue> rq;
     std::shared_ptr<Tir> tir;
     ibv_qp_state state = IBV_QPS_RESET;
+    QueueState known_rq_state = QueueState::reset, known_sq_state = QueueState::reset;  // to the kernel
     ib_uverbs_qp_cap sizes{};
     bool wants_loopback = false;
 };

@@ -109,8 +109,9 @@ void object_command(Request& request, std::span<const Addressed> allowed, const 
         require_allowed(found != allowed.end(), command, entry_point);
         Object& held = *request.context.object(request.slot(MLX5_IB_ATTR_DEVX_OBJ_MODIFY_HANDLE));
         target = part_of(held, found->kind);
+        const std::uint32_t number_mask = found->kind == Kind::flow_counter ? ~0U : 0xffffff;
         kernel_requires(target != nullptr && command.in.size() >= found->number_offset + 4 &&
-                            (load32(&command.in[found->number_offset]) & 0xffffff) == target->number,
+                            (load32(&command.in[found->number_offset]) & number_mask) == target->number,
                         EINVAL, "the command does not name {}, whose handle came with it", held.name());
     };
     pass_command(request, MLX5_IB_ATTR_DEVX_OBJ_MODIFY_CMD_IN, MLX5_IB_ATTR_DEVX_OBJ_MODIFY_CMD_OUT, check,

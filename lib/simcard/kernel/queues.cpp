@@ -204,6 +204,8 @@ void build_rss_pair(Request& request, QueuePair& pair) {
                     "hashing inner headers needs tunnel offloads");
     add_tir(request, pair, wish.flags);
     pair.tir->table = request.object<Rqt>(UVERBS_ATTR_CREATE_QP_IND_TABLE_HANDLE);
+    kernel_requires(wish.rx_hash_fields_mask != 0 || pair.tir->table->queues.size() == 1, EINVAL,
+                    "a queue pair that hashes nothing needs a table of one entry");
     pair.tir->hash_function = prm::HashFunction::toeplitz;
     pair.tir->toeplitz.set_key(wish.rx_hash_key);
     (inner ? pair.tir->inner : pair.tir->outer) = hash_fields(wish.rx_hash_fields_mask);
@@ -270,9 +272,11 @@ bool may_move(ibv_qp_state from, ibv_qp_state to) {
     return to <= IBV_QPS_RTS && (to == from + 1 || (to == from && to != IBV_QPS_RTR));
 }
 
-void bring(WorkQueue* queue, QueueState to) {
-    if (queue == nullptr || queue->state() == to) return;
-    if (queue->state() != QueueState::reset || to == QueueState::ready) queue->move(queue->state(), to);
+// The kernel names the state that it last set or read. That is wrong once the card has failed the queue by itself.
+void bring(WorkQueue* queue, QueueState& known, QueueState to) {
+    if (queue == nullptr || (known == QueueState::reset && to != QueueState::ready)) return;
+    queue->move(known, to);
+    known = to;
 }
 
 void modify_qp(Request& request) {
@@ -289,11 +293,12 @@ void modify_qp(Request& request) {
                         (!has_port || wish.port_num == 1),
                     EINVAL, "a raw-packet queue pair takes a state, and port 1 on the way to INIT only");
     request.reach_firmware();
-    if (starts) bring(pair->rq.get(), QueueState::ready);
-    if (to == IBV_QPS_RTS) bring(pair->sq.get(), QueueState::ready);
+    if (starts) bring(pair->rq.get(), pair->known_rq_state, QueueState::ready);
+    if (to == IBV_QPS_RTS) bring(pair->sq.get(), pair->known_sq_state, QueueState::ready);
     if (to == IBV_QPS_RESET || to == IBV_QPS_ERR) {
-        bring(pair->rq.get(), to == IBV_QPS_ERR ? QueueState::error : QueueState::reset);
-        bring(pair->sq.get(), to == IBV_QPS_ERR ? QueueState::error : QueueState::reset);
+        const QueueState end = to == IBV_QPS_ERR ? QueueState::error : QueueState::reset;
+        bring(pair->rq.get(), pair->known_rq_state, end);
+        bring(pair->sq.get(), pair->known_sq_state, end);
     }
     pair->state = to;
     request.write(UVERBS_ATTR_CORE_OUT, ib_uverbs_ex_modify_qp_resp{.response_length = 8});
@@ -304,9 +309,12 @@ void query_qp(Request& request) {
     const auto pair = request.context.get<QueuePair>(request.read<ib_uverbs_query_qp>(UVERBS_ATTR_CORE_IN).qp_handle);
     kernel_requires(!pair->tir || !pair->tir->table, ENOSYS, "an RSS queue pair has no state");
     ib_uverbs_query_qp_resp answer{.max_recv_wr = pair->sizes.max_recv_wr, .max_recv_sge = pair->sizes.max_recv_sge};
-    answer.qp_state = pair->rq && pair->rq->state() == QueueState::error                                 ? IBV_QPS_ERR
-                      : pair->state == IBV_QPS_RTS && pair->sq && pair->sq->state() == QueueState::error ? IBV_QPS_SQE
-                                                                                                         : pair->state;
+    if (pair->rq) pair->known_rq_state = pair->rq->state();
+    if (pair->sq) pair->known_sq_state = pair->sq->state();
+    // A pair that only sends is never reported as failed.
+    if (pair->rq && pair->known_sq_state == QueueState::error) pair->state = IBV_QPS_SQE;
+    if (pair->known_rq_state == QueueState::error) pair->state = IBV_QPS_ERR;
+    answer.qp_state = pair->state;
     answer.cur_qp_state = answer.qp_state;
     answer.port_num = 1;
     request.write(UVERBS_ATTR_CORE_OUT, answer);

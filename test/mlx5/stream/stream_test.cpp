@@ -457,6 +457,25 @@ TEST(direct_queues_go_up_drain_and_come_down) {
     CHECK(std::memcmp(as_written.data(), segments, as_written.size()) == 0);
 }
 
+TEST(direct_queues_that_the_card_has_failed_can_be_drained_and_come_up_again) {
+    const Port port = open_port();
+    DirectQueues queues{port};
+    const DirectDescriptors& rings = queues.descriptors();
+    constexpr std::uint8_t no_such_opcode = 0x7f;
+    auto* const control = reinterpret_cast<mlx5_wqe_ctrl_seg*>(rings.send.buffer);
+    mlx5dv_set_ctrl_seg(control, 0, no_such_opcode, 0, rings.send.number, 0, 1, 0, 0);
+    for (unsigned round = 0; round < 2; ++round) {
+        queues.up();
+        *rings.send.record = htobe32(1);
+        *reinterpret_cast<volatile std::uint64_t*>(rings.doorbell.page + rings.doorbell.offset) =
+            *reinterpret_cast<std::uint64_t*>(control);
+        millrace_sim_step();
+        CHECK_EQ(reinterpret_cast<mlx5_cqe64*>(rings.send_completions.buffer)[round].op_own >> 4, MLX5_CQE_REQ_ERR);
+        if (round == 0) queues.drain();
+        queues.down();
+    }
+}
+
 TEST(direct_queues_refuse_what_cannot_be) {
     const Port port = open_port();
     CHECK_ERROR(DirectQueues(port, {.send_blocks = 0}), "0 send blocks");
