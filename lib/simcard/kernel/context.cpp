@@ -16,6 +16,15 @@ const Method* find_method(std::uint16_t object, std::uint32_t method) {
     return nullptr;
 }
 
+int errno_for(prm::Status status) {
+    switch (status) {
+        case prm::Status::resource_busy: return EBUSY;
+        case prm::Status::limit_exceeded: return ENOMEM;
+        case prm::Status::no_resources: return EAGAIN;
+        default: return EINVAL;
+    }
+}
+
 void dispatch(Request& request, const ib_uverbs_ioctl_hdr& header) {
     const bool on_device = header.object_id == UVERBS_OBJECT_DEVICE;
     const bool wrapped = on_device && header.method_id == UVERBS_METHOD_INVOKE_WRITE;
@@ -61,7 +70,12 @@ void Context::ioctl(ib_uverbs_ioctl_hdr& header) {
     }
     try {
         dispatch(request, header);
-    } catch (const Refusal& refusal) {
+    } catch (Refusal& refusal) {
+        // Only a DevX command shows the firmware's own status.
+        if (refusal.error == EREMOTEIO && header.object_id != MLX5_IB_OBJECT_DEVX &&
+            header.object_id != MLX5_IB_OBJECT_DEVX_OBJ) {
+            refusal.error = errno_for(refusal.status);
+        }
         request.trace.finish(&refusal);
         note_refusal(function.port, format("{}: {}", request.trace.request(), refusal.reason));
         throw;
