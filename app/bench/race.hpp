@@ -3,12 +3,15 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <sys/prctl.h>
 
 #include <cstdio>
 #include <cstring>
 #include <random>
 #include <utility>
 #include <vector>
+
+#include <millrace/log.hpp>
 
 #include "scenario.hpp"
 #include "timer.hpp"
@@ -62,6 +65,26 @@ inline std::vector<std::uint8_t> make_frame(unsigned bytes, unsigned flow = 9, b
     return frame;
 }
 
+/// The whole of a race's main(). `race` takes the Scenario.
+int run_race(int argc, char** argv, const auto& race) try {
+    const Scenario scenario{argc, argv};
+    if (scenario.small_pages != 0) prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+    race(scenario);
+    return 0;
+} catch (const std::exception& error) {
+    log::error("{}", error.what());
+    return 1;
+}
+
+/// One JSON object, for millrace-bench. The ticks are for each packet.
+inline void print_result(std::uint64_t packets, double receive_ticks, double send_ticks, bool huge_pages,
+                         std::string_view paths) {
+    std::puts(
+        format(R"({{"packets": {}, "receive_ticks": {:.3f}, "send_ticks": {:.3f}, "huge_pages": {}, "paths": "{}"}})",
+               packets, receive_ticks, send_ticks, huge_pages ? "true" : "false", paths)
+            .c_str());
+}
+
 // Callgrind counts the instructions within functions of these names.
 
 template <typename Side>
@@ -94,7 +117,7 @@ public:
         find_flows();
     }
 
-    /// Prints one JSON object: the ticks per packet of the best sample, less the timer's own.
+    /// Prints the ticks per packet of the best sample, less the timer's own.
     void run() {
         Ticks best{UINT32_MAX, UINT32_MAX};
         for (unsigned sample = 0; sample < scenario_.samples; ++sample) {
@@ -110,12 +133,8 @@ public:
         const auto per_packet = [&, timer = static_cast<double>(timer_cost())](std::uint64_t ticks) {
             return ticks == 0 ? 0 : (static_cast<double>(ticks) - timer) / per_sample;
         };
-        std::puts(
-            format(
-                R"({{"packets": {}, "receive_ticks": {:.3f}, "send_ticks": {:.3f}, "huge_pages": {}, "paths": "{}"}})",
-                std::uint64_t{scenario_.samples} * per_sample, per_packet(best.receive), per_packet(best.send),
-                side_.on_huge_pages() ? "true" : "false", side_.paths())
-                .c_str());
+        print_result(std::uint64_t{scenario_.samples} * per_sample, per_packet(best.receive), per_packet(best.send),
+                     side_.on_huge_pages(), side_.paths());
     }
 
 private:

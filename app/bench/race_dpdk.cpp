@@ -4,8 +4,6 @@
 #include <rte_ethdev.h>
 #include <rte_mbuf.h>
 
-#include <millrace/log.hpp>
-
 #include "dpdk_pool.hpp"
 #include "pages.hpp"
 #include "race.hpp"
@@ -98,12 +96,11 @@ private:
 
 }  // namespace millrace::bench
 
-int main(int argc, char** argv) try {
-    const millrace::bench::Scenario scenario{argc, argv};
-    millrace::bench::check(rte_eal_init(argc, argv), "rte_eal_init");
-    millrace::bench::DpdkSide side{scenario};
-    millrace::bench::Race{side, scenario}.run();
-} catch (const std::exception& error) {
-    millrace::log::error("{}", error.what());
-    return 1;
+int main(int argc, char** argv) {
+    using namespace millrace;
+    return bench::run_race(argc, argv, [&](const bench::Scenario& scenario) {
+        bench::check(rte_eal_init(argc, argv), "rte_eal_init");
+        bench::DpdkSide side{scenario};
+        bench::Race{side, scenario}.run();
+    });
 }

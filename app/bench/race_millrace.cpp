@@ -1,6 +1,4 @@
 // Millrace's side of the race, through the C++ interface.
-#include <sys/prctl.h>
-
 #include <millrace/millrace.hpp>
 
 #include "pages.hpp"
@@ -66,13 +64,11 @@ private:
 
 }  // namespace millrace::bench
 
-int main(int argc, char** argv) try {
-    const millrace::bench::Scenario scenario{argc, argv};
-    if (scenario.small_pages != 0) prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
-    millrace::Eal eal{argc, argv};
-    millrace::bench::MillraceSide side{eal, scenario};
-    eal.run_on_main([&] { millrace::bench::Race{side, scenario}.run(); });
-} catch (const std::exception& error) {
-    millrace::log::error("{}", error.what());
-    return 1;
+int main(int argc, char** argv) {
+    using namespace millrace;
+    return bench::run_race(argc, argv, [&](const bench::Scenario& scenario) {
+        Eal eal{argc, argv};
+        bench::MillraceSide side{eal, scenario};
+        eal.run_on_main([&] { bench::Race{side, scenario}.run(); });
+    });
 }

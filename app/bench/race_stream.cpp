@@ -1,6 +1,4 @@
 // The stream ring's side of the race. It only receives.
-#include <sys/prctl.h>
-
 #include <millrace/millrace.hpp>
 
 #include "pages.hpp"
@@ -75,23 +73,19 @@ void race_stream(const Port& port, const Scenario& scenario) {
     }
     const double ticks = static_cast<double>(best) - static_cast<double>(timer_cost());
     const StreamLayout& layout = race.ring().layout();
-    std::puts(format(R"({{"packets": {}, "receive_ticks": {:.3f}, "send_ticks": 0, "huge_pages": {}, "paths": "{}"}})",
-                     race.ring().stats().packets, ticks / (rounds_per_sample * race.burst()),
-                     holds_huge_pages(layout.memory_bytes / 2) ? "true" : "false", layout.method)
-                  .c_str());
+    print_result(race.ring().stats().packets, ticks / (rounds_per_sample * race.burst()), 0,
+                 holds_huge_pages(layout.memory_bytes / 2), layout.method);
 }
 
 }  // namespace
 
 }  // namespace millrace::bench
 
-int main(int argc, char** argv) try {
-    const millrace::bench::Scenario scenario{argc, argv};
-    if (scenario.small_pages != 0) prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
-    millrace::Eal eal{argc, argv};
-    const millrace::Port port = millrace::Devices{eal, millrace::builtin_drivers()}.open(0);
-    eal.run_on_main([&] { millrace::bench::race_stream(port, scenario); });
-} catch (const std::exception& error) {
-    millrace::log::error("{}", error.what());
-    return 1;
+int main(int argc, char** argv) {
+    using namespace millrace;
+    return bench::run_race(argc, argv, [&](const bench::Scenario& scenario) {
+        Eal eal{argc, argv};
+        const Port port = Devices{eal, builtin_drivers()}.open(0);
+        eal.run_on_main([&] { bench::race_stream(port, scenario); });
+    });
 }
