@@ -2,6 +2,7 @@
 #include <rte_cycles.h>
 #include <rte_errno.h>
 #include <rte_ether.h>
+#include <rte_hexdump.h>
 #include <rte_ip.h>
 #include <rte_lcore.h>
 #include <rte_malloc.h>
@@ -14,8 +15,12 @@
 #include <rte_spinlock.h>
 #include <rte_string_fns.h>
 #include <rte_udp.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <atomic>
+#include <csignal>
+#include <cstring>
 #include <numeric>
 #include <thread>
 
@@ -281,4 +286,134 @@ TEST(addresses_tags_and_checksums) {
     packet->vlan_tci = 0;
     CHECK(rte_vlan_strip(packet) == 0 && packet->vlan_tci == 5 && rte_pktmbuf_mtod(packet, char*)[11] == 11);
     rte_pktmbuf_free(packet);
+}
+
+TEST(the_eal_describes_itself) {
+    start_eal();
+    CHECK(rte_eal_process_type() == RTE_PROC_PRIMARY && !rte_eal_has_hugepages() && !rte_eal_has_pci());
+    CHECK(rte_gettid() == gettid() && rte_lcore_to_socket_id(0) == rte_socket_id());
+    CHECK(rte_socket_id_by_idx(rte_socket_count() - 1) >= 0 && rte_socket_id_by_idx(rte_socket_count()) == -1);
+    CHECK_EQ(std::string{rte_strerror(ENOENT)}, std::strerror(ENOENT));
+    CHECK(std::strstr(rte_strerror(E_RTE_SECONDARY), "secondary") != nullptr);
+
+    static std::atomic<unsigned> ran{0};
+    CHECK_EQ(rte_eal_mp_remote_launch([](void*) { return rte_delay_us_block(100), int(++ran); }, nullptr, CALL_MAIN),
+             0);
+    rte_eal_mp_wait_lcore();
+    CHECK_EQ(ran.load(), 3);
+    const std::uint64_t before = rte_rdtsc_precise();
+    CHECK(rte_get_timer_cycles() >= before && rte_get_timer_hz() == rte_get_tsc_hz());
+}
+
+TEST(bits_and_bytes_of_every_width) {
+    CHECK(rte_be_to_cpu_16(0x0102) == 0x0201 && rte_be_to_cpu_32(0x01020304) == 0x04030201);
+    CHECK(rte_cpu_to_be_64(0x0102) == 0x0201ULL << 48 && rte_be_to_cpu_64(0x0201ULL << 48) == 0x0102);
+    CHECK(rte_cpu_to_le_16(0x0102) == 0x0102 && rte_le_to_cpu_32(0x01020304) == 0x01020304);
+    CHECK(rte_bsf32(24) == 3 && rte_bsf64(3ULL << 40) == 40 && rte_fls_u64(0) == 0 && rte_fls_u64(UINT64_MAX) == 64);
+    CHECK(rte_log2_u64(0) == 0 && rte_log2_u64(1ULL << 40) == 40 && rte_log2_u64((1ULL << 40) + 1) == 41);
+    CHECK(rte_align64pow2(1ULL << 63) == 1ULL << 63 && rte_align64pow2((1ULL << 63) + 1) == 0);
+    CHECK(rte_align64prevpow2(UINT64_MAX) == 1ULL << 63 && rte_is_power_of_2(1) && !rte_is_power_of_2(0));
+
+    rte_spinlock_t lock;
+    rte_spinlock_init(&lock);
+    rte_spinlock_lock(&lock);
+    CHECK(rte_spinlock_is_locked(&lock) && !rte_spinlock_trylock(&lock));
+    rte_spinlock_unlock(&lock);
+    CHECK(rte_spinlock_trylock(&lock));
+}
+
+TEST(a_message_must_pass_its_own_level_and_the_global_one) {
+    start_eal();
+    const int type = rte_log_register_type_and_pick_level("other.mine", RTE_LOG_NOTICE);
+    CHECK(rte_log_get_level(type) == RTE_LOG_NOTICE && !rte_log_can_log(type, RTE_LOG_INFO));
+    CHECK(rte_log_set_level(type, RTE_LOG_DEBUG) == 0 && rte_log_can_log(type, RTE_LOG_DEBUG));
+    CHECK(rte_log_set_level(type, 9) < 0 && rte_log_get_level(type + 1000) < 0);
+    const std::uint32_t before = rte_log_get_global_level();
+    rte_log_set_global_level(RTE_LOG_ERR);
+    const bool only_errors = rte_log_can_log(type, RTE_LOG_ERR) && !rte_log_can_log(type, RTE_LOG_WARNING);
+    rte_log_set_global_level(before);
+    CHECK(only_errors);
+}
+
+TEST(a_panic_says_why_and_aborts) {
+    int status = 0;
+    const std::string text = unit::captured_stderr([&] {
+        const pid_t child = fork();
+        if (child == 0) {
+            rte_openlog_stream(stderr);
+            rte_panic("port %d is on fire\n", 3);
+        }
+        waitpid(child, &status, 0);
+    });
+    CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT && text.find("port 3 is on fire") != std::string::npos);
+}
+
+TEST(blocks_are_zeroed_aligned_and_measured) {
+    start_eal();
+    auto* const block = static_cast<char*>(rte_calloc(nullptr, 10, 100, 512));
+    std::size_t size = 0;
+    CHECK(rte_is_aligned(block, 512) && block[999] == 0 && rte_malloc_validate(block, &size) == 0 && size >= 1000);
+    rte_free(block);
+    const rte_memzone* const zone = rte_memzone_reserve_aligned("aligned", 100, SOCKET_ID_ANY, 0, 8192);
+    CHECK(rte_is_aligned(zone->addr, 8192) && rte_memzone_free(zone) == 0);
+
+    rte_mempool* const pool = small_packets();
+    void* object = nullptr;
+    const unsigned free = rte_mempool_avail_count(pool);
+    CHECK(rte_mempool_get(pool, &object) == 0 && rte_mempool_avail_count(pool) == free - 1);
+    rte_mempool_put(pool, object);
+    CHECK_EQ(rte_mempool_avail_count(pool), free);
+}
+
+TEST(a_chain_is_measured_summed_dumped_and_reset) {
+    rte_mbuf* const packet = counting_chain({4, 40});
+    rte_mbuf* const last = rte_pktmbuf_lastseg(packet);
+    CHECK(last == packet->next && !rte_pktmbuf_is_contiguous(packet) && rte_pktmbuf_pkt_len(packet) == 44);
+    CHECK(rte_pktmbuf_headroom(last) == RTE_PKTMBUF_HEADROOM && rte_pktmbuf_tailroom(last) == 60);
+    CHECK(rte_mbuf_to_priv(packet) == packet + 1 && rte_mbuf_refcnt_update(last, 2) == 3);
+    rte_mbuf_refcnt_set(last, 1);
+
+    std::uint8_t bytes[44];
+    std::iota(std::begin(bytes), std::end(bytes), 0);
+    std::uint16_t sum = 0;
+    CHECK(rte_raw_cksum_mbuf(packet, 2, 42, &sum) == 0 && sum == rte_raw_cksum(bytes + 2, 42));
+    CHECK_EQ(rte_raw_cksum_mbuf(packet, 3, 42, &sum), -1);
+    const rte_ipv6_hdr ip{.payload_len = RTE_BE16(42), .proto = IPPROTO_UDP, .src_addr = {1}};
+    bytes[8] = bytes[9] = 0;
+    std::memset(rte_pktmbuf_mtod_offset(last, void*, 4), 0, 2);
+    sum = rte_ipv6_udptcp_cksum_mbuf(packet, &ip, 2);
+    std::uint8_t udp[42];
+    std::memcpy(udp, bytes + 2, sizeof udp);
+    CHECK(rte_ipv6_udptcp_cksum_verify(&ip, udp) == -1);
+    std::memcpy(udp + 6, &sum, sizeof sum);
+    CHECK(rte_ipv6_udptcp_cksum_verify(&ip, udp) == 0);
+
+    const std::string text = unit::captured_stderr([&] {
+        rte_hexdump(stderr, "title", "AB\n", 3);
+        rte_pktmbuf_dump(stderr, packet, 6);
+    });
+    for (const char* part :
+         {"title at [", "00000000: 41 42 0A  ", " | AB.\n", "pkt_len=44", " 00 01 02 03  ", " 04 05  "})
+        CHECK_EQ(text.find(part) != std::string::npos ? part : text, part);
+
+    rte_pktmbuf_adj(packet, 2);
+    rte_pktmbuf_reset(packet);
+    CHECK(packet->next == nullptr && packet->pkt_len == 0 && rte_pktmbuf_headroom(packet) == RTE_PKTMBUF_HEADROOM);
+    rte_pktmbuf_free(packet);
+    rte_pktmbuf_free(last);
+}
+
+TEST(addresses_are_told_apart) {
+    rte_ether_addr random{};
+    rte_ether_addr copy{};
+    CHECK(rte_is_zero_ether_addr(&copy) && !rte_is_valid_assigned_ether_addr(&copy));
+    CHECK(rte_is_universal_ether_addr(&copy));
+    rte_eth_random_addr(random.addr_bytes);
+    CHECK(rte_is_valid_assigned_ether_addr(&random) && rte_is_local_admin_ether_addr(&random));
+    rte_ether_addr_copy(&random, &copy);
+    CHECK(rte_is_same_ether_addr(&copy, &random));
+    rte_ether_addr group{{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}};
+    CHECK(rte_is_broadcast_ether_addr(&group) && !rte_is_same_ether_addr(&group, &random));
+    group.addr_bytes[5] = 0;
+    CHECK(!rte_is_broadcast_ether_addr(&group) && rte_is_multicast_ether_addr(&group));
 }

@@ -180,3 +180,118 @@ TEST(a_rule_steers_marks_and_counts_and_a_bad_one_is_traced) {
     CHECK(rte_flow_validate(far, &attr, pattern, actions, &error) == -ENOTSUP &&
           error.type == RTE_FLOW_ERROR_TYPE_ATTR_EGRESS);
 }
+
+TEST(a_port_describes_itself) {
+    const Ports ports;
+    char text[RTE_ETH_NAME_MAX_LEN] = "";
+    rte_eth_dev_info info{};
+    CHECK(rte_eth_dev_get_name_by_port(far, text) == 0 && rte_eth_dev_info_get(far, &info) == 0);
+    CHECK(text == std::string{"c0de:00:00.1"} && text == std::string{rte_dev_name(info.device)});
+    const int needed = rte_eth_dev_fw_version_get(far, nullptr, 0);
+    CHECK(rte_eth_dev_fw_version_get(far, text, needed - 1) == needed);
+    CHECK(rte_eth_dev_fw_version_get(far, text, needed) == 0 && std::strlen(text) + 1 == unsigned(needed));
+    CHECK(rte_eth_find_next(far) == far && rte_eth_find_next(3) == RTE_MAX_ETHPORTS && !rte_eth_dev_is_removed(far));
+    CHECK(rte_eth_dev_socket_id(9) == -1 && rte_errno == EINVAL);
+    std::uint16_t rx = 1;
+    std::uint16_t tx = 1000;
+    CHECK(rte_eth_dev_adjust_nb_rx_tx_desc(far, &rx, &tx) == 0 && rx == info.rx_desc_lim.nb_min && tx == 1024);
+    rte_eth_burst_mode mode{};
+    CHECK(rte_eth_tx_burst_mode_get(far, 0, &mode) == 0 && std::strstr(mode.info, "MPW") != nullptr);
+    CHECK(rte_eth_rx_burst_mode_get(far, 0, &mode) == 0 && std::strstr(mode.info, "MPW") == nullptr);
+    rte_eth_link link{};
+    CHECK(rte_eth_link_get(far, &link) == 0 && rte_eth_link_to_str(text, sizeof text, &link) > 0);
+    CHECK(std::string{text}.starts_with("Link up at 100 Gbps FDX"));
+
+    bounce(1);
+    std::vector<rte_eth_xstat_name> names(rte_eth_xstats_get_names(far, nullptr, 0));
+    std::vector<rte_eth_xstat> values(names.size());
+    std::uint64_t id = 0;
+    CHECK(rte_eth_xstats_get_id_by_name(far, "rx_good_bytes", &id) == 0);
+    CHECK_EQ(rte_eth_xstats_get_names(far, names.data(), names.size()), names.size());
+    CHECK_EQ(std::string{names[id].name}, "rx_good_bytes");
+    for (const unsigned bytes : {60, 0}) {
+        CHECK(rte_eth_xstats_get(far, values.data(), values.size()) > 0 && rte_eth_xstats_reset(far) == 0);
+        CHECK_EQ(values[id].value, bytes);
+    }
+}
+
+TEST(what_is_set_can_be_read_back) {
+    const Ports ports{{.rxmode = {.mq_mode = RTE_ETH_MQ_RX_RSS}, .rx_adv_conf = {{.rss_hf = RTE_ETH_RSS_UDP}}}};
+    CHECK(rte_eth_promiscuous_get(far) == 1 && rte_eth_promiscuous_disable(far) == 0 && !rte_eth_promiscuous_get(far));
+    CHECK(rte_eth_allmulticast_enable(far) == 0 && rte_eth_allmulticast_get(far) == 1);
+    CHECK(rte_eth_allmulticast_disable(far) == 0 && rte_eth_allmulticast_get(far) == 0);
+
+    rte_ether_addr bounced{{2}};
+    rte_ether_addr own{};
+    rte_ether_addr group{{1, 0, 0x5e, 0, 0, 1}};
+    CHECK(rte_eth_dev_mac_addr_add(far, &bounced, 0) == 0 && rte_eth_dev_set_mc_addr_list(far, &group, 1) == 0);
+    bounce(1);
+    CHECK(rte_eth_dev_mac_addr_remove(far, &bounced) == 0 && rte_eth_dev_default_mac_addr_set(far, &bounced) == 0);
+    bounce(1);
+    CHECK(rte_eth_macaddr_get(far, &own) == 0 && rte_is_same_ether_addr(&own, &bounced));
+    CHECK(rte_eth_dev_mac_addr_remove(far, &own) == -EADDRINUSE && rte_eth_dev_vlan_filter(far, 7, 1) == -ENOSYS);
+
+    std::uint16_t mtu = 0;
+    rte_eth_conf conf{};
+    CHECK(rte_eth_dev_set_mtu(far, 1400) == 0 && rte_eth_dev_set_mtu(far, 9000) == -EINVAL);
+    CHECK(rte_eth_dev_get_mtu(far, &mtu) == 0 && mtu == 1400);
+    CHECK(rte_eth_dev_conf_get(far, &conf) == 0 && conf.rxmode.mq_mode == RTE_ETH_MQ_RX_RSS);
+    for (const rte_eth_fc_mode wanted : {RTE_ETH_FC_RX_PAUSE, RTE_ETH_FC_TX_PAUSE}) {
+        rte_eth_fc_conf set{.mode = wanted};
+        rte_eth_fc_conf got{};
+        CHECK(rte_eth_dev_flow_ctrl_set(far, &set) == 0 && rte_eth_dev_flow_ctrl_get(far, &got) == 0);
+        CHECK_EQ(got.mode, wanted);
+    }
+
+    std::uint8_t key[40] = {7};
+    rte_eth_rss_conf rss{key, sizeof key, RTE_ETH_RSS_NONFRAG_IPV4_TCP};
+    CHECK_EQ(rte_eth_dev_rss_hash_update(far, &rss), 0);
+    key[0] = rss.rss_hf = 0;
+    CHECK(rte_eth_dev_rss_hash_conf_get(far, &rss) == 0 && key[0] == 7 && rss.rss_hf == RTE_ETH_RSS_NONFRAG_IPV4_TCP);
+    rte_eth_rss_reta_entry64 groups[8] = {{.mask = 1U << 1 | 1U << 2, .reta = {9, 9, 9}}};
+    CHECK_EQ(rte_eth_dev_rss_reta_query(far, groups, 512), 0);
+    CHECK(groups[0].reta[0] == 9 && groups[0].reta[1] == 1 && groups[0].reta[2] == 0);
+}
+
+TEST(a_send_buffer_flushes_when_full_and_counts_what_a_stopped_queue_leaves) {
+    const Ports ports;
+    std::vector<std::uint64_t> storage(RTE_ETH_TX_BUFFER_SIZE(2) / sizeof(std::uint64_t));
+    auto* const buffer = reinterpret_cast<rte_eth_dev_tx_buffer*>(storage.data());
+    std::uint64_t unsent = 0;
+    CHECK_EQ(rte_eth_tx_buffer_init(buffer, 2), 0);
+    CHECK_EQ(rte_eth_tx_buffer_set_err_callback(buffer, rte_eth_tx_buffer_count_callback, &unsent), 0);
+    const auto add = [&] {
+        rte_mbuf* const packet = rte_pktmbuf_alloc(pool());
+        std::memset(rte_pktmbuf_append(packet, 60), 2, 60);
+        return rte_eth_tx_buffer(near, 0, buffer, packet);
+    };
+    const rte_tx_callback_fn tally = [](auto, auto, rte_mbuf**, std::uint16_t count, void* total) {
+        *static_cast<unsigned*>(total) += count;
+        return count;
+    };
+    unsigned offered = 0;
+    const auto* const callback = rte_eth_add_tx_callback(near, 0, tally, &offered);
+    CHECK(add() == 0 && add() == 2 && offered == 2 && rte_eth_remove_tx_callback(near, 0, callback) == 0);
+    int freed = 0;
+    for (const time_t end = time(nullptr) + 60; freed < 2 || rte_eth_rx_queue_count(far, 0) < 2;) {
+        if (time(nullptr) > end) CHECK(!"both frames are sent and wait");
+        freed += rte_eth_tx_done_cleanup(near, 0, 0);
+        rte_delay_us_sleep(100);
+    }
+    CHECK(rte_eth_dev_rx_queue_stop(far, 0) == 0 && rte_eth_rx_queue_count(far, 0) == 0);
+    CHECK(rte_eth_dev_tx_queue_stop(near, 0) == 0 && add() == 0 && rte_eth_tx_buffer_flush(near, 0, buffer) == 0);
+    CHECK(rte_eth_dev_tx_queue_start(near, 0) == 0 && add() == 0 && rte_eth_tx_buffer_flush(near, 0, buffer) == 1);
+    CHECK(unsent == 1 && offered == 2);
+}
+
+TEST(an_isolated_port_takes_frames_by_its_rules_until_they_are_flushed) {
+    const Ports ports;
+    const rte_flow_attr attr{.ingress = 1};
+    const rte_flow_item pattern[] = {{RTE_FLOW_ITEM_TYPE_ETH}, {}};
+    const rte_flow_action_queue queue{1};
+    const rte_flow_action actions[] = {{RTE_FLOW_ACTION_TYPE_QUEUE, &queue}, {}};
+    rte_flow_error error{};
+    CHECK(rte_flow_isolate(far, 1, &error) == 0 && rte_flow_create(far, &attr, pattern, actions, &error) != nullptr);
+    CHECK_EQ(bounce(1), 1);
+    CHECK(rte_flow_flush(far, &error) == 0 && rte_flow_isolate(far, 0, &error) == 0 && bounce(1) == 0);
+}

@@ -94,6 +94,14 @@ def test_without_rss_one_queue_takes_all(interactive):
     assert session.xstats(0)["rx_q0_packets"] == 200
 
 
+@pytest.mark.parametrize("option, busy", [("--rss-ip", 1), ("--rss-udp", 4)])
+def test_flows_that_differ_in_port_alone_are_spread_only_by_rss_udp(interactive, option, busy):
+    session = interactive(["gen:count=200,flows=64"], "--rxq=4", option, "--forward-mode=rxonly", "-a")
+    session.wait_for_count(0, "rx_good_packets", 200)
+    counters = session.xstats(0)
+    assert sum(counters[f"rx_q{queue}_packets"] > 0 for queue in range(4)) == busy
+
+
 def tshark_verdicts(frames, folder):
     """For each frame, the status of each of its checksums: 1 is good, 3 is absent."""
     protocols = ["ip", "tcp", "udp", "icmp", "icmpv6", "gre"]
