@@ -221,8 +221,12 @@ private:
     }
 
     void require_balance(const auto& holds) {
-        require(Card::step_until(holds), "{} of {} frames are neither delivered nor counted", unexplained(),
-                arrivals_.offered());
+        if (!Card::step_until(holds)) {
+            std::string books = format("started: {}\nfree buffers: {}", port_.started(), pool_.available());
+            for (const auto& [name, value] : port_.xstats()) books += value != 0 ? format("\n{}: {}", name, value) : "";
+            fail(format("{} of {} frames are neither delivered nor counted\n{}", unexplained(), arrivals_.offered(),
+                        books));
+        }
         ++totals_["audits"];
     }
 
