@@ -56,8 +56,10 @@ RxQueue::RxQueue(const QueueParts& parts, const PortConfig& config, const Receiv
         .key = parts.keys.key_of(stride_buffers_ ? stride_buffers_->memory() : config.pool.arena())};
     const bool vector = parts.arguments.rx_vec_en == 1U;
     if (shape.striding) {
-        ring_ = std::make_unique<StridingRing>(setup, *shape.striding, *parts.arguments.mprq_max_memcpy_len,
-                                               *stride_buffers_, vector && shape.frames_fit_buffers);
+        auto striding = std::make_unique<StridingRing>(setup, *shape.striding, *parts.arguments.mprq_max_memcpy_len,
+                                                       *stride_buffers_, vector && shape.frames_fit_buffers);
+        if (has(config.rx_offloads, RxOffload::scatter)) striding->allow_chains();
+        ring_ = std::move(striding);
     } else if (shape.segments > 1) {
         ring_ = std::make_unique<ScatteredRing>(setup, shape.segments);
     } else {

@@ -347,6 +347,31 @@ TEST(buffers_that_come_back_in_dribs_lose_and_spoil_no_frame_that_the_card_took)
     });
 }
 
+TEST(a_few_held_packets_never_stall_a_striding_ring) {
+    for (const std::size_t buffer_bytes : {512, 2176}) {
+        for (const RxOffload offloads : {RxOffload::none, RxOffload::scatter}) {
+            Card card{{{"mprq_en", "1"}, {"rxqs_min_mprq", "1"}}, buffer_bytes};
+            card.start({.pool = card.pool, .rx_descriptors = 64, .rx_offloads = offloads});
+            const auto frames = numbered(20, 1400);
+            constexpr unsigned rounds = 120;
+            std::vector<Packet> held;  // one of each round, which pins the stride buffer that it lies in
+            for (unsigned round = 0; round < rounds; ++round) {
+                deliver(frames);
+                Burst<32> burst;
+                card.port.rx(0).receive(burst);
+                CHECK_EQ(card.port.rx(0).waiting(), 0);
+                for (unsigned i = 0; i < burst.size(); ++i) CHECK(bytes_of(burst[i]) == frames[i]);
+                if (!burst.empty()) held.push_back(burst.take());
+            }
+            const QueueStats counted = card.port.stats().rx;
+            CHECK_EQ(counted.packets + counted.dropped(DropReason::too_long), rounds * frames.size());
+            CHECK_EQ(counted.errors() != 0, buffer_bytes == 512 && offloads == RxOffload::none);
+            held.clear();
+            card.check_balance();
+        }
+    }
+}
+
 TEST(a_scattered_ring_holds_its_descriptors_in_whole_frames) {
     Card card{{}, 512};
     CHECK(start(card, 64));

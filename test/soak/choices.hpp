@@ -62,7 +62,7 @@ inline PortConfig random_config(Dice& dice, PacketPool& pool) {
     }
     if (*config.mtu + frame_overhead + pool.headroom() > pool.buffer_bytes()) {
         if (dice.one_in(6)) {
-            config.mtu.reset();  // longer frames are then dropped
+            config.mtu.reset();  // longer frames may then be dropped
         } else {
             config.rx_offloads = config.rx_offloads | RxOffload::scatter;
         }

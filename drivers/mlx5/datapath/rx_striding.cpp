@@ -95,15 +95,34 @@ bool StridingRing::place(Mbuf& packet, std::uint32_t length, std::uint32_t end) 
     return length <= copy_room_;
 }
 
-// Null if the frame must wait in the ring.
-Mbuf* StridingRing::take_frame(QueueSlot& slot, const Cqe& cqe, std::uint32_t length, std::uint32_t end) noexcept {
-    if (auto* const packet = static_cast<Mbuf*>(pool->get())) {
-        fields.fill(*packet, cqe, length);
-        if (place(*packet, length, end)) return packet;
-        pool->put(packet);
+[[gnu::noinline]] bool StridingRing::copy_to_chain(Mbuf& head, std::uint32_t length) noexcept {
+    const std::span frame{reinterpret_cast<const std::uint8_t*>(current()->strides) + offset_, length};
+    Packet rest = pool->copy(frame.subspan(copy_room_));
+    if (!rest) return false;
+    std::memcpy(head.data(), frame.data(), copy_room_);
+    head.pkt_len = head.data_len = copy_room_;
+    return chain(head, std::move(rest));
+}
+
+// A frame waits for the pool, but never for a stride buffer: a few packets can hold them all, and may be in a send
+// queue that frees them only when more follow.
+StridingRing::Outcome StridingRing::take_frame(QueueSlot& slot, const Cqe& cqe, std::uint32_t end,
+                                               Mbuf*& packet) noexcept {
+    const std::uint32_t length = cqe.byte_count & Cqe::length_mask;
+    if (auto* const head = static_cast<Mbuf*>(pool->get())) {
+        fields.fill(*head, cqe, length);
+        if (place(*head, length, end) || (may_chain_ && copy_to_chain(*head, length))) {
+            packet = head;
+            return Outcome::delivered;
+        }
+        pool->put(head);
+        if (!may_chain_) {
+            slot.count_drop(DropReason::too_long);
+            return Outcome::dropped;
+        }
     }
     slot.no_buffers.add(1);
-    return nullptr;
+    return Outcome::waits;
 }
 
 // An error does not say how many strides it took, so even a length error needs a reset.
@@ -126,10 +145,9 @@ unsigned StridingRing::receive(QueueSlot& slot, Mbuf** packets, unsigned count) 
         std::uint32_t end = ring.wqe_bytes_;  // a filler takes all that is left
         if ((word & Cqe::filler) == 0) [[likely]] {
             end = ring.offset_ + ((word >> Cqe::strides_shift & Cqe::strides_mask) << ring.log_stride_bytes_);
-            Mbuf* const packet = ring.take_frame(slot, *cqe, word & Cqe::length_mask, end);
-            if (packet == nullptr) break;
-            bytes += word & Cqe::length_mask;
-            packets[received++] = packet;
+            const Outcome outcome = ring.take_frame(slot, *cqe, end, packets[received]);
+            if (outcome == Outcome::waits) break;
+            if (outcome == Outcome::delivered) bytes += packets[received++]->pkt_len;
         }
         ring.completions.pop();
         ring.offset_ = end;

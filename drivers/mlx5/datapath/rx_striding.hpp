@@ -23,6 +23,8 @@ public:
     const char* mode() const noexcept override { return vector_ ? "Striding " MILLRACE_VECTOR_MODE : "Striding"; }
     std::uint32_t frame_room() const noexcept override;
     bool post_buffers(QueueSlot& slot) noexcept override;
+    /// Lets a frame that can be neither attached nor copied into one buffer be copied into several.
+    void allow_chains() noexcept { may_chain_ = true; }
 
 private:
     static unsigned receive(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept;
@@ -34,7 +36,9 @@ private:
         return !health.failed() && (!starved() || post_buffers(slot)) && completions.ready();
     }
     void fail() noexcept;
-    Mbuf* take_frame(QueueSlot& slot, const prm::Cqe& cqe, std::uint32_t length, std::uint32_t end) noexcept;
+    enum class Outcome : std::uint8_t { delivered, dropped, waits };
+    Outcome take_frame(QueueSlot& slot, const prm::Cqe& cqe, std::uint32_t end, Mbuf*& packet) noexcept;
+    bool copy_to_chain(Mbuf& head, std::uint32_t length) noexcept;
     bool place(Mbuf& packet, std::uint32_t length, std::uint32_t end) noexcept;
     bool attach(Mbuf& packet, std::uint32_t length, std::uint32_t end) noexcept;
     StrideBuffers::Buffer*& current() noexcept { return posted_buffers_[consumed & wqe_mask]; }
@@ -55,6 +59,7 @@ private:
     std::uint32_t copy_limit_;
     std::uint16_t charge_;
     bool vector_;
+    bool may_chain_ = false;
     prm::StridingWqe* wqes_;
     StrideBuffers& buffers_;
     std::vector<StrideBuffers::Buffer*> posted_buffers_;
