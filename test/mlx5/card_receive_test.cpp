@@ -381,6 +381,40 @@ TEST(a_scattered_ring_holds_its_descriptors_in_whole_frames) {
     check_missed(card, 4);
 }
 
+TEST(a_striding_queue_has_all_its_stride_buffers_after_any_number_of_restarts) {
+    Card card{{{"mprq_en", "1"}, {"rxqs_min_mprq", "1"}}};
+    CHECK(start(card, 32));
+    for (unsigned round = 0; round < 20; ++round) {
+        deliver(numbered(1, 1000));
+        Burst<1> burst;
+        CHECK(card.port.rx(0).receive(burst) == 1 && (burst[0].ol_flags & buffer_flag::external) != 0);
+        Packet packet = burst.take();
+        if (round % 2 == 0) packet.reset();  // so that the stop finds the buffer now held, now not
+        card.port.stop_queue(Direction::rx, 0);
+        card.port.start_queue(Direction::rx, 0);
+    }
+    card.check_balance();
+}
+
+TEST(writing_all_of_a_packets_headroom_and_tailroom_spoils_no_other) {
+    for (const Path& path : every_path()) {
+        Card card{path.arguments, path.buffer_bytes};
+        CHECK(start(card, 128));
+        std::vector<Frame> frames;
+        for (unsigned length = 60; length < 1500; length += 97) frames.push_back(plain(length, length));
+        deliver(frames);
+        std::vector<Packet> held;
+        // One at a time, so that the frames which still wait in the ring are put to the test too.
+        for (Burst<1> burst; card.port.rx(0).receive(burst) != 0; held.push_back(burst.take())) {
+            auto* const buffer = static_cast<std::uint8_t*>(burst[0].buf_addr);
+            std::fill(buffer, burst[0].data(), 0xee);
+            std::fill(burst[0].data(burst[0].data_len), buffer + burst[0].buf_len, 0xee);
+        }
+        CHECK_EQ(held.size(), frames.size());
+        for (std::size_t i = 0; i < held.size(); ++i) CHECK(bytes_of(*held[i]) == frames[i]);
+    }
+}
+
 TEST(the_smallest_striding_ring_keeps_going_with_fillers_anywhere) {
     for (const Path& path : every_path()) {
         if (!path.striding()) continue;

@@ -149,3 +149,23 @@ TEST(memory_unregistered_under_a_send_is_a_protection_error_that_flushes_do_not_
     CHECK(collect() == numbered(8));
     card.check_balance();
 }
+
+TEST(a_packet_that_runs_one_byte_past_its_registered_range_is_dropped) {
+    for (const Arguments& way : every_way()) {
+        std::vector<std::byte> memory(4096);
+        ExternalBuffer users{[](void*, void*) {}};
+        Card card{way};
+        start(card);
+        const DmaMemory registration{std::span{memory}.first(1100)};
+        for (const unsigned length : {1001, 1000, 1001}) {
+            Packet packet = card.pool.allocate();
+            CHECK(packet->attach(std::span{memory}.subspan(100), users) && packet->append(length) != nullptr);
+            CHECK(send(card, packet));
+            CHECK_EQ(collect().size(), length == 1000 ? 1 : 0);
+        }
+        CHECK_EQ(card.port.stats().tx.dropped(DropReason::unregistered_memory), 2);
+        card.port.tx(0).cleanup({});
+        millrace_sim_step();
+        card.check_balance();
+    }
+}
