@@ -271,7 +271,8 @@ TEST(a_send_buffer_flushes_when_full_and_counts_what_a_stopped_queue_leaves) {
     };
     unsigned offered = 0;
     const auto* const callback = rte_eth_add_tx_callback(near, 0, tally, &offered);
-    CHECK(add() == 0 && add() == 2 && offered == 2 && rte_eth_remove_tx_callback(near, 0, callback) == 0);
+    CHECK_EQ(add(), 0);
+    CHECK(add() == 2 && offered == 2 && rte_eth_remove_tx_callback(near, 0, callback) == 0);
     int freed = 0;
     for (const time_t end = time(nullptr) + 60; freed < 2 || rte_eth_rx_queue_count(far, 0) < 2;) {
         if (time(nullptr) > end) CHECK(!"both frames are sent and wait");
