@@ -144,13 +144,15 @@ void Device::note_outage(const RxQueue& emptied) noexcept {
 }
 
 void Device::destroy_queues() noexcept {
+    keys_.reset();  // first, so that even a queue which the card would not reset can reach no buffer
+    for (const auto& queue : rx_queues_) queue->abandon();
+    for (const auto& queue : tx_queues_) queue->abandon();
     // Only after an outage, since the rules also count the port's own frames, which the card loops back and blocks.
     for (const auto& queue : rx_queues_) had_outage_ |= queue->has_failed_before();
     if (had_outage_) counters_.settle_outages(0);
     taken_by_earlier_queues_ = frames_taken();
     rx_queues_.clear();
     tx_queues_.clear();
-    keys_.reset();
 }
 
 void Device::set_mtu(unsigned mtu) {

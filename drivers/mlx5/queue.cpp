@@ -16,6 +16,10 @@ const char* name_of(prm::Syndrome syndrome) {
     return "unknown error";
 }
 
+void report_refused_stop(const char* reason) noexcept {
+    driver_log.error("a stopped queue keeps its buffers until it starts again or its port stops: {}", reason);
+}
+
 }  // namespace
 
 std::optional<QueueError> Queue::decode_last_error() const {
@@ -49,7 +53,9 @@ void Queue::renew_for_stop() noexcept {
             return renew(DropReason::queue_stopped);
         } catch (const Error& error) {
             if (means_removed(error.code().value())) return clear(DropReason::queue_stopped);
-            if (attempt == attempts_to_stop) return driver_log.write(log::Level::error, error.what());
+            if (attempt == attempts_to_stop) return report_refused_stop(error.what());
+        } catch (const std::bad_alloc&) {
+            return report_refused_stop("out of memory");
         }
     }
 }

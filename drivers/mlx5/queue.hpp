@@ -39,9 +39,10 @@ protected:
 
     /// Leaves the queue ready and empty.
     void renew(DropReason reason);
-    /// The same for a stop, which cannot fail. A card that will not let go keeps the buffers until the next start.
+    /// The same for a stop, which cannot fail. A card that will not let go keeps the buffers for now.
     void renew_for_stop() noexcept;
     void renew_for_start();
+    bool may_hold_buffers() const noexcept { return !ready_; }
     std::optional<QueueError> decode_last_error() const;
 
     const Context& context_;

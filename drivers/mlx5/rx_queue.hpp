@@ -22,6 +22,11 @@ public:
     int fd() const noexcept override { return queue_->event_fd; }
     bool arm() noexcept override;
 
+    /// Frees what a refused stop has left. The card must have lost its keys, and the queue must go next.
+    void abandon() noexcept {
+        if (may_hold_buffers()) ring_->discard(slot_, DropReason::queue_stopped);
+    }
+
     ReceiveQueue& work_queue() const noexcept override { return *queue_; }
     std::uint32_t frame_room() const noexcept { return ring_->frame_room(); }
     /// Frames that this queue has delivered, or counted as dropped.

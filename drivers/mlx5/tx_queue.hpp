@@ -27,6 +27,10 @@ public:
     /// The packets of a failed queue are no longer the poller's concern.
     unsigned in_flight() const noexcept override { return health().failed() ? 0 : ring_->held(); }
 
+    /// As RxQueue::abandon().
+    void abandon() noexcept {
+        if (may_hold_buffers()) ring_->discard(DropReason::queue_stopped);
+    }
     void set_mtu(unsigned mtu) noexcept { ring_->longest_frame = mtu + frame_overhead; }
 
 private:

@@ -39,7 +39,7 @@ bool RxRing::skip_error(QueueSlot& slot, const prm::Cqe& cqe) noexcept {
     return true;
 }
 
-void RxRing::clear(QueueSlot& slot, DropReason reason) noexcept {
+void RxRing::discard(QueueSlot& slot, DropReason reason) noexcept {
     for (const prm::Cqe* cqe = nullptr; (cqe = completions.peek()) != nullptr; completions.pop()) {
         if (cqe->opcode() == prm::CqeOpcode::received) {
             if ((cqe->byte_count & prm::Cqe::filler) == 0) slot.count_drop(reason);
@@ -49,6 +49,10 @@ void RxRing::clear(QueueSlot& slot, DropReason reason) noexcept {
     }
     completions.ring.give_back();
     free_buffers();
+}
+
+void RxRing::clear(QueueSlot& slot, DropReason reason) noexcept {
+    discard(slot, reason);
     posted = consumed = 0;
     publish();
 }

@@ -41,7 +41,9 @@ public:
     /// Gives buffers to a queue that has none. False if the pool had too few; receive then goes on trying.
     virtual bool post_buffers(QueueSlot& slot) noexcept = 0;
 
-    /// Once the card has reset the queue: counts unread packets under `reason`, and frees the buffers.
+    /// Once the card can reach no buffer: counts unread packets under `reason`, and frees the buffers.
+    void discard(QueueSlot& slot, DropReason reason) noexcept;
+    /// The same once the card has reset the queue, which then starts from its first WQE.
     void clear(QueueSlot& slot, DropReason reason) noexcept;
 
     /// Whether the card is without a buffer, so that no completion can come until a burst finds some.

@@ -85,7 +85,7 @@ unsigned TxRing::count_as_lost(std::uint32_t block, DropReason reason) const noe
 }
 
 // The card does not say how far it got within the WQE that failed, so all its packets count as lost.
-void TxRing::clear(DropReason reason) noexcept {
+void TxRing::discard(DropReason reason) noexcept {
     while (completions_.written(completions_.index) && take_completion()) {
     }
     if (completions_.written(completions_.index)) {
@@ -97,6 +97,10 @@ void TxRing::clear(DropReason reason) noexcept {
 
     while (static_cast<std::int32_t>(blocks_in_flight()) > 0) block_tail_ += count_as_lost(block_tail_, reason);
     free_oldest(held());
+}
+
+void TxRing::clear(DropReason reason) noexcept {
+    discard(reason);
     block_head_ = block_tail_ = 0;
     asked_ = {0, held_head_};
     write_record(record_, 0);

@@ -136,7 +136,9 @@ public:
     /// Posts an empty WQE for the sake of its completion, if WQEs are in flight that no other will cover.
     void ask_for_the_rest() noexcept;
 
-    /// Once the card has reset the queue: frees all packets, counting under `reason` those not reported sent.
+    /// Once the card can reach no packet: frees them all, counting under `reason` those not reported sent.
+    void discard(DropReason reason) noexcept;
+    /// The same once the card has reset the queue, which then starts from its first WQE.
     void clear(DropReason reason) noexcept;
 
     QueueHealth health;
