@@ -24,6 +24,14 @@ bool belongs_to(const std::string& link, const PciDevice& pci) {
     throw Error{error, format("{} {}", pci.address.to_string(), cause), remedy};
 }
 
+// After a call whose failure would otherwise be taken to mean that the host lacks something.
+void require_no_shortage(const PciDevice& pci) {
+    const int error = errno;
+    if (error != ENOMEM && error != EMFILE && error != ENFILE) return;
+    throw Error::from_errno(error, format("opening {}", pci.address.to_string()),
+                            error == ENOMEM ? "free some memory" : "raise the limit with ulimit -n");
+}
+
 void require_mlx5_core(const PciDevice& pci) {
     const std::string bind = format("millrace-devbind -b mlx5_core {}", pci.address.to_string());
     if (pci.kernel_driver.empty()) {
@@ -106,24 +114,30 @@ OpenedDevice open_device(const PciDevice& pci, bool try_devx) {
 
     int count = 0;
     const Handle<ibv_device*, ibv_free_device_list> list{ibv_get_device_list(&count)};
+    if (!list) require_no_shortage(pci);
     errno = ENODEV;
     for (ibv_device* device : std::span{list.get(), list ? static_cast<std::size_t>(count) : 0}) {
         if (name != ibv_get_device_name(device)) continue;
         // ibv_open_device would try DevX too, but not say whether it got it.
         mlx5dv_context_attr with_devx{.flags = MLX5DV_CONTEXT_FLAGS_DEVX};
         OpenedDevice opened{.devx = try_devx};
-        if (try_devx) opened.context.reset(mlx5dv_open_device(device, &with_devx));
+        // Twice, since rdma-core does not always say why it failed, and a passing fault must not cost us DevX.
+        for (int attempt = 0; try_devx && !opened.context && attempt < 2; ++attempt)
+            opened.context.reset(mlx5dv_open_device(device, &with_devx));
+        if (!opened.context) require_no_shortage(pci);
         if (!opened.context) opened = {Handle<ibv_context, ibv_close_device>{ibv_open_device(device)}, false};
         if (!opened.context) break;
         require_plain_ethernet(pci, opened.context.get());
         return opened;
     }
+    require_no_shortage(pci);
     refuse_node(pci, errno, node);
 }
 
 std::string find_interface(const PciDevice& pci) {
     for (const std::string& interface : list_folder(pci.path + "/net")) {
         if (if_nametoindex(interface.c_str()) != 0) return interface;
+        require_no_shortage(pci);
     }
     return {};
 }

@@ -16,6 +16,16 @@ constexpr Netdev::MtuRange usual_mtu_range{68, 9978};
 // The card's own MTU counts the frame check sequence too.
 constexpr unsigned card_mtu_overhead = frame_overhead + 4;
 
+void try_to_put_back(const auto& change) noexcept {
+    try {
+        change();
+    } catch (const std::exception& error) {
+        const auto* const refusal = dynamic_cast<const Error*>(&error);
+        if (refusal != nullptr && means_removed(refusal->code().value())) return;
+        driver_log.warning("the interface keeps a setting of ours until it is next changed: {}", error.what());
+    }
+}
+
 }  // namespace
 
 KernelPort::KernelPort(const Context& context, const PciDevice& pci)
@@ -51,11 +61,9 @@ void KernelPort::change(std::optional<Change<T>>& record, T (Netdev::*get)() con
 template <typename T, typename Argument>
 void KernelPort::restore(const std::optional<Change<T>>& record, T (Netdev::*get)() const,
                          void (Netdev::*set)(Argument) const) noexcept {
-    try {
+    try_to_put_back([&] {
         if (record && (*netdev_.*get)() == record->made) (*netdev_.*set)(record->found);
-    } catch (const Error& error) {
-        if (!means_removed(error.code().value())) driver_log.write(log::Level::warning, error.what());
-    }
+    });
 }
 
 void KernelPort::bring_up() {
@@ -99,24 +107,23 @@ void KernelPort::set_mtu(unsigned mtu) {
 }
 
 KernelPort::MtuHold KernelPort::hold_mtu(unsigned least) {
+    mtu_holds_.insert(least);
+    MtuHold hold{nullptr, [this, least](void*) { end_hold(least); }};
     if (const unsigned found = mtu(); found < least) {
         set_mtu(least);
         const bool ours = raised_for_holds_ && raised_for_holds_->made == found;
         raised_for_holds_ = {ours ? raised_for_holds_->found : found, least};
     }
-    mtu_holds_.insert(least);
-    return {nullptr, [this, least](void*) { end_hold(least); }};
+    return hold;
 }
 
 void KernelPort::end_hold(unsigned least) noexcept {
     mtu_holds_.erase(mtu_holds_.find(least));
     if (!raised_for_holds_) return;
     const unsigned needed = std::max(raised_for_holds_->found, mtu_holds_.empty() ? 0 : *mtu_holds_.rbegin());
-    try {
+    try_to_put_back([&] {
         if (mtu() == raised_for_holds_->made) set_mtu(raised_for_holds_->made = needed);
-    } catch (const Error& error) {
-        if (!means_removed(error.code().value())) driver_log.write(log::Level::warning, error.what());
-    }
+    });
     if (mtu_holds_.empty()) raised_for_holds_.reset();
 }
 

@@ -41,12 +41,13 @@ int note_mtu_limit(const nlattr* attribute, void* into) {
 
 Netdev::Netdev(const std::string& name)
     : first_name_{name}, index_{if_nametoindex(name.c_str())}, socket_{socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)} {
-    if (!socket_) throw failure(errno, "opening a socket for");
+    if (!socket_ || (index_ == 0 && errno != ENODEV)) throw failure(errno, "opening a socket for");
 }
 
 Error Netdev::failure(int error, const char* operation) const {
     const char* remedy = "see dmesg for the kernel's reason";
     if (error == EPERM) remedy = "that needs CAP_NET_ADMIN: run as root, or set it beforehand with ip link or ethtool";
+    if (error == EMFILE) remedy = "raise the limit with ulimit -n";
     if (error == EOPNOTSUPP) remedy = "a virtual function leaves that to its host";
     return Error::from_errno(error, format("{} {}", operation, first_name_), remedy);
 }
@@ -108,7 +109,8 @@ void Netdev::set_mtu(unsigned mtu) const {
     ifreq data{};
     data.ifr_mtu = static_cast<int>(mtu);
     control(SIOCSIFMTU, data, "setting the MTU of");
-    if (this->mtu() != mtu) throw failure(ERANGE, "setting the MTU of");
+    if (control(SIOCGIFMTU, data) == 0 && data.ifr_mtu != static_cast<int>(mtu))
+        throw failure(ERANGE, "setting the MTU of");
 }
 
 std::optional<Netdev::MtuRange> Netdev::mtu_range() const {

@@ -28,6 +28,13 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
     return row.back();
 }
 
+// A file that cannot be read for want of descriptors or memory must not pass for a missing one.
+void require_no_shortage(int error, const std::string& path) {
+    if (error != ENOMEM && error != EMFILE && error != ENFILE) return;
+    throw Error::from_errno(error, format("reading {}", path),
+                            error == ENOMEM ? "free some memory" : "raise the limit with ulimit -n");
+}
+
 }  // namespace
 
 std::optional<std::uint64_t> to_number(std::string_view text) {
@@ -114,15 +121,17 @@ std::string printable(std::string_view text) {
 }
 
 std::optional<std::string> read_line(const std::string& path) {
+    errno = 0;
     std::ifstream file{path};
-    std::string line;
-    if (!std::getline(file, line)) return std::nullopt;
-    return line;
+    if (std::string line; std::getline(file, line)) return line;
+    require_no_shortage(errno, path);
+    return std::nullopt;
 }
 
 std::vector<std::string> list_folder(const std::string& path) {
     std::vector<std::string> names;
     const std::unique_ptr<DIR, int (*)(DIR*)> folder{opendir(path.c_str()), closedir};
+    if (!folder) require_no_shortage(errno, path);
     while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) {
         if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
     }

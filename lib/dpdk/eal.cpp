@@ -90,6 +90,8 @@ int report_failure() noexcept {
     } catch (const std::system_error& error) {
         number = error.code().value();
         dpdk_log.write(log::Level::error, error.what());
+    } catch (const std::bad_alloc&) {
+        dpdk_log.write(log::Level::error, "out of memory");
     } catch (const std::exception& error) {
         dpdk_log.write(log::Level::error, error.what());
     }

@@ -51,7 +51,7 @@ std::uint16_t adjusted(const DeviceInfo& info, Direction direction, std::uint16_
     return std::bit_ceil(std::clamp(descriptors, limits.nb_min, limits.nb_max));
 }
 
-void make_queues(EthPort& eth, Direction direction, unsigned count) {
+std::vector<Queue> make_queues(EthPort& eth, Direction direction, unsigned count) {
     std::vector<Queue> made(count);
     const std::vector<Queue>& earlier = eth.queues(direction);
     for (unsigned i = 0; i < count; ++i) {
@@ -62,7 +62,7 @@ void make_queues(EthPort& eth, Direction direction, unsigned count) {
         made[i].config = earlier[i].config;
         made[i].first_callback = earlier[i].first_callback.load();
     }
-    eth.queues(direction) = std::move(made);
+    return made;
 }
 
 void set_up_queue(EthPort& eth, Direction direction, unsigned index, std::uint16_t descriptors, std::uint64_t offloads,
@@ -245,9 +245,11 @@ int rte_eth_dev_configure(uint16_t port, uint16_t rx_queues, uint16_t tx_queues,
         if (conf->rxmode.mq_mode != RTE_ETH_MQ_RX_RSS) rss.types = HashType::none;
         if ((conf->rxmode.offloads & RTE_ETH_RX_OFFLOAD_TIMESTAMP) != 0)
             rte_mbuf_dyn_rx_timestamp_register(nullptr, nullptr);
+        std::vector<Queue> rx = make_queues(eth, Direction::rx, rx_queues);
+        std::vector<Queue> tx = make_queues(eth, Direction::tx, tx_queues);
         disconnect_queues(port);
-        make_queues(eth, Direction::rx, rx_queues);
-        make_queues(eth, Direction::tx, tx_queues);
+        eth.rx = std::move(rx);
+        eth.tx = std::move(tx);
         const std::lock_guard lock{eth.mutex};
         eth.rss = std::move(rss);
         eth.conf = *conf;

@@ -275,13 +275,16 @@ int on_flows(unsigned port, rte_flow_error* error, const Action& action) noexcep
             action(eth);
             return 0;
         } catch (const Error& failure) {
-            thread_local std::string message;
-            message = failure.what();
+            thread_local char message[1024];
+            rte_strlcpy(message, failure.what(), sizeof message);
             const auto* const refusal = dynamic_cast<const Refusal*>(&failure);
-            if (error != nullptr) *error = {RTE_FLOW_ERROR_TYPE_UNSPECIFIED, nullptr, message.c_str()};
-            if (error != nullptr && refusal != nullptr) *error = {refusal->type, refusal->object, message.c_str()};
+            if (error != nullptr) *error = {RTE_FLOW_ERROR_TYPE_UNSPECIFIED, nullptr, message};
+            if (error != nullptr && refusal != nullptr) *error = {refusal->type, refusal->object, message};
             rte_errno = failure.code().value();
             return -rte_errno;
+        } catch (const std::bad_alloc&) {
+            if (error != nullptr) *error = {RTE_FLOW_ERROR_TYPE_UNSPECIFIED, nullptr, "out of memory"};
+            throw;
         }
     });
 }
@@ -305,9 +308,13 @@ rte_flow* rte_flow_create(uint16_t port, const rte_flow_attr* attr, const rte_fl
     rte_flow* created = nullptr;
     on_flows(port, error, [&](EthPort& eth) {
         with_rule(eth, attr, pattern, actions, [&](const flow::Rule& rule) {
-            auto handle = std::make_unique<rte_flow>(rte_flow{eth.port.create_flow(rule)});
-            created = handle.get();
-            eth.flows.emplace(created, std::move(handle));
+            auto owner = std::make_unique<rte_flow>();
+            rte_flow* const handle = owner.get();
+            decltype(eth.flows) record;  // made first, so that no rule is left without a handle
+            record.emplace(handle, std::move(owner));
+            handle->id = eth.port.create_flow(rule);
+            eth.flows.merge(record);
+            created = handle;
         });
     });
     return created;

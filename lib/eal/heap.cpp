@@ -51,6 +51,7 @@ std::byte* Heap::Chunk::carve(std::size_t bytes, std::size_t alignment) {
         const std::size_t start = align_up(address + gap_start, alignment) - address;
         const std::size_t end = start + bytes;
         if (end > gap_end) continue;
+        decltype(blocks) block{{start, end}};  // made before anything changes, as that can fail
         if (end < gap_end) gaps[end] = gap_end;
         if (start > gap_start) {
             gaps[gap_start] = start;
@@ -59,17 +60,18 @@ std::byte* Heap::Chunk::carve(std::size_t bytes, std::size_t alignment) {
         }
         if (start < untouched) std::memset(base + start, 0, std::min(end, untouched) - start);
         untouched = std::max(untouched, end);
-        ++blocks;
+        blocks.merge(block);
         return base + start;
     }
     return nullptr;
 }
 
-void Heap::Chunk::give_back(std::size_t start, std::size_t end) {
-    if (const auto next = gaps.extract(end)) end = next.mapped();
-    const auto after = gaps.lower_bound(start);
-    if (after != gaps.begin() && std::prev(after)->second == start) start = std::prev(after)->first;
-    gaps[start] = end;
+void Heap::Chunk::give_back(std::size_t start) noexcept {
+    const auto gap = gaps.insert(blocks.extract(start)).position;
+    if (const auto next = gaps.extract(gap->second)) gap->second = next.mapped();
+    if (gap == gaps.begin() || std::prev(gap)->second != start) return;
+    std::prev(gap)->second = gap->second;
+    gaps.erase(gap);
 }
 
 // A small block in the tail of a large one would keep all its pages from going back. But the tail of a gigabyte page
@@ -121,12 +123,8 @@ void Heap::release(std::byte* data, std::size_t bytes) noexcept {
     Chunk& chunk = owner->second;
     used_ -= rounded;
     used_on_node_[chunk.mapping.node] -= rounded;
-    if (--chunk.blocks == 0) {
-        chunks_.erase(owner);
-    } else {
-        const std::size_t start = data - owner->first;
-        chunk.give_back(start, start + rounded);
-    }
+    chunk.give_back(data - owner->first);
+    if (chunk.blocks.empty()) chunks_.erase(owner);
 }
 
 std::span<std::byte> Heap::find(const std::string& name) const {
@@ -175,10 +173,12 @@ std::pair<std::byte*, unsigned> Heap::place(std::size_t bytes, std::size_t align
     const unsigned node = mapping.node;
     // The first choice has no pages. Where the fresh ones came from there may be room without them.
     if (std::byte* const data = node != nodes.front() ? lodge_on(node) : nullptr) return {data, node};
-    Chunk& chunk = chunks_[mapping.start.get()];
-    chunk.gaps[0] = mapping.size();
-    chunk.mapping = std::move(mapping);
-    return {chunk.carve(bytes, alignment), node};
+    Chunk chunk{std::move(mapping)};
+    chunk.gaps[0] = chunk.mapping.size();
+    std::byte* const data = chunk.carve(bytes, alignment);
+    const std::byte* const start = chunk.mapping.start.get();
+    chunks_.emplace(start, std::move(chunk));
+    return {data, node};
 }
 
 }  // namespace millrace::detail

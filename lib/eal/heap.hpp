@@ -25,11 +25,12 @@ private:
     struct Chunk {
         Mapping mapping;
         std::map<std::size_t, std::size_t> gaps;  ///< from the start of each free stretch to its end
-        std::size_t untouched = 0;                ///< from here on it is still zero
-        std::size_t blocks = 0;
+        /// The same for those in use. A freed block's node moves to the gaps, so freeing takes no memory.
+        std::map<std::size_t, std::size_t> blocks;
+        std::size_t untouched = 0;  ///< from here on it is still zero
 
         std::byte* carve(std::size_t bytes, std::size_t alignment);
-        void give_back(std::size_t start, std::size_t end);
+        void give_back(std::size_t start) noexcept;
         bool takes_lodgers() const;
     };
 

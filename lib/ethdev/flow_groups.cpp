@@ -70,11 +70,13 @@ FileDescriptor join_group(const flow::Group& group, const std::string& interface
                     format("joining {} takes the port's kernel interface, and there is none here", group.address),
                     "run in the interface's network namespace, or create a rule and have the switch send the group"};
     }
-    FileDescriptor member{socket(is_ipv6(group) ? AF_INET6 : AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
+    FileDescriptor member{index != 0 ? socket(is_ipv6(group) ? AF_INET6 : AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1};
     if (member && request_membership(member.get(), index, group) == 0) return member;
     const int error = errno;
     throw Error::from_errno(error, format("joining {} on {}", group.address, interface),
-                            error == EMFILE ? "each group takes a file descriptor, so raise ulimit -n" : "");
+                            error == EMFILE    ? "each group takes a file descriptor, so raise ulimit -n"
+                            : error == ENOBUFS ? "raise the sysctl net.core.optmem_max"
+                                               : "");
 }
 
 }  // namespace millrace::detail

@@ -120,8 +120,10 @@ void Port::configure(const PortConfig& config) {
     if (*resolved.isolated) state_->flow_driver();
     std::vector<QueueSlot> rx(*resolved.rx_queues);
     std::vector<QueueSlot> tx(*resolved.tx_queues);
+    detail::PortSetup setup{resolved, state_->filter};
+    setup.filter.promiscuous = config.promiscuous;
 
-    state_->earlier_queues = state_->raw_stats();
+    state_->earlier_queues = state_->raw_stats();  // the last step that can fail
     state_->stats_zero.rx_queues.clear();
     state_->stats_zero.tx_queues.clear();
     state_->callbacks.clear();
@@ -129,7 +131,7 @@ void Port::configure(const PortConfig& config) {
     tx_slots_ = state_->tx_slots = std::move(tx);
     state_->filter.promiscuous = config.promiscuous;
     state_->isolated = *resolved.isolated;
-    state_->setup.emplace(detail::PortSetup{resolved, state_->filter});
+    state_->setup.emplace(std::move(setup));
 }
 
 PortConfig Port::config() const {

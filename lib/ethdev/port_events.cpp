@@ -59,7 +59,7 @@ void Port::State::serve_events() {
         try {
             work();
         } catch (const std::exception& error) {
-            ethdev_log.error("{}: while handling an event: {}", name(), error.what());
+            ethdev_log.error("port {}: while handling an event: {}", id, error.what());
         }
     };
     std::uint64_t failures = 0;
@@ -79,8 +79,9 @@ void Port::State::serve_events() {
         });
         for (const PortEvent& event : events) {
             if (event.kind == PortEvent::Kind::removed) removed = true;
-            report(event, name(), failures);
-            const auto deliver = handler;
+            guarded([&] { report(event, name(), failures); });
+            decltype(handler) deliver;
+            guarded([&] { deliver = handler; });
             lock.unlock();
             if (deliver) guarded([&] { deliver(event); });
             lock.lock();

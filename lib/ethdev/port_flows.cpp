@@ -83,8 +83,10 @@ flow::Id add_flow(Port::State& state, const flow::Rule& rule, detail::FileDescri
     state.require_present();
     detail::FlowDriver& driver = state.flow_driver();
     const flow::Id id = state.flows.empty() ? 0 : state.flows.rbegin()->first + 1;
+    decltype(state.flows) record;  // made first, so that no rule gets to the card without one
+    record.emplace(id, Port::State::Flow{rule, {}, std::move(membership)});
     driver.create(id, checked(rule, state));
-    state.flows.emplace(id, Port::State::Flow{rule, {}, std::move(membership)});
+    state.flows.merge(record);
     return id;
 }
 

@@ -17,28 +17,38 @@ private:
     Port::State& state_;
 };
 
-void change_filter(Port::State& state, const ReceiveFilter& filter) {
+void change_filter(Port::State& state, ReceiveFilter filter) {
     check(filter, state.device->info(), state.name());
     if (state.setup) {
         detail::PortSetup next{state.setup->config, filter};
         next.config.promiscuous = filter.promiscuous;
         state.replace_setup(next);
     }
-    state.filter = filter;
+    state.filter = std::move(filter);
+}
+
+// After a change that failed half way. Its error is the one for the caller.
+void go_back(const Port::State& state, const auto& undo) noexcept {
+    try {
+        undo();
+        state.device->steer(*state.setup);
+    } catch (const std::exception& error) {
+        ethdev_log.error("port {} may steer frames wrongly until a change succeeds or it restarts: {}", state.id,
+                         error.what());
+    }
 }
 
 }  // namespace
 
 void Port::State::replace_setup(const detail::PortSetup& next) {
-    if (started) {
-        try {
-            device->steer(next);
-        } catch (const Error&) {
-            device->steer(*setup);
-            throw;
-        }
+    detail::PortSetup kept = next;
+    try {
+        if (started) device->steer(next);
+    } catch (...) {
+        go_back(*this, [] {});
+        throw;
     }
-    setup.emplace(next);
+    setup.emplace(std::move(kept));
 }
 
 Link Port::link() const {
@@ -68,8 +78,15 @@ void Port::set_mac_address(const MacAddress& address) {
         throw Error{EINVAL, format("{} cannot be the address of {}", address.to_string(), state_->name()),
                     "give a non-zero address whose first byte is even"};
     }
+    if (!state_->started) return device->set_mac_address(address);
+    const MacAddress before = device->mac_address();
     device->set_mac_address(address);
-    if (state_->started) device->steer(*state_->setup);
+    try {
+        device->steer(*state_->setup);
+    } catch (...) {
+        go_back(*state_, [&] { device->set_mac_address(before); });
+        throw;
+    }
 }
 
 void Port::set_mtu(unsigned mtu) {
@@ -93,7 +110,7 @@ void Port::set_promiscuous(bool on) {
     const Locked device{*state_};
     ReceiveFilter filter = state_->filter;
     filter.promiscuous = on;
-    change_filter(*state_, filter);
+    change_filter(*state_, std::move(filter));
 }
 
 void Port::set_rss(const RssConfig& rss) {

@@ -33,12 +33,14 @@ public:
         return {.type = MLX5DV_FLOW_ACTION_DEST_DEVX, .obj = tirs_.at(traffic).get()};
     }
 
-    // Noting each part before it is tried makes a later update redo one that failed half way.
     bool update(const RssConfig& rss) override {
-        if (rss.table != std::exchange(rss_.table, rss.table)) modify_table();
-        if (rss.key == rss_.key && rss.types == rss_.types) return true;
-        rss_ = rss;
-        for (const auto& [traffic, tir] : tirs_) modify_tir(tir, traffic);
+        const RssConfig old = std::exchange(rss_, RssConfig{rss});
+        const bool redo_all = std::exchange(half_updated_, true);
+        if (redo_all || rss.table != old.table) modify_table();
+        if (redo_all || rss.key != old.key || rss.types != old.types) {
+            for (const auto& [traffic, tir] : tirs_) modify_tir(tir, traffic);
+        }
+        half_updated_ = false;
         return true;
     }
 
@@ -90,6 +92,7 @@ private:
     const Domain& domain_;
     std::vector<ReceiveQueue*> queues_;
     RssConfig rss_;
+    bool half_updated_ = false;
     Object table_;
     std::map<HashType, Object> tirs_;
 };

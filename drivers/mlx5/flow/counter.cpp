@@ -22,7 +22,15 @@ std::shared_ptr<FlowCounter> Tally::common() try {
 }
 
 void Tally::include(const std::shared_ptr<FlowCounter>& own) {
-    if (enabled_) own_.insert(own);
+    if (!enabled_) return;
+    for (auto next = own_.begin(); some_overdue_ && next != own_.end();) {
+        const auto earlier = next++;
+        if (earlier->use_count() != 1) continue;
+        retired_ += (*earlier)->read().packets;
+        own_.erase(earlier);
+    }
+    some_overdue_ = false;
+    own_.insert(own);
 }
 
 void Tally::retire(const std::shared_ptr<FlowCounter>& own) noexcept {
@@ -30,8 +38,9 @@ void Tally::retire(const std::shared_ptr<FlowCounter>& own) noexcept {
         if (!own_.contains(own)) return;
         retired_ += own->read().packets;
         own_.erase(own);
-    } catch (const std::exception&) {
-        return;  // it stays, and is read with the others
+    } catch (const std::exception& error) {
+        some_overdue_ = true;
+        driver_log.warning("a rule's counter stays until another is made: {}", error.what());
     }
 }
 

@@ -40,6 +40,7 @@ private:
     std::shared_ptr<FlowCounter> common_;
     std::set<std::shared_ptr<FlowCounter>> own_;
     std::uint64_t retired_ = 0;
+    bool some_overdue_ = false;  // have lost their rule, but could not be read a last time
 };
 
 }  // namespace millrace::mlx5

@@ -75,7 +75,7 @@ void RuleSet::remove(Place place) noexcept {
     if (std::erase(multicast_rules_, &rule.first) != 0) {
         try {
             update_those_behind(rule.first, Hole::closes);
-        } catch (const Error& error) {
+        } catch (const std::exception& error) {
             report_lost_rule(error);
         }
     }

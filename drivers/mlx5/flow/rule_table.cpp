@@ -29,7 +29,9 @@ int destroy_flow(ibv_flow* flow) noexcept { return ibv_destroy_flow(flow); }
 
 RuleTable::Claim RuleTable::claim(Match match, const void* owner, Actions actions) {
     if (match.is_multicast()) match.table = 0;  // they share one, whatever this says
-    const auto place = entries_.try_emplace(match).first;
+    Entry fresh;
+    fresh.claimants.reserve(1);  // so that no entry is left without a claim
+    const auto place = entries_.try_emplace(match, std::move(fresh)).first;
     Slot& slot = *place;
     slot.second.claimants.push_back({owner, std::move(actions)});
     Claim held{&slot, {this, owner, place}};
@@ -76,14 +78,15 @@ void RuleTable::release(Entries::iterator place, const void* owner) noexcept {
         slot.second.flow.reset();
         try {
             install(slot);
-        } catch (const Error& error) {
+        } catch (const std::exception& error) {
             report_lost_rule(error);
         }
     }
 }
 
-void report_lost_rule(const Error& error) noexcept {
-    if (means_removed(error.code().value())) return;
+void report_lost_rule(const std::exception& error) noexcept {
+    const auto* const refusal = dynamic_cast<const Error*>(&error);
+    if (refusal != nullptr && means_removed(refusal->code().value())) return;
     driver_log.error("a rule misses the frames that a destroyed one left to it, until the port restarts: {}",
                      error.what());
 }

@@ -11,7 +11,7 @@ namespace millrace::mlx5 {
 int destroy_flow(ibv_flow* flow) noexcept;
 
 /// For a failure while a rule is destroyed, which cannot be refused.
-void report_lost_rule(const Error& error) noexcept;
+void report_lost_rule(const std::exception& error) noexcept;
 
 /// The kernel takes the same entry twice as a wish for two copies of each frame. So here the first to claim an entry
 /// has it, and later claims wait their turn.

@@ -118,7 +118,9 @@ void Steering::apply_filter(const detail::PortSetup& setup, const MacAddress& ow
     for (const Match& match : wanted) {
         if (filter_.contains(match)) continue;
         const Fate fate{.hashed = hashed, .counter = delivered_.common()};
-        filter_.emplace(match, rules_.add(match, "the port's filter", fate, true, port_spreader_));
+        decltype(filter_) record{{match, {}}};  // made first, so that no rule gets to the card without one
+        record.begin()->second = rules_.add(match, "the port's filter", fate, true, port_spreader_);
+        filter_.merge(record);
     }
     for (auto rule = filter_.begin(); rule != filter_.end();) {
         const bool stays = wanted.contains(rule->first);
