@@ -5,7 +5,7 @@ import signal
 import subprocess
 from contextlib import contextmanager
 
-from harness import DEADLINE, PREFIX, need, numbered_frame, wait_for, write_pcap
+from harness import DEADLINE, PREFIX, SANITIZERS, need, numbered_frame, wait_for, write_pcap
 
 CPUS = sorted(os.sched_getaffinity(0))
 
@@ -33,7 +33,7 @@ def flags(*arguments, prefix=PREFIX):
 
 def build(source, program, *module, prefix=PREFIX):
     compiler = ["cc", "-O2", "-Wall", "-Werror"] if source.suffix == ".c" else ["c++", "-std=c++20"]
-    run(*compiler, source, "-o", program, *flags(*module, prefix=prefix))
+    run(*compiler, *SANITIZERS, source, "-o", program, *flags(*module, prefix=prefix))
     return program
 
 

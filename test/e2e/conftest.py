@@ -3,7 +3,7 @@ import tempfile
 
 import pytest
 
-pytest.register_assert_rewrite("card_client", "harness")
+pytest.register_assert_rewrite("card_client")
 import card_client  # noqa: E402
 import console  # noqa: E402
 import harness  # noqa: E402

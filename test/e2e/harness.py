@@ -25,6 +25,20 @@ DEADLINE = 60  # seconds; only a failing test waits this long
 VIOLATION_STATUS = 123
 
 
+def build_option(name):
+    path = BUILD / "meson-info/intro-buildoptions.json"
+    options = json.loads(path.read_text()) if path.exists() else []
+    return next((option["value"] for option in options if option["name"] == name), None)
+
+
+# What a program that links with this build must be compiled with.
+SANITIZERS = [f"-fsanitize={kinds}" for kinds in [build_option("b_sanitize")] if kinds not in (None, "none")]
+
+
+def unsanitized(reason):
+    return pytest.mark.skipif(bool(SANITIZERS), reason=f"not under a sanitizer: {reason}")
+
+
 def installed(name):
     return str(PREFIX / "bin" / name)
 

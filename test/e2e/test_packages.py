@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from applications import build, check_forwards, flags, library_folder, run
-from harness import BUILD, PREFIX, TOP, need
+from harness import BUILD, PREFIX, SANITIZERS, TOP, need
 
 FORWARD = TOP / "app/examples/forward.cpp"
 PROGRAMS = sorted(path.name for path in (PREFIX / "bin").glob("millrace-*"))
@@ -71,7 +71,7 @@ def test_whatever_our_own_programs_call_in_public_headers_is_exported(tmp_path):
         if objects := list(program.glob("*.o")):
             # These come from the test framework, and are not there to be found.
             ignored = ["-Wl,--warn-unresolved-symbols"]
-            warnings = run("c++", *objects, "-o", tmp_path / "linked", *flags("millrace"), *ignored)
+            warnings = run("c++", *SANITIZERS, *objects, "-o", tmp_path / "linked", *flags("millrace"), *ignored)
             missing = set(re.findall(r"reference to `(millrace[\w:]*)", warnings))
             # The packet tests also play a driver, through a header that is not public.
             assert missing <= {"millrace::detail::add_dma_listener", "millrace::detail::remove_dma_listener"}
