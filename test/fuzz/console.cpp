@@ -96,20 +96,22 @@ void check_hint(const SyntaxError& error, Words words) {
     require(std::ranges::count(underline(error, words), '\n') == 1, "a mistake is underlined in two lines");
 }
 
-bool run_line(Words words, std::optional<Session>& session) {
-    std::optional<Parsed> parsed;
+std::optional<Parsed> parse_line(Words words) {
     try {
-        parsed = parse_command(all_commands(), words);
+        return parse_command(all_commands(), words);
     } catch (const SyntaxError& error) {
         check_hint(error, words);
         next_words(all_commands(), words.first(error.position));
-        return false;
+        return std::nullopt;
     }
-    for (const std::string_view value : parsed->arguments.values)
+}
+
+bool run(const Parsed& parsed, std::optional<Session>& session) {
+    for (const std::string_view value : parsed.arguments.values)
         require(value.find('\0') == std::string_view::npos, "no name is cut short on its way to the system");
-    if (!may_run(*parsed)) return true;
+    if (!may_run(parsed)) return true;
     if (!session) session.emplace();
-    return accepts([&] { parsed->command->run(session->testpmd, parsed->arguments); });
+    return accepts([&] { parsed.command->run(session->testpmd, parsed.arguments); });
 }
 
 }  // namespace
@@ -125,13 +127,16 @@ Eal& eal() {
     return only;
 }
 
-// The input is a command file, but a mistake does not end it.
+// The input is a command file, but only a line that cannot be parsed ends it.
 bool commands(std::string_view input) {
     std::optional<Session> session;
     bool accepted = true;
     for (const ScriptLine& line : split_script(input)) {
         const auto words = split_words(line.text);
-        if (!words.empty()) accepted &= run_line(words, session);
+        if (words.empty()) continue;
+        const auto parsed = parse_line(words);
+        if (!parsed) return false;
+        accepted &= run(*parsed, session);
     }
     return accepted;
 }

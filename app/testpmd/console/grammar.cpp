@@ -13,6 +13,13 @@ namespace {
 constexpr std::string_view matches_nothing = "\x01";
 constexpr std::size_t longest_quote = 60;
 
+/// Each line is held against every command, so this does without the memory that a split would take.
+std::string_view take_until(char separator, std::string_view& text) {
+    const std::string_view piece = text.substr(0, text.find(separator));
+    text.remove_prefix(std::min(piece.size() + 1, text.size()));
+    return piece;
+}
+
 /// One word of a syntax.
 class Element {
 public:
@@ -39,7 +46,7 @@ public:
     std::optional<std::string> objection(std::string_view word) const {
         // The system would read a name only as far as a zero byte.
         bool fits = word != matches_nothing && word.find('\0') == std::string_view::npos;
-        if (!is_value()) fits = std::ranges::count(detail::split(text_, '|'), word) != 0;
+        if (!is_value()) fits = is_choice(word);
         if (text_ == "<port>" || text_ == "<ports>") {
             fits = detail::to_number(word) || (text_ == "<ports>" && word == "all");
         }
@@ -56,6 +63,13 @@ public:
 private:
     bool is_value() const { return text_.starts_with('<'); }
     std::string_view name() const { return text_.substr(1, text_.find_first_of(":>") - 1); }
+
+    bool is_choice(std::string_view word) const {
+        for (std::string_view choices = text_; !choices.empty();) {
+            if (take_until('|', choices) == word) return true;
+        }
+        return false;
+    }
 
     void check_range(std::string_view word) const {
         const std::size_t colon = text_.find(':');
@@ -80,8 +94,8 @@ std::optional<SyntaxError> match_rest(const Command& command, Words words, std::
 
 std::optional<SyntaxError> match(const Command& command, Words words, Arguments& arguments) {
     std::size_t position = 0;
-    for (const std::string_view text : detail::split(command.syntax, ' ')) {
-        const Element element{text};
+    for (std::string_view syntax = command.syntax; !syntax.empty();) {
+        const Element element{take_until(' ', syntax)};
         if (element.is_rest()) {
             arguments.rest.assign(words.begin() + position, words.end());
             return match_rest(command, words, position);
