@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Callable
 
 import pytest
-from harness import BUILD, DEADLINE, TOP, installed, pci, private_network, wait_for
+from harness import BUILD, DEADLINE, TOP, installed, pci, private_network, unsanitized, wait_for
 
 CPU = min(os.sched_getaffinity(0))
 # A thread's stack and its malloc arena take address space that is never used.
@@ -195,6 +195,7 @@ def test_the_table_and_the_trials_name_the_same_limits():
     assert list(documented()) == list(TRIALS)
 
 
+@unsanitized("its shadow memory does not fit the cap")
 @pytest.mark.parametrize("name", [
     pytest.param(name, marks=[pytest.mark.full] * trial.slow) for name, trial in TRIALS.items()])
 def test_the_limit_is_accepted_and_one_more_is_refused(name, tmp_path, monkeypatch):
