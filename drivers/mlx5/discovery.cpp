@@ -12,6 +12,10 @@ namespace {
 using detail::list_folder;
 using detail::read_line;
 
+// Without this, rdma-core keeps the rings and mappings of a card that has been removed. There is no call for it, and
+// only before main() can no other thread be reading the environment.
+[[gnu::constructor]] void allow_freeing_after_removal() { setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0); }
+
 bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 bool belongs_to(const std::string& link, const PciDevice& pci) {
