@@ -47,8 +47,9 @@ public:
             line_, EL_PROMPT, +[](EditLine*) { return prompt_text; });
         el_set(
             line_, EL_GETCFN, +[](EditLine* line, wchar_t* letter) { return of(line).read_letter(letter); });
-        el_set(
-            line_, EL_ADDFN, "complete", "", +[](EditLine* line, int) { return of(line).complete(); });
+        // The narrow form leaks its copies of the two texts.
+        el_wset(
+            line_, EL_ADDFN, L"complete", L"", +[](EditLine* line, wint_t) { return of(line).complete(); });
         el_set(line_, EL_BIND, "^I", "complete", nullptr);
         el_set(line_, EL_BIND, "^R", "em-inc-search-prev", nullptr);
         el_set(line_, EL_BIND, "^W", "ed-delete-prev-word", nullptr);
