@@ -9,8 +9,11 @@ import pytest
 pytest.register_assert_rewrite("harness")
 from harness import SANITIZERS  # noqa: E402
 
-# A card built with AddressSanitizer brings it into every program. These free little at exit, or crash on purpose.
-OTHERS_PROGRAMS = ["python3", "python3.11", "sh", "bash", "dpdk-testpmd", "race-dpdk", "routines-dpdk"]
+
+def others_programs():
+    """A card built with AddressSanitizer brings it into these too. Their leaks and crashes are not ours."""
+    names = {path.name for folder in [*os.get_exec_path(), "/usr/sbin"] for path in Path(folder).glob("*")}
+    return {name for name in names if not name.startswith("millrace")} | {"race-dpdk", "routines-dpdk"}
 
 
 @pytest.fixture(scope="session")
@@ -19,8 +22,8 @@ def sanitizer_reports():
     with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:
         folder = Path(name)
         folder.chmod(0o1777)  # some tests change user
-        for program in OTHERS_PROGRAMS:
-            (folder / f"{program}.options").write_text("detect_leaks=0 handle_segv=0")
+        for program in others_programs():
+            (folder / f"{program}.options").write_text("detect_leaks=0 handle_segv=0 replace_str=0")
         # Of UndefinedBehaviorSanitizer's report, GCC writes only the summary to the file.
         for variable, options in (("ASAN_OPTIONS", f"include_if_exists={folder}/%b.options"),
                                   ("UBSAN_OPTIONS", "print_summary=1")):
@@ -29,7 +32,11 @@ def sanitizer_reports():
 
 
 @pytest.fixture(autouse=bool(SANITIZERS))
-def no_sanitizer_report(sanitizer_reports):
+def no_sanitizer_report(sanitizer_reports, request, monkeypatch):
+    if request.node.get_closest_marker("removes_card"):
+        # libmlx5 does not free its record of a DevX object that the kernel has already taken back.
+        (sanitizer_reports / "excused").write_text("leak:libmlx5.so\n")
+        monkeypatch.setenv("LSAN_OPTIONS", f"suppressions={sanitizer_reports}/excused:print_suppressions=0")
     yield
     reports = {path: path.read_text(errors="replace") for path in sanitizer_reports.glob("report.*")}
     for path in reports:

@@ -165,6 +165,7 @@ def test_a_stalled_file_causes_counted_drops_and_no_damage(capture, tap, out):
     assert figure(run, "missed") == port["drops"]["out_of_buffer"] > 0
 
 
+@pytest.mark.removes_card
 def test_a_removed_card_leaves_what_came_before(capture, tap, out):
     run = capture("--mode", "strip", "--payload-bytes", 100, card=["--fault", "remove@11"])
     tap.send(*(frame(datagram(n, 100)) for n in range(10)))

@@ -13,7 +13,7 @@ import pytest
 
 from card_client import DROP, ERR, Rq, Sq, ethernet
 from harness import (PREFIX, PacketSocket, bring_up_quietly, installed, ip, mac, need, numbered_frame, padded,
-                     read_pcap, wait_for, write_pcap)
+                     read_pcap, unsanitized, wait_for, write_pcap)
 
 FRAME = numbered_frame(1)
 IDLE = ["sh", "-c", "echo ready; cat"]
@@ -292,6 +292,7 @@ def test_exact_doorbells_under_address_sanitizer(card):
 
 
 @pytest.mark.full
+@unsanitized("valgrind cannot run such a program")
 def test_valgrind_gets_fast_doorbells_and_is_told_so(card):
     c = card("--port", "loop", wrapper=[need("valgrind"), "-q", "--error-exitcode=9", "--undef-value-errors=no"])
     round_trip(c)

@@ -30,6 +30,7 @@ def test_each_refusal_is_clear_leaks_nothing_and_allows_a_retry(kinds, interface
 @backends
 @pytest.mark.parametrize("path, frames", [("", 3001), (",mprq_en=1,rxqs_min_mprq=1", 777),
                                           pytest.param(",rx_vec_en=0,tx_vec_en=0", 50000, marks=full)])
+@pytest.mark.removes_card
 def test_a_removal_under_load_gives_an_event_and_a_clean_close(verbs, path, frames):
     check(["--port", "gen:flows=64"], verbs, "removal_", REMOVE_AT=str(frames), DEVICE_ARGUMENTS=path)
 

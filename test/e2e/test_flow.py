@@ -15,7 +15,7 @@ from scapy.layers.l2 import ARP, Dot1AD, Dot1Q, Ether
 from scapy.layers.vxlan import VXLAN
 
 import harness
-from harness import DEADLINE, installed, mac, padded, pci, wait_for
+from harness import DEADLINE, installed, mac, padded, pci, unsanitized, wait_for
 
 PEER = "02:00:00:00:01:00"
 QUEUES = ["--rxq=4", "--txq=4", "--rxd=1024", "--txd=64"]
@@ -56,6 +56,7 @@ def test_the_library(model, devargs, seeds):
 
 
 @pytest.mark.full
+@unsanitized("it hides the size of the heap")
 def test_the_memory_of_a_rule_does_not_grow_with_their_number(sim):
     program, = harness.PREFIX.glob("lib*/**/millrace/flow-scaling")
     run = sim(["--manual", "--trace", os.devnull], [program, "--no-huge", "--no-telemetry"])

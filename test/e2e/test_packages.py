@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from applications import build, check_forwards, flags, library_folder, run
-from harness import BUILD, PREFIX, SANITIZERS, TOP, need
+from harness import BUILD, PREFIX, SANITIZERS, TOP, need, unsanitized
 
 FORWARD = TOP / "app/examples/forward.cpp"
 PROGRAMS = sorted(path.name for path in (PREFIX / "bin").glob("millrace-*"))
@@ -142,7 +142,7 @@ def test_cmake_finds_it_through_pkg_config(project):
         add_executable(plain plain.c)
         target_link_libraries(plain PkgConfig::DPDK)""")
     run(need("cmake"), "-GNinja", f"-DPKG_CONFIG_ARGN=--define-variable=prefix={PREFIX}", ".", cwd=project,
-        env={**os.environ, "PKG_CONFIG_PATH": str(library_folder() / "pkgconfig")})
+        env={**os.environ, "PKG_CONFIG_PATH": str(library_folder() / "pkgconfig"), "LDFLAGS": " ".join(SANITIZERS)})
     run("ninja", cwd=project)
     check_both(project, env={})
 
@@ -164,6 +164,7 @@ def unpacked(tmp_path):
 
 
 @pytest.mark.full
+@unsanitized("the test builds a plain copy of its own")
 def test_the_tarball_installs_into_a_prefix(unpacked, project, tmp_path):
     run("meson", "setup", "build", f"--prefix={tmp_path / 'prefix'}", "-Dwerror=true", "-Ddpdk=disabled", cwd=unpacked)
     run("meson", "install", "-C", "build", cwd=unpacked)
@@ -172,6 +173,7 @@ def test_the_tarball_installs_into_a_prefix(unpacked, project, tmp_path):
 
 
 @pytest.mark.full
+@unsanitized("the test builds a plain copy of its own")
 def test_the_debian_package(unpacked, project, tmp_path):
     need("dh")
     cache = {}
@@ -193,6 +195,7 @@ def test_the_debian_package(unpacked, project, tmp_path):
 
 
 @pytest.mark.full
+@unsanitized("the test builds a plain copy of its own")
 def test_a_subproject_from_a_git_url(project):
     need_checkout()
     (project / "subprojects").mkdir()

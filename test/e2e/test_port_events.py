@@ -100,6 +100,7 @@ def test_a_repair_that_the_firmware_refuses_is_tried_again(card, step):
 
 @faults
 @both_backends
+@pytest.mark.removes_card
 def test_a_removed_port_says_so_and_can_be_closed(card):
     with cabled(card) as rig:
         sender, receiver = rig.start(waitable=True, mtu=1600)

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import PREFIX, TOP, numbered_frame, write_pcap
+from harness import PREFIX, TOP, numbered_frame, unsanitized, write_pcap
 from host import assert_refused, run
 
 SCRIPT = TOP / "usertools/quickstart.sh"
@@ -17,6 +17,7 @@ def forward(*capture):
 
 
 @pytest.mark.full
+@unsanitized("the test builds a plain copy of its own")
 def test_it_builds_from_nothing_and_forwards(tmp_path):
     result = run(SCRIPT, MILLRACE_BUILD=str(tmp_path / "a build"), timeout=3600)
     assert result.returncode == 0 and "Forwarded 1000000 of 1000000 frames" in result.stdout, result

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import installed, need, pci
+from harness import installed, need, pci, unsanitized
 from host import add_pages, page_settings_restored, run
 
 CPU = min(os.sched_getaffinity(0))
@@ -182,6 +182,7 @@ def test_two_programs_may_have_the_same_file_prefix(sim):
     assert [each.finish()["command_status"] for each in both] == [0, 0]
 
 
+@unsanitized("its shadow memory would count")
 def test_it_forwards_on_reserved_pages_in_under_64_mebibytes(sim):
     with page_settings_restored():
         add_pages(256)

@@ -236,6 +236,7 @@ def test_stop_gives_each_loss_its_cause_and_a_hint(interactive):
     assert "rx_missed_errors" not in session.ask("start", "stop")
 
 
+@pytest.mark.removes_card
 def test_a_removed_card_ends_it_with_the_counts_and_a_failure(sim):
     running = sim(["--port", "gen", "--fault", "remove@100"], command_line("--stats-period=100"))
     for text in "Port 0: device removal event", "Forward statistics for port 0", "Bye...":

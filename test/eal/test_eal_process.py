@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import BUILD, need, wait_for
+from harness import BUILD, need, unsanitized, wait_for
 from host import add_pages, assert_refused, page_count, page_settings_restored, require, run
 
 
@@ -80,6 +80,7 @@ def test_pages_are_used_without_a_mount_and_only_as_needed(app, pages):
     assert run(app, "--", "1").stderr == ""
 
 
+@unsanitized("valgrind cannot run such a program")
 def test_both_kinds_of_page_work_under_valgrind(app, pages):
     for options in ([], ["--no-huge"]):
         result = run(need("valgrind"), "--tool=none", app, *options, "--", "1", "5")
