@@ -28,7 +28,6 @@ struct GeneralCaps {
     static constexpr Field<GeneralCaps> max_qp_cnt{0x186, 10};
     static constexpr Flag<GeneralCaps> vport_group_manager{0x1a0, 1};
     static constexpr Flag<GeneralCaps> nic_flow_table{0x1a6, 1};
-    static constexpr Flag<GeneralCaps> eswitch_manager{0x1a7, 1};
     static constexpr Field<GeneralCaps> port_type{0x1b6, 2};  // 1 is Ethernet
     static constexpr Field<GeneralCaps> num_ports{0x1b8, 8};
     static constexpr Field<GeneralCaps> cqe_version{0x1fc, 4};
@@ -46,7 +45,6 @@ struct GeneralCaps {
     static constexpr Field<GeneralCaps> log_max_transport_domain{0x323, 5};
     static constexpr Flag<GeneralCaps> pci_relaxed_ordered_read{0x32a, 1};
     static constexpr Field<GeneralCaps> log_max_pd{0x32b, 5};
-    static constexpr Field<GeneralCaps> max_flow_counter_15_0{0x350, 16};
     static constexpr Field<GeneralCaps> log_max_rq{0x363, 5};
     static constexpr Field<GeneralCaps> log_max_sq{0x36b, 5};
     static constexpr Field<GeneralCaps> log_max_tir{0x373, 5};
@@ -90,9 +88,6 @@ struct EthernetCaps {
     static constexpr Flag<EthernetCaps> enhanced_multi_pkt_send_wqe{0x1a, 1};
     static constexpr Flag<EthernetCaps> tunnel_stateless_gre{0x1e, 1};
     static constexpr Flag<EthernetCaps> tunnel_stateless_vxlan{0x1f, 1};
-    static constexpr Flag<EthernetCaps> swp{0x20, 1};
-    static constexpr Flag<EthernetCaps> swp_csum{0x21, 1};
-    static constexpr Flag<EthernetCaps> swp_lso{0x22, 1};
 };
 
 /// Present when GeneralCaps::hca_cap_2 is set.

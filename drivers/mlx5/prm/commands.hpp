@@ -27,7 +27,6 @@ enum class Opcode : std::uint16_t {
     modify_rq = 0x909,
     query_rq = 0x90b,
     create_tis = 0x912,
-    query_tis = 0x915,
     create_rqt = 0x916,
     modify_rqt = 0x917,
     query_rqt = 0x919,

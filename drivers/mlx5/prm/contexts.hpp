@@ -189,9 +189,7 @@ struct MkeyContext {
 struct NicVportContext {
     static constexpr std::size_t size = 256;
     static constexpr Field<NicVportContext, InlineMode> min_wqe_inline_mode{0x05, 3};
-    static constexpr Flag<NicVportContext> roce_en{0x1f, 1};
     static constexpr Field<NicVportContext> mtu{0x130, 16};
-    static constexpr Flag<NicVportContext> promisc_uc{0x780, 1};
     static constexpr Flag<NicVportContext> promisc_mc{0x781, 1};
     static constexpr Flag<NicVportContext> promisc_all{0x782, 1};
     static constexpr Bytes<NicVportContext> permanent_address{0x7b0, 6};

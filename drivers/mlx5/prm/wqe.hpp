@@ -58,8 +58,8 @@ inline constexpr unsigned inline_offset = segment_bytes + offsetof(EthernetSegme
 
 constexpr unsigned segments_for(std::size_t bytes) noexcept { return (bytes + segment_bytes - 1) / segment_bytes; }
 
-/// Words of a doorbell record.
-inline constexpr unsigned receive_word = 0, send_word = 1, cq_index_word = 0, cq_arm_word = 1;
+/// Words of a doorbell record. A completion queue has its index in word 0.
+inline constexpr unsigned receive_word = 0, send_word = 1, cq_arm_word = 1;
 /// Where a completion queue is armed, in a doorbell (UAR) page.
 inline constexpr unsigned cq_doorbell_offset = 0x20;
 
