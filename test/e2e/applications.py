@@ -33,7 +33,9 @@ def flags(*arguments, prefix=PREFIX):
 
 def build(source, program, *module, prefix=PREFIX):
     compiler = ["cc", "-O2", "-Wall", "-Werror"] if source.suffix == ".c" else ["c++", "-std=c++20"]
-    run(*compiler, *SANITIZERS, source, "-o", program, *flags(*module, prefix=prefix))
+    # Two of DPDK's examples shift an int too far.
+    checks = [*SANITIZERS, "-fno-sanitize=shift"] if SANITIZERS and source.suffix == ".c" else SANITIZERS
+    run(*compiler, *checks, source, "-o", program, *flags(*module, prefix=prefix))
     return program
 
 

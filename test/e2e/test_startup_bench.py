@@ -4,11 +4,12 @@ import re
 import sys
 
 import pytest
-from harness import PREFIX, need
+from harness import PREFIX, need, unsanitized
 from host import run
 
 
 @pytest.mark.full
+@unsanitized("its shadow memory would count")
 def test_each_contestant_gets_a_row():
     need("dpdk-testpmd")
     script = next(PREFIX.rglob("millrace_bench/startup.py"))

@@ -178,15 +178,14 @@ REPLACE(int, munmap, (void* address, std::size_t bytes)) {
     return pass_on<int>(NEXT(munmap), address, bytes);
 }
 
-extern "C" {
-millrace::Memory __real__ZN8millrace3Eal8allocateEmmi(millrace::Eal*, std::size_t, std::size_t, int);
+millrace::Memory real_allocate(millrace::Eal*, std::size_t, std::size_t,
+                               int) __asm__("__real__ZN8millrace3Eal8allocateEmmi");
 
 // By asking for more than any host has, so that the error is the EAL's own.
-millrace::Memory __wrap__ZN8millrace3Eal8allocateEmmi(millrace::Eal* eal, std::size_t bytes, std::size_t alignment,
-                                                      int socket) {
+REPLACE(millrace::Memory, __wrap__ZN8millrace3Eal8allocateEmmi,
+        (millrace::Eal * eal, std::size_t bytes, std::size_t alignment, int socket)) {
     if (refuses(Kind::eal_memory, ENOMEM)) bytes = std::size_t{1} << 45;
-    return __real__ZN8millrace3Eal8allocateEmmi(eal, bytes, alignment, socket);
-}
+    return real_allocate(eal, bytes, alignment, socket);
 }
 
 #if defined(__SANITIZE_ADDRESS__)
