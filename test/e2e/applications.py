@@ -52,6 +52,8 @@ def frames_in(path):
 @contextmanager
 def running(command, log, status=0, **options):
     """Ends the program with Ctrl-C. Its output goes to the file `log`."""
+    if options.get("env") == {} and "MILLRACE_RDMA_LIBRARIES" in os.environ:  # set by .ci/checks/rdma-core
+        options["env"] = {"LD_LIBRARY_PATH": os.environ["MILLRACE_RDMA_LIBRARIES"]}
     with log.open("w") as output:
         process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, **options)
 

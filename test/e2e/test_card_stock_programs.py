@@ -39,6 +39,8 @@ def test_ibv_devinfo(sim, model, device):
     assert (report["objects_alive"], report["refusals"]) == ({}, [])
     assert re.findall(r"vendor_part_id:\s+(\d+)", run.output) == [str(device)] * 2
     assert len(re.findall(r"state:\s+PORT_ACTIVE.*?link_layer:\s+Ethernet", run.output, re.S)) == 2
+    gigabits = {"cx4lx": "25.0", "cx7": "200.0"}.get(model, "100.0")
+    assert re.findall(r"effective_speed:\s+(\S+)", run.output) in ([], [gigabits] * 2)  # only a new one shows it
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -131,7 +133,7 @@ def test_dpdk_recovers_from_a_fault(sim, tap, fault):
 
 
 def test_the_flow_and_rss_tests_of_rdma_core(sim, tmp_path):
-    pytest.importorskip("pyverbs")
+    pytest.importorskip("pyverbs.device", reason="needs the pyverbs of this rdma-core")
     (tmp_path / "tests").mkdir()
     for path in Path("/usr/share/doc/rdma-core/tests").glob("*.py*"):
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()

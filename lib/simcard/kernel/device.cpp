@@ -129,6 +129,17 @@ void query_port(Request& request) {
     request.write(UVERBS_ATTR_QUERY_PORT_RESP, answer);
 }
 
+// Debian 12's headers are older than this method.
+constexpr std::uint16_t port_speed_method = 7;
+
+void query_port_speed(Request& request) {
+    constexpr std::uint16_t port_attribute = 0, speed_attribute = 1;
+    constexpr unsigned unit_mbps = 100;
+    kernel_requires(request.number(port_attribute) == 1, EINVAL, "each device has just port 1");
+    const bool up = request.context.function.port.link_up();
+    request.write(speed_attribute, std::uint64_t{up ? model().speed_mbps / unit_mbps : 0});
+}
+
 // The one GID is the link-local address that the port's first MAC gives.
 void query_gid(Request& request) {
     const Port& port = request.context.function.port;
@@ -197,6 +208,7 @@ constexpr Method methods[]{
     {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT, "get_context", get_context},
     {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT, "query_context", query_context},
     {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_PORT, "query_port", query_port},
+    {UVERBS_OBJECT_DEVICE, port_speed_method, "query_port_speed", query_port_speed},
     {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_ENTRY, "query_gid", query_gid},
     {UVERBS_OBJECT_DEVICE, MLX5_IB_METHOD_QUERY_PORT, "query_switch_port", query_switch_port},
     {write_command, IB_USER_VERBS_CMD_QUERY_DEVICE, "query_device", query_device},
