@@ -23,6 +23,26 @@ std::uint8_t sections_in(const Match::Bytes& mask) {
     return sections;
 }
 
+// Returns if it has nothing to add to the errno.
+void explain_refusal(const Context& context, int refusal, const Match& match, const RuleTable::Actions& actions) {
+    // Multicast rules share one table, whatever their priority.
+    const char* const or_move = match.is_multicast() ? "" : ", or use another priority";
+    if (refusal == ENOSPC) {
+        throw Error{ENOSPC, format("{}: the kernel's steering table for this rule is full", context.name()),
+                    format("use fewer rules or fewer different masks{}", or_move)};
+    }
+    if (refusal == EEXIST) {
+        throw Error{EEXIST, format("{}: another program has a rule for the same frames", context.name()),
+                    format("stop that program{}", or_move)};
+    }
+    // The kernel joins like rules of two programs in one entry, and a card may allow an entry just one counter.
+    if (refusal == EINVAL && actions.back().type == MLX5DV_FLOW_ACTION_COUNTERS_DEVX) {
+        throw Error{EINVAL, format("{}: the kernel refuses a steering rule with a counter", context.name()),
+                    "if another program takes the same frames, stop it; or add rx_count_en=0 to the device, and "
+                    "leave out the count action"};
+    }
+}
+
 }  // namespace
 
 int destroy_flow(ibv_flow* flow) noexcept { return ibv_destroy_flow(flow); }
@@ -54,14 +74,7 @@ void RuleTable::install(Slot& slot) {
     Parameters value{match.value};
     Actions& actions = entry.claimants.front().actions;
     ibv_flow* const flow = mlx5dv_create_flow(entry.matcher.get(), value.get(), actions.size(), actions.data());
-    if (flow == nullptr && errno == ENOSPC) {
-        throw Error{ENOSPC, format("{}: the kernel's steering table for this priority is full", context_.name()),
-                    "use fewer different masks, or move some rules to another priority"};
-    }
-    if (flow == nullptr && errno == EEXIST) {
-        throw Error{EEXIST, format("{}: another program has a rule for the same frames", context_.name()),
-                    "stop that program, or use another priority"};
-    }
+    if (flow == nullptr) explain_refusal(context_, errno, match, actions);
     entry.flow.reset(context_.require(flow, "creating a steering rule"));
 }
 
