@@ -135,11 +135,11 @@ std::uint64_t Device::frames_taken() const noexcept {
     return frames;
 }
 
-void Device::note_outage(const RxQueue& emptied) noexcept {
+void Device::note_outage(const RxQueue* emptied) noexcept {
     if (!steering_.started()) return;
     had_outage_ = true;
     std::uint64_t unread = 0;
-    for (const auto& queue : rx_queues_) unread += queue.get() != &emptied ? queue->most_unread() : 0;
+    for (const auto& queue : rx_queues_) unread += queue.get() != emptied ? queue->most_unread() : 0;
     counters_.settle_outages(unread);
 }
 

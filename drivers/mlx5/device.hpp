@@ -42,7 +42,7 @@ public:
 private:
     DeviceInfo describe() const;
     std::uint64_t frames_taken() const noexcept;
-    void note_outage(const RxQueue& emptied) noexcept;
+    void note_outage(const RxQueue* emptied) noexcept;
     void take_async_events(std::vector<PortEvent>& events);
 
     Eal& eal_;

@@ -94,11 +94,11 @@ BurstFunction RxQueue::start() {
 
 void RxQueue::stop() noexcept {
     renew_for_stop();
-    after_outage_(*this);
+    after_outage_(may_hold_buffers() ? nullptr : this);
 }
 
 void RxQueue::restock() noexcept {
-    after_outage_(*this);
+    after_outage_(this);
     ring_->post_buffers(slot_);
 }
 

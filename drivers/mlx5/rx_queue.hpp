@@ -7,8 +7,8 @@ namespace millrace::mlx5 {
 
 class RxQueue final : public detail::RxQueueDriver, public Queue {
 public:
-    /// Called when the queue has been reset, and has no buffers yet.
-    using AfterOutage = std::function<void(const RxQueue&)>;
+    /// Called after a reset, with the queue if it is known to hold no frame.
+    using AfterOutage = std::function<void(const RxQueue* emptied)>;
 
     RxQueue(const QueueParts& parts, const PortConfig& config, const ReceiveShape& shape, unsigned port, unsigned index,
             QueueSlot& slot, AfterOutage after_outage);

@@ -250,6 +250,17 @@ TEST(a_stop_counts_what_a_queue_lost_that_was_never_polled) {
     CHECK_EQ(card.port.stats().rx_missed, xstat(card, "rx_queue_down") ? 47 : 0);
 }
 
+TEST(frames_left_in_a_queue_that_the_card_will_not_reset_count_once) {
+    Card card;
+    card.start({.pool = card.pool, .rx_descriptors = 128});
+    deliver(numbered(10));
+    for (const char* fault : {"command@1", "command@2", "command@3"}) CHECK_EQ(millrace_sim_fault(fault), 0);
+    card.port.stop_queue(Direction::rx, 0);
+    card.check_balance();
+    CHECK_EQ(card.port.stats().rx.errors(), 10);
+    CHECK_EQ(card.port.stats().rx_missed, 0);
+}
+
 TEST(drop_rules_are_counted_unless_that_is_turned_off) {
     for (const char* enabled : {"0", "1"}) {
         Card card{{{"rx_count_en", enabled}}};

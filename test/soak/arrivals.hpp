@@ -11,6 +11,7 @@ public:
     std::uint64_t offered() const noexcept { return offered_; }
     std::uint64_t delivered() const noexcept { return delivered_; }
     std::uint64_t delivered_bytes() const noexcept { return delivered_bytes_; }
+    std::uint64_t next_in_stream() const noexcept { return next_in_stream_; }
 
     void offer(Label label, unsigned count) {
         while (count-- != 0) {

@@ -26,7 +26,8 @@ public:
     }
 
     void close() {
-        read_all();
+        read_to_the_end();
+        counted();  // a refused reading leaves the last one standing, and faults come one at a time
         earlier_ = counted();
         held_.clear();
         ring_.reset();
@@ -34,7 +35,7 @@ public:
 
     void turn(Dice& dice) {
         if (!ring_) return;
-        Label label{.length = static_cast<std::uint16_t>(ring_->layout().frame_bytes), .lane = stream_lane};
+        const Label label = usual_label();
         if (dice.one_in(8)) {
             Label stray = label;
             stray.length = dice.one_in(2) ? label.length - 1 : dice.between(label.length + 1, 1514);
@@ -68,6 +69,26 @@ private:
     Bytes kept(const StreamBatch& batch, std::size_t index) const {
         return {reinterpret_cast<const std::uint8_t*>(batch.payloads.data()) + index * ring_->layout().payload_pitch,
                 kept_bytes_};
+    }
+
+    // A card with its own thread may yet write completions for frames that have left the wire. None follows the last's.
+    void read_to_the_end() {
+        std::uint64_t last = 0;
+        unsigned rounds = 0;
+        const bool ended = Card::step_until([&] {
+            if (rounds++ % 64 == 0) {
+                read_all();
+                last = arrivals_.offered();
+                arrivals_.offer(usual_label(), 1);
+            }
+            read_all();
+            return arrivals_.next_in_stream() > last;
+        });
+        require(ended, "a stream takes no more frames");
+    }
+
+    Label usual_label() const {
+        return {.length = static_cast<std::uint16_t>(ring_->layout().frame_bytes), .lane = stream_lane};
     }
 
     bool read(unsigned least, unsigned most) {
