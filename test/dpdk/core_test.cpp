@@ -1,4 +1,5 @@
 // The C interface without ports. This file is also built against DPDK.
+#include <rte_atomic.h>
 #include <rte_cycles.h>
 #include <rte_errno.h>
 #include <rte_ether.h>
@@ -18,9 +19,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <cstring>
+#include <latch>
 #include <numeric>
 #include <thread>
 
@@ -320,6 +323,49 @@ TEST(bits_and_bytes_of_every_width) {
     CHECK(rte_spinlock_is_locked(&lock) && !rte_spinlock_trylock(&lock));
     rte_spinlock_unlock(&lock);
     CHECK(rte_spinlock_trylock(&lock));
+}
+
+// Two threads each store a count and then load the other's. With a full barrier between, both cannot miss the other.
+unsigned stores_that_loads_overtook(auto barrier) {
+    constexpr unsigned rounds = 200'000;
+    std::array<std::atomic<unsigned>, 2> stored{};
+    std::array seen{std::vector<unsigned>(rounds + 1), std::vector<unsigned>(rounds + 1)};
+    const auto count = [&](unsigned side) {
+        for (unsigned round = 1; round <= rounds; ++round) {
+            stored[side].store(round, std::memory_order_relaxed);
+            barrier();
+            seen[side][round] = stored[1 - side].load(std::memory_order_relaxed);
+        }
+    };
+    std::latch both_run{2};
+    std::thread other{[&, taken = sched_getcpu()] {
+        cpu_set_t elsewhere;  // the EAL may have pinned this test to one CPU
+        std::memset(&elsewhere, 0xff, sizeof elsewhere);
+        CPU_CLR(taken, &elsewhere);
+        sched_setaffinity(0, sizeof elsewhere, &elsewhere);
+        both_run.arrive_and_wait();
+        count(1);
+    }};
+    both_run.arrive_and_wait();
+    count(0);
+    other.join();
+    unsigned overtaken = 0;
+    for (unsigned round = 1; round <= rounds; ++round) {
+        const unsigned first_missed = seen[0][round] + 1;
+        overtaken += first_missed <= rounds && seen[1][first_missed] < round;
+    }
+    return overtaken;
+}
+
+TEST(no_load_overtakes_a_store_across_a_full_barrier) {
+    CHECK_EQ(stores_that_loads_overtook([] { rte_mb(); }), 0);
+    CHECK_EQ(stores_that_loads_overtook([] { rte_smp_mb(); }), 0);
+    const auto all_three = [] {
+        rte_wmb();
+        rte_mb();
+        rte_rmb();
+    };
+    CHECK_EQ(stores_that_loads_overtook(all_three), 0);
 }
 
 TEST(a_message_must_pass_its_own_level_and_the_global_one) {

@@ -113,6 +113,16 @@
 #define rte_smp_mb() __atomic_thread_fence(__ATOMIC_SEQ_CST)
 #define rte_smp_rmb() __atomic_thread_fence(__ATOMIC_ACQUIRE)
 #define rte_smp_wmb() __atomic_thread_fence(__ATOMIC_RELEASE)
+/* These order device memory and streaming stores too. */
+#if defined(__x86_64__)
+#define rte_mb() __asm__ volatile("mfence" ::: "memory")
+#define rte_rmb() __asm__ volatile("lfence" ::: "memory")
+#define rte_wmb() __asm__ volatile("sfence" ::: "memory")
+#else
+#define rte_mb() __asm__ volatile("dmb osh" ::: "memory")
+#define rte_rmb() __asm__ volatile("dmb oshld" ::: "memory")
+#define rte_wmb() __asm__ volatile("dmb oshst" ::: "memory")
+#endif
 
 MILLRACE_C_BEGIN
 
