@@ -54,14 +54,17 @@ void require_mlx5_core(const PciDevice& pci) {
 
 std::string rdma_name(const PciDevice& pci) {
     const std::string rdma_class = sysfs_root() + "/class/infiniband/";
+    bool any_bond = false;
     for (const std::string& name : list_folder(rdma_class)) {
+        const bool is_bond = name.starts_with("mlx5_bond");
+        any_bond |= is_bond;
         if (!belongs_to(format("{}{}/device", rdma_class, name), pci)) continue;
-        if (name.starts_with("mlx5_bond")) refuse_bond(pci);
+        if (is_bond) refuse_bond(pci);
         return name;
     }
     // A hardware bond has one RDMA device, on its first port.
     for (const std::string& interface : list_folder(pci.path + "/net")) {
-        if (exists(format("{}/net/{}/bonding_slave", pci.path, interface))) refuse_bond(pci);
+        if (any_bond && exists(format("{}/net/{}/bonding_slave", pci.path, interface))) refuse_bond(pci);
     }
     refuse(pci, ENODEV, "has no RDMA device, as the mlx5_ib module is not loaded", "run: modprobe mlx5_ib");
 }

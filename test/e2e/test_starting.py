@@ -36,7 +36,17 @@ TROUBLES = {
         "hardware bond",
         "nomaster",
     ),
-    "second of a bond": (f"{NO_RDMA_DEVICE}; mkdir -p $card/net/sim0/bonding_slave", "hardware bond", "nomaster"),
+    "second of a bond": (
+        f"{NO_RDMA_DEVICE}; mkdir -p $card/net/sim0/bonding_slave class/infiniband/mlx5_bond_0 "
+        f"bus/pci/devices/{pci(1)}/infiniband/mlx5_bond_0",
+        "hardware bond",
+        "nomaster",
+    ),
+    "no mlx5_ib under a software bond": (
+        f"{NO_RDMA_DEVICE}; mkdir -p $card/net/sim0/bonding_slave",
+        "mlx5_ib",
+        "modprobe mlx5_ib",
+    ),
     "switchdev": ("mkdir -p $card/net/rep0; echo pf0vf0 >$card/net/rep0/phys_port_name", "switchdev", "mode legacy"),
 }
 

@@ -112,7 +112,8 @@ class Device:
         """Such a bond has one Verbs device, on its first port."""
         if self.verbs_device:
             return self.verbs_device.startswith("mlx5_bond")
-        return any((path / "bonding_slave").exists() for path in self.interfaces)
+        enslaved = any((path / "bonding_slave").exists() for path in self.interfaces)
+        return enslaved and any(self.path.parent.glob("*/infiniband/mlx5_bond*"))
 
     @property
     def is_switchdev(self) -> bool:
