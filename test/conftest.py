@@ -22,8 +22,10 @@ def sanitizer_reports():
     with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:
         folder = Path(name)
         folder.chmod(0o1777)  # some tests change user
+        # With replace_str alone, the runtime complains of the other three in the program's own output.
+        lenient = "detect_leaks=0 handle_segv=0 replace_str=0 intercept_strlen=0 intercept_strchr=0 intercept_strndup=0"
         for program in others_programs():
-            (folder / f"{program}.options").write_text("detect_leaks=0 handle_segv=0 replace_str=0")
+            (folder / f"{program}.options").write_text(lenient)
         # Of UndefinedBehaviorSanitizer's report, GCC writes only the summary to the file.
         for variable, options in (("ASAN_OPTIONS", f"include_if_exists={folder}/%b.options"),
                                   ("UBSAN_OPTIONS", "print_summary=1")):
