@@ -58,6 +58,8 @@ int run(int argc, char** argv) {
     const bool removed = std::ranges::any_of(testpmd.ports.all(), &Port::removed);
     testpmd.ports.shut_down();
     print("\nBye...");
+    if (testpmd.ports.file_failed())
+        throw Error{EIO, "a capture file was not read or written to its end", "see the warning above"};
     return removed ? 1 : 0;
 }
 

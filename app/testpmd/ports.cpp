@@ -46,6 +46,12 @@ void apply_queues(TestPort& port, const PortOptions& options) {
 
 }  // namespace
 
+bool TestPort::file_failed() const {
+    if (info().driver != "net_pcap") return false;
+    const auto is_failure = [](const NamedCounter& each) { return each.name == "pcap_file_errors" && each.value != 0; };
+    return file_failed_before_clearing || std::ranges::any_of(xstats(), is_failure);
+}
+
 void require_stopped(const TestPort& port) {
     if (!port.started()) return;
     throw Error{EBUSY, format("Please stop port {} first", port.id()), format("type: port stop {}", port.id())};
@@ -223,6 +229,7 @@ void Ports::close(const Selection& ports) {
     print("Closing ports...");
     for (TestPort* port : ports) {
         const unsigned id = port->id();
+        file_failed_ |= port->file_failed();
         ports_.erase(id);
         std::erase(options_.forward.ports, id);
         options_.forward.port_count.reset();

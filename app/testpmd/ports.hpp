@@ -14,12 +14,16 @@ struct PortSample {
 struct TestPort : Port {
     explicit TestPort(Port port) : Port{std::move(port)} {}
 
+    /// Whether a capture file has failed since the port was opened.
+    bool file_failed() const;
+
     ChecksumSettings checksums;
     std::optional<std::uint16_t> vlan;
     std::optional<PortSample> last_shown;
     /// What the forward statistics count from.
     PortStats at_start;
     std::map<std::string, std::uint64_t, std::less<>> losses_reported;
+    bool file_failed_before_clearing = false;
 };
 
 class Ports {
@@ -42,6 +46,8 @@ public:
     void close(const Selection& ports);
     void attach(std::string_view device);
     void shut_down();
+    /// Whether a capture file had failed on any of the ports that are closed.
+    bool file_failed() const { return file_failed_; }
 
     /// Changes the configuration of a port that must be stopped.
     static void reconfigure(TestPort& port, const std::function<void(PortConfig&)>& change);
@@ -62,6 +68,7 @@ private:
     Devices devices_;
     std::map<int, std::optional<PacketPool>> pools_;  // by NUMA node
     std::map<unsigned, TestPort> ports_;
+    bool file_failed_ = false;
 };
 
 void require_stopped(const TestPort& port);

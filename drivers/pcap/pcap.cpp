@@ -10,10 +10,12 @@ namespace millrace::software {
 
 namespace {
 
+using FileErrors = std::atomic<std::uint64_t>;
+
 class PcapReceiver final : public Receiver {
 public:
-    PcapReceiver(const QueueSetup& setup, Source& source)
-        : Receiver{setup, source.live() ? "pcap interface" : "pcap file"}, source_{source} {}
+    PcapReceiver(const QueueSetup& setup, Source& source, FileErrors& file_errors)
+        : Receiver{setup, source.live() ? "pcap interface" : "pcap file"}, source_{source}, file_errors_{file_errors} {}
 
     unsigned waiting() const noexcept override { return source_.peek() != nullptr; }
 
@@ -32,16 +34,19 @@ private:
             ++count;
         }
         if (const char* const failure = source_.take_failure()) {
-            complaints_.raise(
-                Complaints::failure,
-                source_.live() ? "%s cannot be read: %s" : "%s is cut off or damaged, and is read no further: %s",
-                source_.name(), failure);
+            complaints_.raise(Complaints::failure,
+                              source_.live()
+                                  ? "%s cannot be read: %s"
+                                  : "%s is cut off or damaged, and is read no further: %s; give a whole copy",
+                              source_.name(), failure);
+            if (!source_.live()) ++file_errors_;
             slot_.count_drop(DropReason::queue_error);
         }
         return count;
     }
 
     Source& source_;
+    FileErrors& file_errors_;
 };
 
 class PcapSender : public Sender {
@@ -60,7 +65,8 @@ private:
 
 class FileSender final : public PcapSender {
 public:
-    FileSender(const QueueSetup& setup, OutputFile& file) : PcapSender{setup, "pcap file"}, file_{file} {
+    FileSender(const QueueSetup& setup, OutputFile& file, FileErrors& file_errors)
+        : PcapSender{setup, "pcap file"}, file_{file}, file_errors_{file_errors} {
         file.begin();
     }
 
@@ -70,13 +76,17 @@ private:
         const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
         for (const Mbuf* packet : packets) file_.write(flatten(*packet), now.count());
         if (!file_.flush()) {
-            complaints_.raise(Complaints::failure, "%s cannot be written, so frames are dropped: %m", file_.name());
+            complaints_.raise(Complaints::failure,
+                              "%s cannot be written, so frames are dropped: %m; make room, or choose another file",
+                              file_.name());
+            ++file_errors_;
             for (const Mbuf* packet : packets) count_lost(packet->pkt_len, DropReason::queue_error);
         }
         return Sender::send(packets);
     }
 
     OutputFile& file_;
+    FileErrors& file_errors_;
 };
 
 class InterfaceSender final : public PcapSender {
@@ -143,6 +153,8 @@ public:
         return total;
     }
 
+    std::vector<NamedCounter> counters() override { return {{"pcap_file_errors", file_errors_}}; }
+
 private:
     // With iface, one socket serves both ways, and so does not hear what it sends.
     void add_interface(const std::string& key, const std::string& name) {
@@ -156,13 +168,13 @@ private:
 
     std::unique_ptr<Receiver> make_receiver(const QueueSetup& setup) override {
         if (sources_.empty()) return std::make_unique<Receiver>(setup, "none");
-        return std::make_unique<PcapReceiver>(setup, sources_[setup.index]);
+        return std::make_unique<PcapReceiver>(setup, sources_[setup.index], file_errors_);
     }
 
     std::unique_ptr<Sender> make_sender(const QueueSetup& setup) override {
         if (sinks_.empty()) return std::make_unique<Sender>(setup, "null");
         if (auto* const file = std::get_if<OutputFile>(&sinks_[setup.index]))
-            return std::make_unique<FileSender>(setup, *file);
+            return std::make_unique<FileSender>(setup, *file, file_errors_);
         return std::make_unique<InterfaceSender>(setup, std::get<Handle>(sinks_[setup.index]).get());
     }
 
@@ -171,6 +183,7 @@ private:
     std::list<Interface> interfaces_;
     std::vector<Source> sources_;
     std::vector<std::variant<Handle, OutputFile>> sinks_;
+    FileErrors file_errors_{0};
 };
 
 }  // namespace

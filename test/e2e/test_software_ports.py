@@ -1,14 +1,16 @@
 """net_null, net_ring, net_pcap and net_af_packet, and the examples."""
 import os
 import re
+import resource
+import signal
 import socket
 import struct
 import subprocess
 
 import pytest
 from applications import eal, frames_in, run, running
-from harness import (BUILD, CAPTURES, DEADLINE, STRICT, PacketSocket, bring_up_quietly, ip, numbered_frame, read_pcap,
-                     wait_for, write_pcap)
+from harness import (BUILD, CAPTURES, DEADLINE, STRICT, PacketSocket, bring_up_quietly, installed, ip, numbered_frame,
+                     read_pcap, wait_for, write_pcap)
 
 CONFORMANCE = BUILD / "test/drivers/test-conformance"
 EXAMPLES = BUILD / "app/examples"
@@ -143,6 +145,26 @@ def test_a_bad_device_is_refused_and_no_file_is_harmed(tmp_path, monkeypatch, de
 
 def test_a_full_disk_is_an_error():
     assert "No space left" in refusal("net_null0", "net_pcap0,tx_pcap=/dev/full")
+
+
+@pytest.mark.parametrize("then", ["", "clear port stats all\n", "stop\nport stop all\nport close all\n"],
+                         ids=["quit", "cleared", "closed"])
+@pytest.mark.parametrize("cut, room, says", [(0, 1 << 20, ""), (9, 1 << 20, "whole copy"), (0, 2048, "make room")],
+                         ids=["whole", "cut", "full"])
+def test_testpmd_fails_if_a_file_did(tmp_path, cut, room, says, then):
+    def limit_files():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+    (tmp_path / "in").write_bytes(pcap(FRAMES)[:-cut or None])
+    out, size = tmp_path / "out", min(room, len(pcap(FRAMES[:-1] if cut else FRAMES)))
+    command = [installed("millrace-testpmd"), *eal(2), "--no-pci", "--vdev=net_pcap0,rx_pcap=in,tx_pcap=out", "--",
+               "-i", "--auto-start", "--port-topology=loop"]
+    with subprocess.Popen(command, cwd=tmp_path, text=True, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL,
+                          stderr=subprocess.PIPE, preexec_fn=limit_files) as process:
+        wait_for(lambda: out.exists() and out.stat().st_size == size, "the last frame")
+        errors = process.communicate(then + "quit\n", DEADLINE)[1]
+    assert process.returncode == (1 if says else 0), errors
+    assert says in errors and ("error: a capture file" in errors) == bool(says)
 
 
 def test_af_packet_takes_jumbo_frames_and_finishes_the_kernels_checksums(network, tmp_path):

@@ -35,6 +35,7 @@ void show_devices(Testpmd& testpmd, Args args) {
 }
 
 void clear_counters(TestPort& port, Args args) {
+    port.file_failed_before_clearing = port.file_failed();
     port.reset_stats();
     port.at_start = {};
     port.last_shown.reset();
