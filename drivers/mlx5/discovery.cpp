@@ -3,6 +3,8 @@
 #include <net/if.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include <millrace/detail/text.hpp>
 
 namespace millrace::mlx5 {
@@ -52,7 +54,19 @@ void require_mlx5_core(const PciDevice& pci) {
            "take its interface out of the bond: ip link set INTERFACE nomaster");
 }
 
+[[noreturn]] void refuse_dual_port(const PciDevice& pci) {
+    refuse(pci, ENOTSUP, "is in dual-port RoCE mode, which this driver does not support",
+           format("run: mstconfig -d {} set MULTI_PORT_VHCA_EN=0, and reboot", pci.address.to_string()));
+}
+
+// In dual-port RoCE mode, the second function has this auxiliary device and the first has both RDMA ports.
+bool lists_multiport(const std::string& folder) {
+    return std::ranges::any_of(list_folder(folder),
+                               [](const std::string& name) { return name.starts_with("mlx5_core.multiport."); });
+}
+
 std::string rdma_name(const PciDevice& pci) {
+    if (lists_multiport(pci.path)) refuse_dual_port(pci);
     const std::string rdma_class = sysfs_root() + "/class/infiniband/";
     bool any_bond = false;
     for (const std::string& name : list_folder(rdma_class)) {
@@ -60,6 +74,8 @@ std::string rdma_name(const PciDevice& pci) {
         any_bond |= is_bond;
         if (!belongs_to(format("{}{}/device", rdma_class, name), pci)) continue;
         if (is_bond) refuse_bond(pci);
+        const bool two_ports = list_folder(format("{}{}/ports", rdma_class, name)).size() == 2;
+        if (two_ports && lists_multiport(sysfs_root() + "/bus/auxiliary/devices")) refuse_dual_port(pci);
         return name;
     }
     // A hardware bond has one RDMA device, on its first port.

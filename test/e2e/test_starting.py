@@ -48,6 +48,16 @@ TROUBLES = {
         "modprobe mlx5_ib",
     ),
     "switchdev": ("mkdir -p $card/net/rep0; echo pf0vf0 >$card/net/rep0/phys_port_name", "switchdev", "mode legacy"),
+    "first of a dual port": (
+        f"mkdir -p $verbs/ports/2 bus/{{auxiliary/devices,pci/devices/{pci(2)}}}/mlx5_core.multiport.2",
+        "dual-port RoCE",
+        "MULTI_PORT_VHCA_EN=0",
+    ),
+    "second of a dual port": (
+        f"{NO_RDMA_DEVICE}; mkdir -p {{bus/auxiliary/devices,$card}}/mlx5_core.multiport.0",
+        "dual-port RoCE",
+        "MULTI_PORT_VHCA_EN=0",
+    ),
 }
 
 

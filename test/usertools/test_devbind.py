@@ -210,10 +210,14 @@ def test_the_doctor_lists_every_trouble_in_one_run_and_changes_nothing(tree):
 
 @pytest.mark.parametrize(
     "path, mode, fix",
-    [("infiniband/mlx5_bond_0", "hardware bond", "cx0 nomaster"), ("net/cx0_1", "switchdev", "mode legacy")],
+    [
+        ("infiniband/mlx5_bond_0", "hardware bond", "cx0 nomaster"),
+        ("net/cx0_1", "switchdev", "mode legacy"),
+        ("mlx5_core.multiport.1", "dual-port RoCE", "MULTI_PORT_VHCA_EN=0"),
+    ],
 )
 def test_a_port_in_an_unsupported_mode_is_not_ready(tree, path, mode, fix):
-    if "bond" in path:
+    if mode != "switchdev":
         shutil.rmtree(tree.path(CARD) / "infiniband")
     put(tree.path(CARD) / path, phys_port_name="pf0vf1")
     status = devbind(tree, "-s", CARD).stdout

@@ -101,6 +101,10 @@ def check_kernel(bus: Bus, device: Device) -> Iterator[Finding]:
         fix = "; ".join(f"ip link set {shlex.quote(path.name)} nomaster" for path in device.interfaces)
         yield Finding(STOP, "bond", "the port is in a hardware bond", fix or "take the port out of its bond")
         return
+    if device.is_dual_port:
+        fix = f"mstconfig -d {device.address} set MULTI_PORT_VHCA_EN=0  # and reboot"
+        yield Finding(STOP, "port mode", "the card is in dual-port RoCE mode", fix)
+        return
     node = bus.verbs_node(device)
     # What a module would have made is the better evidence. Further down a broken chain there is only its name.
     if not (device.verbs_device if bound else (bus.root / "module" / "mlx5_ib").is_dir()):

@@ -116,10 +116,17 @@ class Device:
         return enslaved and any(self.path.parent.glob("*/infiniband/mlx5_bond*"))
 
     @property
+    def is_dual_port(self) -> bool:
+        """In this RoCE mode, the second function has an auxiliary device and the first has both Verbs ports."""
+        marker = "mlx5_core.multiport.*"
+        two_ports = len(list(self.path.glob("infiniband/*/ports/*"))) == 2
+        return any(self.path.glob(marker)) or (two_ports and any(self.path.parent.glob(f"*/{marker}")))
+
+    @property
     def is_switchdev(self) -> bool:
         """Its representors then show as further ports, and as interfaces named after a function."""
         representors = [path for path in self.interfaces if sysfs.read(path / "phys_port_name").startswith("pf")]
-        return bool(representors) or len(list(self.path.glob("infiniband/*/ports/*"))) > 1
+        return bool(representors) or (len(list(self.path.glob("infiniband/*/ports/*"))) > 1 and not self.is_dual_port)
 
     @property
     def virtual_functions(self) -> list[str]:

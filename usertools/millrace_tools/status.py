@@ -36,6 +36,8 @@ def obstacle(bus: Bus, device: Device) -> str | None:
         return f"needs {MLX5_DRIVER}"
     if device.is_hardware_bonded:
         return "in a hardware bond"
+    if device.is_dual_port:
+        return "in dual-port RoCE mode"
     if device.is_switchdev:
         return "in switchdev mode"
     if not device.verbs_device:
