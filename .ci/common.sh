@@ -41,6 +41,15 @@ install_packages() {
         fail "apt-get could not install ${missing[*]}"
 }
 
+# install_from_conda_forge PREFIX VARIABLE PACKAGE...: the newest of each. VARIABLE is the way to do without.
+install_from_conda_forge() {
+    local action=create cure="set $2 to a prefix that has ${*:3}"
+    command -v micromamba >/dev/null || fail "micromamba is missing; install it, or $cure"
+    [[ ! -d $1/conda-meta ]] || action=update
+    micromamba "$action" --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${@:3}" ||
+        fail "micromamba could not get ${*:3}; $cure"
+}
+
 # configure [-DOPTION=VALUE]...
 configure() {
     local log setup=(meson setup "$build" "$top" -Dpkgconfig.relocatable=true "$@")

@@ -1,9 +1,17 @@
 subdir('mlx5')
 
+# Shared with millrace-sim's pcap wire.
+capture_file_lib = static_library('millrace_capture_file',
+  'pcap/file/frames.cpp', 'pcap/file/pcapng.cpp', 'pcap/file/reader.cpp', 'pcap/file/writer.cpp',
+  dependencies: [base_dep, dependency('libpcap')])
+capture_file_dep = declare_dependency(include_directories: 'pcap', link_with: capture_file_lib,
+  dependencies: dependency('libpcap'))
+millrace_parts += capture_file_lib
+
 software_lib = static_library('millrace_software',
   'software/device.cpp', 'software/interface.cpp',
-  'af_packet/af_packet.cpp', 'null/null.cpp', 'pcap/captures.cpp', 'pcap/pcap.cpp', 'ring/ring.cpp',
-  dependencies: [ethdev_dep, net_dep, dependency('libpcap')])
+  'af_packet/af_packet.cpp', 'null/null.cpp', 'pcap/pcap.cpp', 'pcap/source.cpp', 'ring/ring.cpp',
+  dependencies: [ethdev_dep, net_dep, capture_file_dep])
 millrace_parts += software_lib
 
 drivers_include = include_directories('include')

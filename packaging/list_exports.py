@@ -10,7 +10,7 @@ from pathlib import Path
 # A program has its own copy of whatever is inline, so of the weak symbols it needs only these.
 WEAK_AND_NEEDED = r"millrace::flow::Masked<.*>::parse\(|(typeinfo|typeinfo name) for millrace::(Error|flow::RuleError)$"
 # Private members that no inline code calls.
-PRIVATE = r"millrace::(Devices::entry\(|Port::(slot\(|queue_driver\(|Port\(std::unique_ptr))"
+PRIVATE = r"millrace::(Devices::entry\(|Port::((slot|queue_driver|recheck_links)\(|Port\(std::unique_ptr))"
 
 
 def public_text(root: Path) -> str:
@@ -64,7 +64,7 @@ def main() -> None:
     pairs = zip(symbols(nm, archives), symbols(nm, archives, "--demangle"), strict=True)
     exported = sorted({symbol for (kind, symbol), (_, demangled) in pairs if "millrace" in symbol
                        and is_needed(kind, demangled) and is_public(demangled, scopes, names, in_detail)})
-    print("MILLRACE_0 {\n    global:", *(f"        {symbol};" for symbol in exported), sep="\n")
+    print("MILLRACE_1 {\n    global:", *(f"        {symbol};" for symbol in exported), sep="\n")
     print("    local:\n        *;\n};")
 
 

@@ -7,11 +7,11 @@ exports = custom_target(output: 'millrace.map', input: millrace_parts, capture: 
   command: [python, files('list_exports.py'), find_program('nm'), meson.project_source_root(), '@INPUT@'])
 libmillrace = shared_library('millrace', link_whole: millrace_parts,
   link_args: '-Wl,--version-script=' + exports.full_path(), link_depends: exports,
-  version: meson.project_version(), install: true)
+  soversion: 1, install: true)
 
 shared_library('millrace-dpdk', link_whole: compat_lib, link_with: libmillrace,
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'millrace-dpdk.map',
-  link_depends: 'millrace-dpdk.map', version: meson.project_version(), install: true, install_rpath: '$ORIGIN')
+  link_depends: 'millrace-dpdk.map', soversion: 1, install: true, install_rpath: '$ORIGIN')
 
 # The shared libraries are named by a module of their own, which pkg-config lists last. So with --static the archives
 # come first, and the linker leaves the shared ones out as not needed.

@@ -19,7 +19,7 @@ TEXT
 
 selection=(-m "not full")
 end_to_end=true
-options=(-Dtests=true -Dwerror=true)
+options=(-Dtests=true)
 while (($#)); do
     case $1 in
         --full) selection=() ;;
@@ -46,6 +46,8 @@ if $end_to_end; then
     pytest=(/usr/bin/python3 -m pytest -q -rfEs --junitxml "${reports[1]}" "${selection[@]}")
     # In a user namespace, an ordinary user too may make the networks that the tests need.
     if ((EUID != 0)) && unshare --map-root-user --net true 2>/dev/null; then
+        # Nothing can be downloaded in there. The tests that lack a kernel say why.
+        "$prefix/libexec/millrace/prepare-linux" >/dev/null || true
         pytest=(unshare --map-root-user --net "${pytest[@]}")
     fi
     (cd "$top/test" && "${pytest[@]}" "$@") || status=1

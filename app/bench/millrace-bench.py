@@ -10,6 +10,7 @@ PARTS = PROGRAMS / os.path.relpath("@BENCH_DIR@", "@BIN_DIR@")
 
 if __name__ == "__main__":
     sys.dont_write_bytecode = True
-    sys.path.insert(0, str(PARTS))
+    sys.path[:0] = [str(PARTS), str(PROGRAMS.parent / "share" / "millrace")]
     from millrace_bench.main import main
-    sys.exit(main(PROGRAMS, PARTS))
+    from millrace_tools import cli
+    cli.run(lambda words: main(PROGRAMS, PARTS, words))

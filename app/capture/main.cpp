@@ -47,6 +47,11 @@ StreamConfig ring_for(const Options& options, const Eal& eal, const Port& port) 
                         .timestamps = options.mode == Mode::pcap,
                         .checksums = options.checksums && options.mode != Mode::pcap,
                         .any_length = options.any_length()};
+    // Only the network headers tell senders apart.
+    if (config.mode == StreamMode::strip && options.sequence && options.sequence->scope != SequenceScope::capture) {
+        config.mode = StreamMode::separate;
+        config.strip_vlan = true;
+    }
     // The completion queue needs room too, within the EAL's -m.
     const std::size_t limit = eal.config().memory_limit;
     std::size_t bytes = limit == 0 ? usual_ring_bytes : std::min(usual_ring_bytes, limit / 4);
@@ -58,29 +63,29 @@ StreamConfig ring_for(const Options& options, const Eal& eal, const Port& port) 
 }
 
 template <typename Ip>
-Ip addresses_of(const Options& options) {
+Ip addresses_of(const Subscription& wanted) {
     Ip ip;
-    if (!options.address.empty()) ip.destination = options.address;
-    if (!options.source.empty()) ip.source = options.source;
+    if (!wanted.address.empty()) ip.destination = wanted.address;
+    if (!wanted.source.empty()) ip.source = wanted.source;
     return ip;
 }
 
 // Without an address, both IP versions are taken, so that a stream of the other one is reported and not just absent.
-flow::Id subscribe(StreamRing& ring, const Options& options) {
-    if (options.multicast && !options.vlan) return ring.join({options.address, options.udp_port, options.source});
-    if (options.multicast) {
+flow::Id subscribe(StreamRing& ring, const Options& options, const Subscription& wanted) {
+    if (wanted.multicast && !options.vlan) return ring.join({wanted.address, wanted.udp_port, wanted.source});
+    if (wanted.multicast) {
         log::user.notice(
             "only the VLAN's own interface can join a group on it: ip address add {} dev INTERFACE autojoin",
-            options.address);
+            wanted.address);
     }
     flow::Pattern pattern;
     if (options.vlan) pattern.emplace_back(flow::Vlan{.id = *options.vlan});
     if (options.ipv6) {
-        pattern.emplace_back(addresses_of<flow::Ipv6>(options));
-    } else if (!options.address.empty() || !options.source.empty()) {
-        pattern.emplace_back(addresses_of<flow::Ipv4>(options));
+        pattern.emplace_back(addresses_of<flow::Ipv6>(wanted));
+    } else if (!wanted.address.empty() || !wanted.source.empty()) {
+        pattern.emplace_back(addresses_of<flow::Ipv4>(wanted));
     }
-    pattern.emplace_back(flow::Udp{.destination_port = options.udp_port});
+    pattern.emplace_back(flow::Udp{.destination_port = wanted.udp_port});
     return ring.take(pattern);
 }
 
@@ -122,9 +127,10 @@ private:
 void capture(Eal& eal, const Options& options) {
     const Port port = Devices{eal, builtin_drivers()}.open(options.port);
     Records records{options, options.mode == Mode::pcap ? std::optional{port.clock()} : std::nullopt};
-    catch_signals();  // before the ring raises the MTU, which must go back
+    catch_signals();
     StreamRing ring{port, ring_for(options, eal, port)};
-    const flow::Id rule = subscribe(ring, options);
+    std::vector<flow::Id> rules;
+    for (const Subscription& wanted : options.subscriptions()) rules.push_back(subscribe(ring, options, wanted));
     records.begin();
     Writer writer{eal, records};
     Courier courier{options, ring, writer};
@@ -140,15 +146,17 @@ void capture(Eal& eal, const Options& options) {
             courier.carry(progress.busy ? 1ms : 20ms);
         }
     });
-    ring.leave(rule);
+    for (const flow::Id rule : rules) ring.leave(rule);
     while (courier.carry(0ns)) {
     }
     const StreamStats stats = ring.stats();
     const Writer::Progress end = writer.finish();
-    report.summarise(end.written, stats);
+    records.settle_sequences();
+    report.summarise(records, stats);
     if (end.failure) throw Error{*end.failure};
     records.finish();
     if (port.removed()) throw Error{ENODEV, "the card was removed", "the file holds all that came before"};
+    report.check();
 }
 
 }  // namespace
@@ -159,7 +167,10 @@ int main(int argc, char** argv) try {
     using namespace millrace;
     const EalConfig config = EalConfig::parse(argc, argv, capture::options_help());
     const capture::Options options = capture::parse_options(config.app_arguments);
-    if (options.help) return std::fputs(capture::options_help().c_str(), stdout) < 0 ? 1 : 0;
+    if (options.help) {
+        if (std::fputs(capture::options_help().c_str(), stdout) >= 0 && std::fflush(stdout) == 0) return 0;
+        throw Error::from_errno(errno, "writing standard output");
+    }
     Eal eal{config};
     capture::capture(eal, options);
 } catch (const std::exception& error) {

@@ -1,2 +1,3 @@
-executable('millrace-capture', 'main.cpp', 'options.cpp', 'output.cpp', 'records.cpp', 'report.cpp', 'writer.cpp',
+executable('millrace-capture',
+  'main.cpp', 'options.cpp', 'output.cpp', 'records.cpp', 'report.cpp', 'senders.cpp', 'sequence.cpp', 'writer.cpp',
   dependencies: millrace_dep, install: true)

@@ -1,16 +1,35 @@
 #include "options.hpp"
 
+#include <algorithm>
+
 #include <millrace/detail/options.hpp>
 #include <millrace/error.hpp>
 #include <millrace/headers.hpp>
+
+#include "output.hpp"
 
 namespace millrace::capture {
 
 namespace {
 
+using detail::repeatable;
 using Value = const detail::OptionValue&;
 
 constexpr unsigned longest_datagram = 65507;
+constexpr std::size_t most_subscriptions = 4096;
+
+bool is_ipv6(std::string_view address) { return address.find(':') != std::string_view::npos; }
+
+bool is_multicast(const std::string& address) {
+    if (address.empty()) return false;
+    return is_ipv6(address) ? Ipv6Address::parse(address).bytes[0] == 0xff
+                            : Ipv4Address::parse(address).bytes[0] >> 4 == 0xe;
+}
+
+template <typename Item>
+void add_once(std::vector<Item>& list, const Item& item) {
+    if (std::ranges::find(list, item) == list.end()) list.push_back(item);
+}
 
 struct Reading {
     Options options;
@@ -23,11 +42,18 @@ struct Reading {
         const auto number = [](auto& into, std::uint64_t least, std::uint64_t most) {
             return [&into, least, most](Value value) { into = value.number(least, most); };
         };
-        const auto text = [](std::string& into) { return [&into](Value value) { into = value.text; }; };
+        const auto address = [](std::vector<std::string>& into) {
+            return [&into](Value value) {
+                add_once(into, is_ipv6(value.text) ? Ipv6Address::parse(value.text).to_string()
+                                                   : Ipv4Address::parse(value.text).to_string());
+            };
+        };
         return {
-            {"--udp-port", "P", "the stream's destination port", number(options.udp_port, 1, UINT16_MAX)},
-            {"--ip", "ADDR", "its destination, IPv4 or IPv6; a multicast group is joined", text(options.address)},
-            {"--source", "ADDR", "its only sender", text(options.source)},
+            repeatable({"--udp-port", "P", "the stream's destination port; may be repeated",
+                        [&](Value value) { add_once<std::uint16_t>(options.udp_ports, value.number(1, UINT16_MAX)); }}),
+            repeatable({"--ip", "ADDR", "its destination, IPv4 or IPv6; a multicast group is joined; may be repeated",
+                        address(options.addresses)}),
+            repeatable({"--source", "ADDR", "take only this sender; may be repeated", address(options.sources)}),
             {"--ipv6", "", "it is IPv6, where no address says so", [&](Value) { options.ipv6 = true; }},
             {"--vlan", "ID", "its frames have this tag", number(options.vlan, 0, 4095)},
             {"--port", "N", "the port that it comes to, among those of -a (0)", number(options.port, 0, UINT16_MAX)},
@@ -40,11 +66,12 @@ struct Reading {
                  options.mode = static_cast<Mode>(value.choice({"raw", "strip", "separate", "padded", "pcap"}));
                  has_mode = true;
              }},
-            {"--out", "FILE", "where to write; separate also writes FILE.headers", text(options.out)},
+            {"--out", "FILE", "where to write, or - for standard output; separate also writes FILE.headers",
+             [&](Value value) { options.out = value.text; }},
             {"--overwrite --force", "", "replace the file if it exists", [&](Value) { options.overwrite = true; }},
             {"--count", "N", "stop after this many packets", number(options.count, 1, UINT64_MAX)},
             {"--seconds", "S", "stop after this long", [&](Value value) { options.seconds.emplace(value.seconds()); }},
-            {"--sequence-offset", "N", "report gaps in the numbers found this far into each datagram",
+            {"--sequence-offset", "N", "follow the numbers found this far into each datagram",
              [&](Value value) {
                  sequence().offset = value.number(0, longest_datagram);
                  has_sequence_offset = true;
@@ -53,6 +80,12 @@ struct Reading {
             {"--sequence-order", "ORDER", "big (the default) or little",
              [&](Value value) {
                  sequence().little_endian = value.choice({"big", "little"}) == 1;
+             }},
+            {"--sequence-step", "N", "how much they rise from one datagram to the next (1)",
+             [&](Value value) { sequence().step = value.number(1, UINT64_MAX); }},
+            {"--sequence-per", "WHAT", "a counter is of one sending socket (the default), address, or the capture",
+             [&](Value value) {
+                 sequence().scope = static_cast<SequenceScope>(value.choice({"socket", "address", "capture"}));
              }},
             {"--ring-mb", "N", "memory for packets on their way to the file (128)",
              number(options.ring_megabytes, 1, 1U << 20)},
@@ -66,25 +99,44 @@ void require(bool given, const char* option, const char* example) {
     if (!given) throw Error{EINVAL, format("{} is missing", option), format("add it after --: {} {}", option, example)};
 }
 
-bool is_ipv6(const std::string& address) { return address.find(':') != std::string::npos; }
-
-void read_addresses(Options& options) {
-    options.ipv6 = options.ipv6 || is_ipv6(options.address) || is_ipv6(options.source);
-    const auto is_multicast = [&](const std::string& text) {
-        if (text.empty()) return false;
-        if (options.ipv6 != is_ipv6(text)) {
+void check_addresses(Options& options) {
+    options.ipv6 = options.ipv6 || std::ranges::any_of(options.addresses, is_ipv6) ||
+                   std::ranges::any_of(options.sources, is_ipv6);
+    for (const auto* list : {&options.addresses, &options.sources}) {
+        for (const std::string& text : *list) {
+            if (options.ipv6 == is_ipv6(text)) continue;
             throw Error{EINVAL, format("'{}' is not IPv6, as the rest of the stream is", text), "use one IP version"};
         }
-        return options.ipv6 ? Ipv6Address::parse(text).bytes[0] == 0xff : Ipv4Address::parse(text).bytes[0] >> 4 == 0xe;
-    };
-    options.multicast = is_multicast(options.address);
-    if (is_multicast(options.source)) {
-        throw Error{EINVAL, format("the group {} cannot be a sender", options.source), "give it as --ip"};
     }
+    if (const auto group = std::ranges::find_if(options.sources, is_multicast); group != options.sources.end()) {
+        throw Error{EINVAL, format("the group {} cannot be a sender", *group), "give it as --ip"};
+    }
+    const std::size_t count = options.udp_ports.size() * std::max<std::size_t>(options.addresses.size(), 1) *
+                              std::max<std::size_t>(options.sources.size(), 1);
+    if (count <= most_subscriptions) return;
+    throw Error{E2BIG,
+                format("--udp-port, --ip and --source make {} combinations, more than {}", count, most_subscriptions),
+                "name fewer; without --source, any sender is taken"};
+}
+
+void check_standard_streams(const Options& options) {
+    if (options.mode == Mode::separate && names_standard_output(options.out)) {
+        throw Error{EINVAL, "--mode separate writes two files, so it cannot write to standard output",
+                    "give --out a file, or use --mode raw"};
+    }
+    if (!shares_standard_error(options.out)) return;
+    throw Error{EINVAL, "standard error leads to the same place as --out, so messages would lie inside the data",
+                "send it elsewhere: leave out 2>&1"};
 }
 
 void check_sequence(const Options& options) {
-    if (!options.sequence || !options.payload_bytes) return;
+    if (!options.sequence) return;
+    if (const std::uint64_t most = std::uint64_t{1} << (8 * options.sequence->bytes - 2);
+        options.sequence->step > most) {
+        throw Error{EINVAL, format("--sequence-step is over {}, a quarter of the counter's range", most),
+                    "check --sequence-bytes"};
+    }
+    if (!options.payload_bytes) return;
     const unsigned datagram = options.header_bytes + *options.payload_bytes;
     if (options.sequence->offset + options.sequence->bytes <= datagram) return;
     throw Error{EINVAL, format("the sequence number lies past the end of a datagram of {} bytes", datagram),
@@ -93,19 +145,30 @@ void check_sequence(const Options& options) {
 
 }  // namespace
 
+std::vector<Subscription> Options::subscriptions() const {
+    const std::vector<std::string> any{""};
+    std::vector<Subscription> all;
+    for (const std::uint16_t udp_port : udp_ports) {
+        for (const std::string& address : addresses.empty() ? any : addresses) {
+            for (const std::string& source : sources.empty() ? any : sources)
+                all.push_back({address, source, udp_port, is_multicast(address)});
+        }
+    }
+    return all;
+}
+
 Options parse_options(std::span<const std::string> words) {
     Reading reading;
     Options& options = reading.options;
     detail::parse_options(reading.table(), words);
     if (options.help) return options;
-    require(options.udp_port != 0, "--udp-port", "9999");
+    require(!options.udp_ports.empty(), "--udp-port", "9999");
     require(reading.has_mode, "--mode", "strip");
     require(!options.out.empty(), "--out", "FILE");
     require(options.mode != Mode::padded || options.payload_bytes, "--payload-bytes", "1024");
     require(!options.sequence || reading.has_sequence_offset, "--sequence-offset", "0");
-    if (options.out == "-")
-        throw Error{EINVAL, "standard output is for the report", "give --out a file or a named pipe"};
-    read_addresses(options);
+    check_standard_streams(options);
+    check_addresses(options);
     check_sequence(options);
     return options;
 }

@@ -4,28 +4,40 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace millrace::capture {
 
 /// The first four are in the order of StreamMode.
 enum class Mode : std::uint8_t { raw, strip, separate, padded, pcap };
 
+/// What has a counter of its own: a sender's address and port, or its address, for each destination; or the whole.
+enum class SequenceScope : std::uint8_t { socket, address, capture };
+
 /// Where each datagram carries its number.
 struct SequenceField {
     unsigned offset = 0;
     unsigned bytes = 4;
     bool little_endian = false;
+    std::uint64_t step = 1;
+    SequenceScope scope = SequenceScope::socket;
+};
+
+/// What one rule takes. An empty address stands for any.
+struct Subscription {
+    std::string address, source;
+    std::uint16_t udp_port;
+    bool multicast;
 };
 
 struct Options {
     bool help = false;
     unsigned port = 0;
-    std::uint16_t udp_port = 0;
-    std::string address;
-    std::string source;
+    /// None of these three has a value twice.
+    std::vector<std::uint16_t> udp_ports;
+    std::vector<std::string> addresses, sources;
     std::optional<std::uint16_t> vlan;
     bool ipv6 = false;
-    bool multicast = false;
 
     std::optional<unsigned> payload_bytes;
     unsigned header_bytes = 0;
@@ -41,6 +53,8 @@ struct Options {
 
     /// Then the ring holds whole frames, and the writer finds their parts.
     bool any_length() const noexcept { return mode == Mode::pcap || !payload_bytes; }
+    /// One for each port, address and source.
+    std::vector<Subscription> subscriptions() const;
 };
 
 Options parse_options(std::span<const std::string> words);

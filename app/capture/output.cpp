@@ -1,6 +1,7 @@
 #include "output.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 
 #include <climits>
@@ -9,8 +10,31 @@
 
 namespace millrace::capture {
 
-Output::Output(std::string path, bool overwrite)
-    : path_{std::move(path)}, file_{open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)} {
+namespace {
+
+// A terminal or /dev/null holds no data that a message could spoil.
+bool leads_to(const std::string& path, int descriptor) {
+    struct stat named {
+    }, opened{};
+    return (path == "-" ? fstat(STDOUT_FILENO, &named) : stat(path.c_str(), &named)) == 0 &&
+           fstat(descriptor, &opened) == 0 && !S_ISCHR(named.st_mode) && named.st_dev == opened.st_dev &&
+           named.st_ino == opened.st_ino;
+}
+
+}  // namespace
+
+bool names_standard_output(const std::string& path) { return path == "-" || leads_to(path, STDOUT_FILENO); }
+
+bool shares_standard_error(const std::string& path) { return leads_to(path, STDERR_FILENO); }
+
+Output::Output(std::string path, bool overwrite) : path_{std::move(path)}, standard_{names_standard_output(path_)} {
+    if (standard_) {
+        path_ = "standard output";
+        file_ = detail::FileDescriptor{fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)};
+        if (!file_) throw failure("opening");
+        return;
+    }
+    file_ = detail::FileDescriptor{open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)};
     provisional_ = static_cast<bool>(file_);
     if (file_) return;
     struct stat found {};
@@ -30,12 +54,13 @@ Output::~Output() {
 Error Output::failure(const char* operation) const {
     const int error = errno;
     const bool full = error == ENOSPC || error == EDQUOT || error == EFBIG;
+    const char* const otherwise = error == EPIPE ? "its reader has ended; see why" : "check --out";
     return Error::from_errno(error, format("{} {}", operation, detail::printable(path_)),
-                             full ? "make room, or write elsewhere" : "check --out");
+                             full ? "make room, or write elsewhere" : otherwise);
 }
 
 void Output::begin() {
-    if (regular_ && ftruncate(file_.get(), 0) != 0) throw failure("emptying");
+    if (regular_ && !standard_ && ftruncate(file_.get(), 0) != 0) throw failure("emptying");
     provisional_ = false;
 }
 
@@ -52,6 +77,11 @@ void Output::write() {
     for (std::span rest{pieces_}; !rest.empty();) {
         const ssize_t result = writev(file_.get(), rest.data(), std::min<std::size_t>(rest.size(), IOV_MAX));
         if (result < 0 && errno == EINTR) continue;
+        if (result < 0 && errno == EAGAIN) {  // an inherited pipe may be non-blocking
+            pollfd room{file_.get(), POLLOUT};
+            poll(&room, 1, -1);
+            continue;
+        }
         if (result < 0) throw failure("writing");
         std::size_t done = result;
         size_ += done;
@@ -62,7 +92,9 @@ void Output::write() {
 }
 
 void Output::cut_to(std::uint64_t size) noexcept {
-    if (regular_ && ftruncate(file_.get(), static_cast<off_t>(size)) == 0) size_ = size;
+    if (!regular_ || size == size_) return;
+    const off_t end = lseek(file_.get(), -static_cast<off_t>(size_ - size), SEEK_CUR);
+    if (end >= 0 && ftruncate(file_.get(), end) == 0) size_ = size;
 }
 
 void Output::finish() {

@@ -12,9 +12,13 @@
 
 namespace millrace::capture {
 
+/// "-", or another name for the pipe or file that standard output is.
+bool names_standard_output(const std::string& path);
+bool shares_standard_error(const std::string& path);
+
 class Output {
 public:
-    /// Leaves what the file holds until begin(). A pipe or a device needs no `overwrite`.
+    /// Leaves what the file holds until begin(). A pipe, a device or standard output needs no `overwrite`.
     Output(std::string path, bool overwrite);
     Output(const Output&) = delete;
     Output& operator=(const Output&) = delete;
@@ -40,6 +44,7 @@ private:
     std::string path_;
     detail::FileDescriptor file_;
     bool regular_ = true;
+    bool standard_ = false;  // the shell has emptied it, or wants it added to
     bool provisional_ = false;
     std::uint64_t size_ = 0;
     std::vector<iovec> pieces_;

@@ -31,7 +31,7 @@ std::uint64_t nanoseconds_since_1970(const PortClock& clock, std::uint64_t times
 Records::Records(const Options& options, const std::optional<PortClock>& clock)
     : options_{options}, clock_{clock}, file_{options.out, options.overwrite} {
     if (options.mode == Mode::separate) header_file_.emplace(options.out + ".headers", options.overwrite);
-    if (options.sequence) sequence_.emplace(*options.sequence);
+    if (options.sequence) senders_.emplace(*options.sequence);
 }
 
 void Records::begin() {
@@ -40,6 +40,10 @@ void Records::begin() {
     if (options_.mode != Mode::pcap) return;
     file_.add(std::as_bytes(std::span{&pcap_header, 1}));
     file_.write();
+}
+
+void Records::settle_sequences() {
+    if (senders_) senders_->finish();
 }
 
 void Records::finish() {
@@ -126,12 +130,12 @@ std::size_t Records::keep_whole_packets(std::uint64_t size_before, std::uint64_t
     return packets;
 }
 
-void Records::count(std::span<const StreamBatch> batches, std::size_t packets) noexcept {
+void Records::count(std::span<const StreamBatch> batches, std::size_t packets) {
     for (const StreamBatch& batch : batches) {
         const unsigned kept = std::min<std::size_t>(batch.count, packets);
-        for (unsigned i = 0; sequence_ && i < kept; ++i) {
+        for (unsigned i = 0; senders_ && i < kept; ++i) {
             const Parts parts = parts_of(batch, i);
-            sequence_->note(parts.application_header, parts.payload);
+            senders_->note(parts.headers, parts.application_header, parts.payload);
         }
         packets -= kept;
         packets_ += kept;

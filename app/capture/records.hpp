@@ -6,7 +6,7 @@
 #include <millrace/stream.hpp>
 
 #include "output.hpp"
-#include "sequence.hpp"
+#include "senders.hpp"
 
 namespace millrace::capture {
 
@@ -24,10 +24,13 @@ public:
     /// Empties them.
     void begin();
     void write(std::span<const StreamBatch> batches);
+    /// After the last write(), whether or not that failed.
+    void settle_sequences();
     void finish();
     Written written() const noexcept {
-        return {packets_, file_.size(), sequence_ ? sequence_->counts : SequenceCounts{}};
+        return {packets_, file_.size(), senders_ ? senders_->total() : SequenceCounts{}};
     }
+    const std::optional<Senders>& senders() const noexcept { return senders_; }
 
 private:
     using Bytes = std::span<const std::byte>;
@@ -51,13 +54,13 @@ private:
     void add_one(const StreamBatch& batch, unsigned index);
     void add(std::size_t count, Bytes main, Bytes headers = {});
     std::size_t keep_whole_packets(std::uint64_t size_before, std::uint64_t header_size_before) noexcept;
-    void count(std::span<const StreamBatch> batches, std::size_t packets) noexcept;
+    void count(std::span<const StreamBatch> batches, std::size_t packets);
 
     const Options& options_;
     const std::optional<PortClock> clock_;
     Output file_;
     std::optional<Output> header_file_;
-    std::optional<Sequence> sequence_;
+    std::optional<Senders> senders_;
     std::uint64_t packets_ = 0;
     std::vector<Run> runs_;
     std::deque<PcapRecord> pcap_records_;

@@ -1,5 +1,8 @@
-// What the user reads: a line each second, and the summary.
+// What the user reads: a line each second, and the summary. They go to standard error if the data takes standard
+// output.
 #pragma once
+
+#include <cstdio>
 
 #include "records.hpp"
 
@@ -16,9 +19,17 @@ public:
     /// Prints only if a line is due.
     void show_rate(const Written& written);
     /// `stats` are those of the moment when the capture ended.
-    void summarise(const Written& written, const StreamStats& stats) const;
+    void summarise(const Records& records, const StreamStats& stats);
+    /// Throws if the summary was of a capture that lost all, or if a line could not be printed.
+    void check() const;
 
 private:
+    void print(const std::string& line) noexcept;
+    void summarise_sequences(const Senders& senders);
+
+    FILE* const out_;
+    int print_error_ = 0;
+    bool lost_all_ = false;
     const Options& options_;
     const Port& port_;
     const StreamRing& ring_;

@@ -1,58 +1,71 @@
-// Follows the numbers that a sender puts in its datagrams. They may wrap.
+// Follows one sender's numbers. They may wrap, come late, come twice, or begin again.
 #pragma once
 
-#include <algorithm>
-
-#include "options.hpp"
+#include <array>
+#include <cstdint>
+#include <vector>
 
 namespace millrace::capture {
 
 struct SequenceCounts {
-    std::uint64_t gaps = 0;
-    std::uint64_t missing = 0;   // numbers that the gaps passed over
-    std::uint64_t late = 0;      // or repeated
-    std::uint64_t restarts = 0;  // too far back to be late
+    std::uint64_t gaps = 0;      // runs of missing numbers
+    std::uint64_t missing = 0;   // passed over, and not seen since
+    std::uint64_t late = 0;      // came after a later one
+    std::uint64_t repeated = 0;  // had come before
+    std::uint64_t restarts = 0;
+    std::uint64_t stray = 0;  // far from the numbers before and after it
+
+    SequenceCounts& operator+=(const SequenceCounts& other) noexcept;
+    bool operator==(const SequenceCounts&) const = default;
 };
 
 class Sequence {
 public:
-    explicit Sequence(const SequenceField& field) : field_{field}, mask_{UINT64_MAX >> (64 - 8 * field.bytes)} {}
+    /// How many steps back it remembers what came. A short counter gets a quarter of its range.
+    static constexpr std::uint64_t longest_window = 65536;
 
-    /// A datagram comes in two parts, and its number may lie in both.
-    void note(std::span<const std::byte> header, std::span<const std::byte> payload) noexcept {
-        if (field_.offset + field_.bytes > header.size() + payload.size()) return;
-        std::uint64_t number = 0;
-        for (unsigned i = 0; i < field_.bytes; ++i) {
-            const std::size_t at = field_.offset + (field_.little_endian ? field_.bytes - 1 - i : i);
-            number =
-                number << 8 | static_cast<std::uint8_t>(at < header.size() ? header[at] : payload[at - header.size()]);
-        }
-        follow(number);
-    }
+    Sequence(unsigned bytes, std::uint64_t step);
 
-    SequenceCounts counts;
+    void follow(std::uint64_t number);
+    /// Decides about the last numbers, which none will follow.
+    void finish();
+
+    const SequenceCounts& counts() const noexcept { return counts_; }
+    /// The greatest common divisor of all rises, in steps; 0 before the second.
+    std::uint64_t common_rise() const noexcept { return rises_ < 2 ? 0 : common_rise_; }
 
 private:
-    static constexpr std::uint64_t latest = 1024;
+    /// Where a number lies from the newest.
+    enum class Place : std::uint8_t {
+        near,       // within the window
+        at_start,   // also that, but no later than the run's first number
+        far_ahead,  // after a long gap, if the next numbers agree
+        elsewhere,  // could not be of this run
+    };
 
-    void follow(std::uint64_t number) noexcept {
-        const std::uint64_t ahead = (number - expected_.value_or(number)) & mask_;
-        if (ahead > mask_ - std::min(latest, mask_ / 4)) {
-            ++counts.late;
-            return;
-        }
-        if (ahead > mask_ / 2) {
-            ++counts.restarts;
-        } else if (ahead != 0) {
-            ++counts.gaps;
-            counts.missing += ahead;
-        }
-        expected_ = number + 1;
-    }
+    /// The shorter way round.
+    std::int64_t difference(std::uint64_t from, std::uint64_t to) const noexcept;
+    std::uint64_t distance(std::uint64_t from, std::uint64_t to) const noexcept;
+    Place place_of(std::uint64_t number) const noexcept;
+    void begin_run(std::uint64_t number) noexcept;
+    void take(std::uint64_t number) noexcept;
+    void advance(std::uint64_t steps) noexcept;
+    void look_back(std::uint64_t position) noexcept;
+    void believe_doubtful();
+    void dismiss_doubtful() noexcept;
+    bool seen(std::uint64_t position) const noexcept;
+    void mark(std::uint64_t position) noexcept;
 
-    SequenceField field_;
-    std::uint64_t mask_;
-    std::optional<std::uint64_t> expected_;
+    std::uint64_t mask_, step_, window_;
+    bool begun_ = false;
+    std::uint64_t newest_ = 0;
+    // Positions count steps and do not wrap.
+    std::uint64_t first_position_ = 0, newest_position_ = 0;
+    std::array<std::uint64_t, longest_window / 64 + 2> seen_{};  // a ring of bits, by position
+    /// The latest numbers, while they may be either the start of another run or oddities within this one.
+    std::vector<std::uint64_t> doubtful_;
+    std::uint64_t common_rise_ = 0, rises_ = 0;
+    SequenceCounts counts_;
 };
 
 }  // namespace millrace::capture

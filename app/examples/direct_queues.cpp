@@ -23,7 +23,7 @@ constexpr std::uint16_t experimental_type = 0x88b5;
 struct [[gnu::packed]] Frame {
     millrace::MacAddress destination, source;
     std::uint16_t type;
-    std::uint32_t numbers[16];
+    std::uint32_t numbers[16]{};
 };
 
 struct alignas(128) Buffer {

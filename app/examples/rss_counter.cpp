@@ -8,7 +8,7 @@ int main(int argc, char** argv) try {
     millrace::PacketPool pool{eal, {.packets = 4096 * eal.worker_count()}};
     millrace::Devices devices{eal, millrace::builtin_drivers()};
     // With a symmetric hash, both directions of a connection go to one worker.
-    const millrace::Port port =
+    millrace::Port port =
         devices.start(0, {.pool = pool, .queues = eal.worker_count(), .promiscuous = true, .rss = {.symmetric = true}});
     eal.run_workers([&](unsigned queue, const std::stop_token& stop) {
         unsigned long packets = 0, bytes = 0;  // the worker's own, so no cache line is shared
@@ -22,6 +22,9 @@ int main(int argc, char** argv) try {
             std::fflush(stdout);
         }
     });
+    port.stop();
+    millrace::log::user.notice("{}", port.summary());
+    port.check();
 } catch (const millrace::Error& error) {
     millrace::log::error("{}", error.what());
     return 1;

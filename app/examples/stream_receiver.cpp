@@ -26,6 +26,8 @@ int main(int argc, char** argv) try {
             log::user.notice("{} packets, {} dropped, sum {}", stats.packets, stats.missed + stats.errors(), sum);
         }
     });
+    log::user.notice("{}", port.summary());
+    port.check();
 } catch (const millrace::Error& error) {
     millrace::log::error("{}", error.what());
     return 1;

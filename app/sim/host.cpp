@@ -18,12 +18,6 @@ namespace {
 using millrace::Error;
 using millrace::format;
 
-void write_setting(const char* path, const std::string& text) {
-    const FileDescriptor file{open(path, O_WRONLY | O_CLOEXEC)};
-    if (!file || write(file.get(), text.data(), text.size()) < 0)
-        throw Error::from_errno(errno, format("writing {}", path));
-}
-
 // The user keeps their own id, so the two rights have to be handed down through exec.
 void enter_user_namespace() {
     const std::string user = format("{0} {0} 1", geteuid()), group = format("{0} {0} 1", getegid());
@@ -39,15 +33,6 @@ void enter_user_namespace() {
     for (const int right : {CAP_NET_ADMIN, CAP_NET_RAW}) prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, right, 0, 0);
 }
 
-int change_link(const std::string& name, unsigned flags, const std::function<void(nlmsghdr*)>& add_attributes = {}) {
-    return ask_rtnetlink(RTM_SETLINK, NLM_F_ACK, [&](nlmsghdr* request) {
-        auto* link = static_cast<ifinfomsg*>(mnl_nlmsg_put_extra_header(request, sizeof(ifinfomsg)));
-        link->ifi_flags = link->ifi_change = flags;
-        mnl_attr_put_strz(request, IFLA_IFNAME, name.c_str());
-        if (add_attributes) add_attributes(request);
-    });
-}
-
 // Without a link-local address the kernel sends nothing of its own accord. A kernel without IPv6 refuses, harmlessly.
 void keep_quiet(const std::string& name) {
     change_link(name, 0, [](nlmsghdr* request) {
@@ -60,6 +45,21 @@ void keep_quiet(const std::string& name) {
 }
 
 }  // namespace
+
+void write_setting(const std::string& path, const std::string& text) {
+    const FileDescriptor file{open(path.c_str(), O_WRONLY | O_CLOEXEC)};
+    if (!file || write(file.get(), text.data(), text.size()) < 0)
+        throw Error::from_errno(errno, format("writing {}", path));
+}
+
+int change_link(const std::string& name, unsigned flags, const std::function<void(nlmsghdr*)>& add_attributes) {
+    return ask_rtnetlink(RTM_SETLINK, NLM_F_ACK, [&](nlmsghdr* request) {
+        auto* link = static_cast<ifinfomsg*>(mnl_nlmsg_put_extra_header(request, sizeof(ifinfomsg)));
+        link->ifi_flags = link->ifi_change = flags;
+        mnl_attr_put_strz(request, IFLA_IFNAME, name.c_str());
+        if (add_attributes) add_attributes(request);
+    });
+}
 
 void enter_private_network() {
     if (unshare(CLONE_NEWNET) != 0) enter_user_namespace();

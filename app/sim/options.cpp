@@ -17,6 +17,8 @@ using millrace::format;
 using millrace::detail::Option;
 using millrace::detail::OptionValue;
 using millrace::detail::parse_number;
+using millrace::detail::repeatable;
+using millrace::detail::SingleValues;
 using millrace::detail::split;
 
 std::size_t choose(std::string_view what, std::string_view word, std::span<const std::string_view> choices) {
@@ -38,8 +40,10 @@ std::pair<std::string_view, std::string_view> cut(std::string_view text, char se
 }
 
 void read_generator(WireChoice& wire, std::string_view arguments) {
+    SingleValues given;
     for (const std::string_view argument : split(arguments, ',')) {
         const auto [key, value] = cut(argument, '=');
+        given.note(format("gen's {}", key), value);
         switch (choose("gen setting", key, "size", "flows", "count")) {
             case 0: wire.size = parse_number("gen's size", value, min_frame, limits::max_mtu + header_length); break;
             case 1: wire.flows = parse_number("gen's flows", value, 1, 1U << 24); break;
@@ -50,10 +54,12 @@ void read_generator(WireChoice& wire, std::string_view arguments) {
 
 // A comma starts a new setting only before "in=" or "out=", so that a file's name may hold one.
 void read_files(WireChoice& wire, std::string_view arguments) {
+    SingleValues given;
     while (!arguments.empty()) {
         const std::size_t end = std::min({arguments.find(",in="), arguments.find(",out="), arguments.size()});
         const auto [key, path] = cut(arguments.substr(0, end), '=');
         (choose("pcap setting", key, "in", "out") == 0 ? wire.in : wire.out) = path;
+        given.note(format("pcap's {}", key), path);
         if (path.empty()) throw Error{EINVAL, format("pcap's {} names no file", key), format("write {}=FILE", key)};
         arguments.remove_prefix(std::min(end + 1, arguments.size()));
     }
@@ -91,13 +97,14 @@ void read_compression(Settings& settings, std::string_view text) {
     }
 }
 
-void read_denial(Settings& settings, std::string_view text) {
+void read_denial(Settings& settings, std::string_view text, SingleValues& given) {
     const auto [name, value] = cut(text, '=');
     const std::size_t index = choose("right", name, "net-raw", "devx", "uar-bf", "uar-nc", "netdev", "memlock");
     const std::array flags{&settings.deny_net_raw, &settings.deny_devx, &settings.deny_uar_bf, &settings.deny_uar_nc,
                            &settings.deny_interface};
     if (index == flags.size()) {
         settings.memlock = parse_number("--deny memlock=BYTES", value, 0, INT64_MAX);
+        given.note("--deny memlock", value);
     } else if (name != text) {
         throw Error{EINVAL, format("--deny {} takes no value", name)};
     } else {
@@ -108,6 +115,8 @@ void read_denial(Settings& settings, std::string_view text) {
 struct Reading {
     Options options;
     std::optional<ClockMode> clock;
+    SingleValues denials;
+    bool asks_for_fast_doorbells = false;
 
     void read_clock(std::string_view text) {
         const auto [mode, extra] = cut(text, ',');
@@ -123,12 +132,16 @@ struct Reading {
         Settings& settings = options.settings;
         using Value = const OptionValue&;
         return {
+            {"--linux", "[=KERNEL]", "run under real Linux in QEMU: Debian's, or a .deb, a vmlinuz or a package's name",
+             [&](Value value) { options.linux_kernel = value.text; }},
+            {"--dmesg", "FILE", "with --linux, write the kernel's messages",
+             [&](Value value) { options.kernel_log = value.text; }},
             {"--model", "NAME", "cx4lx, cx5, cx6dx (the default) or cx7",
              [&](Value value) {
                  settings.model_index = value.choice({"cx4lx", "cx5", "cx6dx", "cx7"});
              }},
-            {"--port", "WIRE", "add a port on this wire (default: two ports cabled together)",
-             [&](Value value) { options.wires.push_back(read_wire(value.text)); }},
+            repeatable({"--port", "WIRE", "add a port on this wire (default: two ports cabled together)",
+                        [&](Value value) { options.wires.push_back(read_wire(value.text)); }}),
             {"--vf", "KIND", "be a virtual function: untrusted or trusted",
              [&](Value value) {
                  settings.role = static_cast<Role>(1 + value.choice({"untrusted", "trusted"}));
@@ -140,16 +153,17 @@ struct Reading {
             {"--doorbells", "MODE", "fast (the default), or exact to check every store to a doorbell",
              [&](Value value) {
                  settings.exact_doorbells = value.choice({"fast", "exact"}) == 1;
+                 asks_for_fast_doorbells = !settings.exact_doorbells;
              }},
             {"--awkward", "SEED", "fetch late, complete late and write completions in pieces",
              [&](Value value) {
                  settings.awkward = true;
                  settings.seed = value.number(0, UINT64_MAX);
              }},
-            {"--fault", "KIND@N", "strike at frame or command N; add ,every=M or ,port=P",
-             [&](Value value) { options.faults.emplace_back(value.text); }},
-            {"--deny", "WHAT", "refuse net-raw, devx, uar-bf, uar-nc, netdev or memlock=BYTES",
-             [&](Value value) { read_denial(settings, value.text); }},
+            repeatable({"--fault", "KIND@N", "strike at frame or command N; add ,every=M or ,port=P",
+                        [&](Value value) { options.faults.emplace_back(value.text); }}),
+            repeatable({"--deny", "WHAT", "refuse net-raw, devx, uar-bf, uar-nc, netdev or memlock=BYTES",
+                        [&](Value value) { read_denial(settings, value.text, denials); }}),
             {"--manual", "", "start no card thread: the program calls millrace_sim_step",
              [&](Value) { settings.manual = true; }},
             {"--evict", "", "flush what the card writes from the CPU's caches, as real DMA would",
@@ -173,6 +187,21 @@ void check_ports(const std::vector<WireChoice>& wires) {
     }
 }
 
+void check_kernel(const Reading& reading) {
+    const Options& options = reading.options;
+    const auto refuse = [](const char* cause, const char* remedy) { throw Error{ENOTSUP, cause, remedy}; };
+    if (!options.linux_kernel) {
+        if (!options.kernel_log.empty()) refuse("the simulated kernel has no messages for --dmesg", "add --linux");
+        return;
+    }
+#if !defined(__x86_64__)
+    refuse("--linux needs an x86-64 host, whose programs the guest can run", "leave it out");
+#endif
+    if (reading.asks_for_fast_doorbells)
+        refuse("under --linux the card sees every doorbell", "leave --doorbells fast out");
+    if (options.settings.deny_uar_nc) refuse("Linux never refuses an uncached doorbell", "leave --deny uar-nc out");
+}
+
 }  // namespace
 
 Options read_options(std::span<const std::string> words) {
@@ -189,6 +218,7 @@ Options read_options(std::span<const std::string> words) {
     options.command.assign(divider + 1, words.end());
     if (options.wires.empty()) options.wires.resize(2);
     check_ports(options.wires);
+    check_kernel(reading);
     options.settings.port_count = options.wires.size();
 
     const Model& chosen = models[options.settings.model_index];
@@ -201,8 +231,8 @@ Options read_options(std::span<const std::string> words) {
 
 std::string usage() {
     return "Usage: millrace-sim [OPTION]... -- COMMAND [ARGUMENT]...\n\n"
-           "Runs a program on a simulated ConnectX card. Port N is PCI device c0de:00:00.N, Verbs device mlx5_N\n"
-           "and kernel interface simN.\n\n" +
+           "Runs a program on a simulated ConnectX card. Port N is kernel interface simN, Verbs device mlx5_N,\n"
+           "and PCI device c0de:00:00.N, or 10000:00:00.N under --linux.\n\n" +
            millrace::detail::option_help(Reading{}.table()) +
            "\nWires:  loop  pair  sink  keep  gen[:size=B,flows=N,count=N]  pcap:[in=FILE][,out=FILE]  tap:NAME  "
            "iface:NAME\n"

@@ -1,6 +1,7 @@
 // The launcher's command line.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "board/board.hpp"
@@ -19,7 +20,9 @@ struct Options {
     Settings settings;
     std::vector<WireChoice> wires;
     std::vector<std::string> faults, command;
-    std::string trace, report;
+    std::string trace, report, kernel_log;
+    /// With --linux: which kernel, or "" for the usual one.
+    std::optional<std::string> linux_kernel;
     bool help = false;
 };
 

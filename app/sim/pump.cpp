@@ -36,9 +36,9 @@ void Pump::attempt(bool& failed, Action action) {
     }
 }
 
-Pump::Pump(std::vector<Attachment> attachments, const RunFolder& folder)
+Pump::Pump(std::vector<Attachment> attachments, const RunFolder* sysfs)
     : attachments_{std::move(attachments)},
-      folder_{folder},
+      sysfs_{sysfs},
       link_changes_{watch_link_changes()},
       wake_inward_{eventfd(0, EFD_CLOEXEC)} {
     for (Attachment& attachment : attachments_) {
@@ -159,12 +159,12 @@ void Pump::follow_state() {
             each.port.receiver.compare_exchange_strong(receiver, 0);
         }
     }
-    if (!sysfs_due && !board().removed) return;
+    if (sysfs_ == nullptr || (!sysfs_due && !board().removed)) return;
     sysfs_updated_ = now();
     attempt(unplugged_, [&] {
-        for (const Attachment& each : attachments_) folder_.update_port(each.port);
+        for (const Attachment& each : attachments_) sysfs_->update_port(each.port);
         if (!board().removed) return;
-        folder_.remove_ports();
+        sysfs_->remove_ports();
         unplugged_ = true;
     });
 }

@@ -18,8 +18,8 @@ struct Attachment {
 
 class Pump {
 public:
-    /// Queues the first frames of each file before it returns.
-    Pump(std::vector<Attachment> attachments, const RunFolder& folder);
+    /// Queues the first frames of each file before it returns. `sysfs` is null under --linux.
+    Pump(std::vector<Attachment> attachments, const RunFolder* sysfs);
     ~Pump() { finish(); }
 
     void start();
@@ -38,7 +38,7 @@ private:
     void run_outward();
 
     std::vector<Attachment> attachments_;
-    const RunFolder& folder_;
+    const RunFolder* sysfs_;
     FileDescriptor link_changes_, wake_inward_;
     std::mutex kernel_mutex_;  // removal closes the kernel interfaces
     std::atomic<bool> stopping_{false}, failed_{false};

@@ -15,6 +15,7 @@ public:
     ~RunFolder();
 
     const std::string& path() const { return path_; }
+    std::string board() const { return path_ + "/board"; }
     std::string sysfs() const { return path_ + "/sys"; }
 
     void add_port(const Port& port) const;

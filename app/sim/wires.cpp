@@ -5,9 +5,13 @@
 
 #include <millrace/error.hpp>
 
+#include "file/reader.hpp"
+#include "file/writer.hpp"
+
 namespace simcard {
 namespace {
 
+namespace capture_file = millrace::capture_file;
 using millrace::Error;
 using millrace::format;
 using Capture = std::unique_ptr<pcap_t, void (*)(pcap_t*)>;
@@ -30,78 +34,52 @@ private:
     std::array<std::uint8_t, snapshot_length> buffer_{};
 };
 
-void require_ethernet(pcap_t* capture, const std::string& name) {
-    const int type = pcap_datalink(capture);
-    if (type == DLT_EN10MB) return;
-    throw Error{EINVAL, format("{} carries {} frames", name, pcap_datalink_val_to_description_or_dlt(type)),
-                "a wire needs Ethernet"};
-}
-
-std::optional<Bytes> next_frame(pcap_t* capture, const std::string& name, pcap_pkthdr*& header) {
-    const std::uint8_t* data = nullptr;
-    const int result = pcap_next_ex(capture, &header, &data);
-    if (result == PCAP_ERROR) throw Error{EIO, format("reading {}: {}", name, pcap_geterr(capture))};
-    return result == 1 ? std::optional{Bytes{data, header->caplen}} : std::nullopt;
-}
-
 class FileWire : public Wire {
 public:
-    explicit FileWire(const WireChoice& choice) : in_name_{choice.in}, out_name_{choice.out} {
-        if (!in_name_.empty()) {
-            char problem[PCAP_ERRBUF_SIZE] = "";
-            FILE* file = open_file(in_name_, "re");
-            in_.reset(pcap_fopen_offline(file, problem));
-            if (!in_) {
-                std::fclose(file);
-                throw Error{EINVAL, format("reading {}: {}", in_name_, problem), "give a pcap or pcapng file"};
-            }
-            require_ethernet(in_.get(), in_name_);
-        }
-        if (out_name_.empty()) return;
-        const Capture kind{
-            pcap_open_dead_with_tstamp_precision(DLT_EN10MB, snapshot_length, PCAP_TSTAMP_PRECISION_NANO), pcap_close};
-        out_.reset(pcap_dump_fopen(kind.get(), open_file(out_name_, "we")));
-        if (!out_) throw Error{EIO, format("writing {}: {}", out_name_, pcap_geterr(kind.get()))};
-        flush_file();
+    FileWire(Port& port, const WireChoice& choice) : port_{port}, in_name_{choice.in} {
+        if (!in_name_.empty()) in_ = capture_file::Reader::open(in_name_);
+        if (!choice.out.empty()) out_.emplace(choice.out).begin();
     }
 
     std::optional<Bytes> read() override {
-        if (!in_) return std::nullopt;
-        pcap_pkthdr* header = nullptr;
-        const auto frame = next_frame(in_.get(), in_name_, header);
-        if (!frame) in_.reset();
-        if (frame && header->caplen < header->len && !std::exchange(warned_, true)) {
-            logger.warning("{} holds only the start of some frames, and just that is sent", in_name_);
+        while (const auto frame = in_ ? in_->next() : std::nullopt) {
+            if (frame->link_type != capture_file::ethernet) {
+                warn_once(warned_of_type_, "holds frames that are not Ethernet, and those are dropped");
+                port_.drop(Drop::wire_full);
+                continue;
+            }
+            if (frame->bytes.size() < frame->length)
+                warn_once(warned_of_snap_, "holds only the start of some frames, and just that is sent");
+            return frame->bytes;
         }
-        return frame;
+        if (in_ && in_->problem() != nullptr) {
+            throw Error{EIO, format("{} is cut off or damaged: {}", in_name_, in_->problem()), "give a whole copy"};
+        }
+        in_.reset();
+        return std::nullopt;
     }
 
     bool write(Bytes frame) override {
-        const std::int64_t time = now(CLOCK_REALTIME);
-        const auto length = static_cast<bpf_u_int32>(frame.size());
-        const pcap_pkthdr header{{time / second, time % second}, length, length};
-        pcap_dump(reinterpret_cast<u_char*>(out_.get()), &header, frame.data());
+        out_->add(frame, now(CLOCK_REALTIME));
         return true;
     }
 
-    void flush() override { flush_file(); }
+    void flush() override {
+        for (std::size_t lost = out_->flush(); lost != 0; --lost) port_.drop(Drop::wire_full);
+        if (out_->error() != 0)
+            throw Error::from_errno(out_->error(), format("writing {}", out_->path()), capture_file::Writer::remedy);
+    }
 
 private:
-    static FILE* open_file(const std::string& name, const char* mode) {
-        FILE* file = std::fopen(name.c_str(), mode);
-        if (file == nullptr) throw Error::from_errno(errno, format("opening {}", name));
-        return file;
-    }
-    void flush_file() {
-        if (pcap_dump_flush(out_.get()) != 0 || std::ferror(pcap_dump_file(out_.get())) != 0) {
-            throw Error::from_errno(errno, format("writing {}", out_name_));
-        }
+    void warn_once(bool& warned, const char* words) const {
+        if (!std::exchange(warned, true)) logger.warning("{} {}", in_name_, words);
     }
 
-    std::string in_name_, out_name_;
-    Capture in_{nullptr, pcap_close};
-    std::unique_ptr<pcap_dumper_t, void (*)(pcap_dumper_t*)> out_{nullptr, pcap_dump_close};
-    bool warned_ = false;
+    Port& port_;
+    std::string in_name_;
+    std::unique_ptr<capture_file::Reader> in_;
+    std::optional<capture_file::Writer> out_;
+    bool warned_of_type_ = false, warned_of_snap_ = false;
 };
 
 class InterfaceWire : public Wire {
@@ -119,7 +97,7 @@ public:
             throw Error{EIO, format("opening interface {}: {}", name, pcap_statustostr(status)),
                         status == PCAP_ERROR_PERM_DENIED ? "this wire needs CAP_NET_RAW" : "it must exist and be up"};
         }
-        require_ethernet(capture, name);
+        capture_file::require_ethernet(pcap_datalink(capture), name);
         pcap_setdirection(capture, PCAP_D_IN);
         pcap_setnonblock(capture, 1, problem);
         fcntl(pcap_fileno(capture), F_SETFD, FD_CLOEXEC);
@@ -127,7 +105,10 @@ public:
     int descriptor() const override { return pcap_get_selectable_fd(capture_.get()); }
     std::optional<Bytes> read() override {
         pcap_pkthdr* header = nullptr;
-        return next_frame(capture_.get(), name_, header);
+        const std::uint8_t* data = nullptr;
+        const int result = pcap_next_ex(capture_.get(), &header, &data);
+        if (result == PCAP_ERROR) throw Error{EIO, format("reading {}: {}", name_, pcap_geterr(capture_.get()))};
+        return result == 1 ? std::optional{Bytes{data, header->caplen}} : std::nullopt;
     }
     // Another thread is reading, so this stays clear of libpcap's state.
     bool write(Bytes frame) override { return ::write(descriptor(), frame.data(), frame.size()) >= 0; }
@@ -149,7 +130,7 @@ std::unique_ptr<Wire> connect(Port& port, const WireChoice& choice) {
     port.generator.flows = choice.flows;
     port.generator.count = choice.count;
     switch (choice.kind) {
-        case WireKind::pcap: return std::make_unique<FileWire>(choice);
+        case WireKind::pcap: return std::make_unique<FileWire>(port, choice);
         case WireKind::tap: return tap_wire(open_tap(choice.name, max_frame - header_length));
         case WireKind::iface: return std::make_unique<InterfaceWire>(choice.name);
         default: return nullptr;

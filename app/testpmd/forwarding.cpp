@@ -1,5 +1,7 @@
 #include "forwarding.hpp"
 
+#include <thread>
+
 #include "values.hpp"
 
 namespace millrace::testpmd {
@@ -8,7 +10,7 @@ namespace {
 
 using std::chrono::steady_clock;
 
-constexpr std::chrono::milliseconds flush_patience{250};
+constexpr std::chrono::milliseconds flush_patience{250}, quiet_spell{50};
 
 /// False if the queue had not taken everything by the deadline; the rest is dropped and counted.
 bool flush(Stream& stream, steady_clock::time_point deadline) noexcept {
@@ -27,13 +29,17 @@ void zero(std::span<detail::Counter> counters) noexcept {
 
 }  // namespace
 
-void Forwarding::check(const Layout& layout, bool generates) {
+void Forwarding::check(const Layout& layout, bool tx_first) {
     if (layout.ports.empty()) throw Error{ENODEV, "there is no port to forward on", "add one with: port attach DEVICE"};
-    if (generates && options_.port.tx_queues == 0) throw Error{EINVAL, "tx_first needs a send queue", "give --txq=1"};
-    const unsigned length = options_.forward.traffic.length();
+    const ForwardOptions& options = options_.forward;
+    const bool generates = tx_first || options.mode->sends == Mode::Sends::generated;
+    const unsigned length = tx_first ? options.traffic.length() : options.generated_length();
+    options.check_traffic();
     for (const unsigned id : layout.ports) {
         const TestPort& port = ports_.at(id);
         if (!port.started()) throw Error{EINVAL, "Not all ports were started", format("type: port start {}", id)};
+        if (generates && port.queues(Direction::tx) == 0)
+            throw Error{EINVAL, "tx_first needs a send queue", "give --txq=1"};
         if (!generates || length <= port.mtu() + frame_overhead) continue;
         const unsigned mtu = length - sizeof(EthernetHeader);
         throw Error{EMSGSIZE, format("txpkts of {} bytes do not fit port {}'s MTU of {}", length, id, port.mtu()),
@@ -42,7 +48,7 @@ void Forwarding::check(const Layout& layout, bool generates) {
 }
 
 void Forwarding::start(const Layout& layout, unsigned first_bursts) {
-    check(layout, first_bursts != 0 || options_.forward.mode->sends == Mode::Sends::generated);
+    check(layout, first_bursts != 0);
     mode_ = options_.forward.mode;
     port_ids_ = layout.ports;
     cores_.clear();
@@ -55,13 +61,15 @@ void Forwarding::start(const Layout& layout, unsigned first_bursts) {
             stream.from = route.from;
             stream.to = route.to;
             stream.can_send = route.can_send;
+            if (mode_->sends == Mode::Sends::onward)
+                circulating_ += std::int64_t{first_bursts} * options_.forward.burst;
         }
     }
     clear_statistics();
     launch(first_bursts);
 }
 
-void Forwarding::connect(Stream& stream) {
+void Forwarding::connect(Stream& stream, unsigned lcore) {
     const ForwardOptions& options = options_.forward;
     const TestPort& to = ports_.at(stream.to.port);
     if (mode_->receives) stream.rx = ports_.at(stream.from.port).rx(stream.from.queue);
@@ -76,15 +84,18 @@ void Forwarding::connect(Stream& stream) {
     stream.checksums = to.checksums;
     stream.checksums.offloads = config.tx_offloads;
     if (!has(config.tx_offloads, TxOffload::tcp_segmentation)) stream.checksums.segment_size = 0;
-    const auto txonly_flows = options.traffic.multi_flow ? Generator::Flows::by_source : Generator::Flows::one;
-    stream.generator = {stream, options.traffic,
-                        mode_ == &flowgen_mode ? Generator::Flows::by_destination : txonly_flows};
+    stream.generator = stream.first_generator = Generator::for_txonly(stream, options.traffic, lcore);
+    stream.first_generator.set_mark(mark_);
+    if (mode_ == &flowgen_mode)
+        stream.generator = Generator::for_flowgen(stream, options.traffic, options.has_peer(to.id()));
 }
 
 void Forwarding::launch(unsigned first_bursts) {
-    for (Stream& stream : streams_) {
-        connect(stream);
-        stream.pool->flush_cache();
+    for (const Core& core : cores_) {
+        for (Stream* stream : core.streams) {
+            connect(*stream, core.lcore);
+            stream->pool->flush_cache();
+        }
     }
     stopping_ = false;
     measure_load(false);
@@ -99,7 +110,55 @@ void Forwarding::halt() {
 }
 
 void Forwarding::stop() {
-    if (running_) halt();
+    if (!running_) return;
+    halt();
+    const auto deadline = steady_clock::now() + flush_patience;
+    for (const Stream& stream : streams_) {
+        const auto left = std::max(deadline - steady_clock::now(), steady_clock::duration::zero());
+        if (stream.can_send) stream.tx.cleanup(std::chrono::ceil<std::chrono::microseconds>(left));
+    }
+}
+
+void Forwarding::take_back_first_bursts() {
+    if (!running_ || mode_->sends != Mode::Sends::onward || circulating_ <= 0) return;
+    std::vector<std::pair<Port*, std::uint64_t>> callbacks;
+    for (Stream& stream : streams_) {
+        const auto take_back = [this, &stream](std::span<Mbuf*> packets) {
+            unsigned kept = 0;
+            for (Mbuf* packet : packets) {
+                if (Generator::has_mark(*packet, mark_)) {
+                    free_packets({&packet, 1});
+                } else {
+                    packets[kept++] = packet;
+                }
+            }
+            stream.counts[Stream::received].add(packets.size() - kept);
+            circulating_ -= static_cast<std::int64_t>(packets.size() - kept);
+            return kept;
+        };
+        TestPort& port = ports_.at(stream.from.port);
+        if (!port.removed())
+            callbacks.emplace_back(&port, port.add_callback(Direction::rx, stream.from.queue, take_back));
+    }
+    std::int64_t left = circulating_;
+    for (auto progress = steady_clock::now(); left > 0 && steady_clock::now() < progress + flush_patience;) {
+        std::this_thread::sleep_for(std::chrono::milliseconds{1});
+        if (const std::int64_t now = circulating_; std::exchange(left, now) != now) progress = steady_clock::now();
+    }
+    stop();
+    circulating_ = 0;
+    for (const auto& [port, id] : callbacks) port->remove_callback(id);
+}
+
+void Forwarding::wait_for_quiet() const {
+    std::optional<std::uint64_t> before;
+    for (const auto deadline = steady_clock::now() + flush_patience; steady_clock::now() < deadline;) {
+        std::uint64_t moved = 0;
+        for (const Stream& stream : streams_)
+            moved += stream.counts[Stream::received].get() + stream.counts[Stream::sent].get();
+        if (std::exchange(before, moved) == moved) return;
+        std::this_thread::sleep_for(quiet_spell);
+    }
 }
 
 void Forwarding::while_held(const std::function<void()>& change) {
@@ -141,7 +200,7 @@ void Forwarding::timed_round(Core& core) noexcept {
 void Forwarding::poll(Core& core, unsigned first_bursts) noexcept {
     for (Stream* stream : core.streams) {
         for (unsigned i = 0; i < first_bursts && stream->can_send; ++i) {
-            stream->generator.fill(*stream);
+            stream->first_generator.fill(*stream);
             if (!flush(*stream, steady_clock::now() + flush_patience)) break;
         }
     }

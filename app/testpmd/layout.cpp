@@ -48,30 +48,40 @@ std::vector<unsigned> forwarding_ports(const ForwardOptions& options, Ports& por
 
 Layout Layout::plan(const Eal& eal, const Options& options, Ports& ports) {
     const Mode& mode = *options.forward.mode;
-    const unsigned tx_queues = options.port.tx_queues;
     const bool sends = mode.sends != Mode::Sends::nothing;
-    require_queues(mode, mode.receives, options.port.rx_queues, "rxq");
-    require_queues(mode, sends, tx_queues, "txq");
     Layout layout{forwarding_ports(options.forward, ports)};
-    const std::size_t port_count = layout.ports.size();
-    const unsigned queues = mode.receives ? options.port.rx_queues : tx_queues;
 
     // Streams that share a send queue must share an lcore, so such a group is what lcores are dealt.
-    const unsigned groups_per_port = sends ? std::min(queues, tx_queues) : queues;
-    const std::size_t groups = groups_per_port * port_count;
+    std::map<std::pair<unsigned, std::size_t>, std::size_t> group_numbers;  // by send queue and place of the port
+    std::map<std::pair<unsigned, std::size_t>, Route> routes;               // by receive queue and the same
+    for (std::size_t i = 0; i < layout.ports.size(); ++i) {
+        const TestPort& from = ports.at(layout.ports[i]);
+        const TestPort& to = ports.at(layout.ports[partner_of(i, layout.ports.size(), options.forward)]);
+        const unsigned rx_queues = from.queues(Direction::rx), tx_queues = to.queues(Direction::tx);
+        require_queues(mode, mode.receives, rx_queues, "rxq");
+        require_queues(mode, sends, tx_queues, "txq");
+        for (unsigned queue = 0; queue < (mode.receives ? rx_queues : tx_queues); ++queue) {
+            const Stream::End end{to.id(), sends ? queue % tx_queues : queue};
+            routes.insert({{queue, i}, {{from.id(), queue}, end, end.queue < tx_queues}});
+            group_numbers[{end.queue, i}];
+        }
+    }
+    std::size_t groups = 0;
+    for (auto& [group, number] : group_numbers) number = groups++;
     const std::vector<unsigned> lcores = forwarding_lcores(eal, options.forward);
     for (std::size_t i = 0; i < std::min<std::size_t>(options.forward.core_count(), groups); ++i) {
         layout.cores.push_back({lcores[i]});
     }
-    for (unsigned queue = 0; queue < queues; ++queue) {
-        for (std::size_t i = 0; i < port_count; ++i) {
-            const std::size_t group = queue % groups_per_port * port_count + i;
-            const Stream::End to{layout.ports[partner_of(i, port_count, options.forward)], queue % groups_per_port};
-            layout.cores[group * layout.cores.size() / groups].routes.push_back(
-                {{layout.ports[i], queue}, to, to.queue < tx_queues});
-        }
+    for (const auto& [place, route] : routes) {
+        const std::size_t group = group_numbers[{route.to.queue, place.second}];
+        layout.cores[group * layout.cores.size() / groups].routes.push_back(route);
     }
     return layout;
+}
+
+bool Layout::sends_on(Stream::End queue) const {
+    return std::ranges::any_of(
+        cores, [&](const Core& core) { return std::ranges::count(core.routes, queue, &Route::to) != 0; });
 }
 
 std::size_t Layout::route_count() const {

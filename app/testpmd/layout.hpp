@@ -20,6 +20,7 @@ struct Layout {
     static Layout plan(const Eal& eal, const Options& options, Ports& ports);
 
     std::size_t route_count() const;
+    bool sends_on(Stream::End queue) const;
 
     std::vector<unsigned> ports;
     std::vector<Core> cores;

@@ -1,4 +1,6 @@
 // millrace-testpmd: starts the ports, forwards or takes commands until told to end, and reports.
+#include <millrace/detail/text.hpp>
+
 #include "console/interpreter.hpp"
 #include "output.hpp"
 #include "report/statistics.hpp"
@@ -9,6 +11,20 @@ namespace millrace::testpmd {
 namespace {
 
 using Scripts = std::vector<std::vector<ScriptLine>>;
+
+/// One address a line, for port 0 and up.
+std::vector<MacAddress> read_peers(const std::string& path) {
+    std::vector<MacAddress> peers;
+    for (const ScriptLine& line : read_script(path)) {
+        try {
+            peers.push_back(MacAddress::parse(detail::join(split_words(line.text), " ")));
+        } catch (const Error& error) {
+            throw Error{EINVAL, format("{}:{}: {}", path, line.number, error.cause()), error.remedy()};
+        }
+    }
+    if (peers.empty()) throw Error{EINVAL, format("{} holds no address", path), "give one a line, for port 0 and up"};
+    return peers;
+}
 
 void converse(Testpmd& testpmd, const Scripts& scripts) {
     const Options& options = testpmd.options;
@@ -23,20 +39,29 @@ void converse(Testpmd& testpmd, const Scripts& scripts) {
         testpmd.input.every(std::chrono::ceil<Clock::duration>(*options.report.period),
                             [&] { print_periodic_statistics(testpmd); });
     }
-    if (options.interactive) return run_prompt(testpmd);
-    if (options.report.period) return testpmd.input.sleep_until(Clock::time_point::max());
-    print("Press enter to exit");
-    testpmd.input.read();
+    if (options.interactive) {
+        run_prompt(testpmd);
+    } else if (options.report.period) {
+        testpmd.input.sleep_until(Clock::time_point::max());
+    } else {
+        print("Press enter to exit");
+        testpmd.input.read();
+    }
+    if (testpmd.input.ended() && !testpmd.quit) testpmd.finish_files();
 }
 
 int run(int argc, char** argv) {
     Input input;
     const EalConfig config = EalConfig::parse(argc, argv, options_help());
-    const Options options = parse_options(config.app_arguments);
-    if (options.help) return std::fputs(options_help().c_str(), stdout) < 0 ? 1 : 0;
+    Options options = parse_options(config.app_arguments);
+    if (options.help) {
+        write_text(options_help());
+        return 0;
+    }
     if (options.report.json) keep_standard_output_for_json();
     Scripts scripts;
     for (const std::string& path : options.command_files) scripts.push_back(read_script(path));
+    if (options.peers_file) options.forward.listed_peers = read_peers(*options.peers_file);
     Eal eal{config};
     forwarding_lcores(eal, options.forward);
 
@@ -55,12 +80,10 @@ int run(int argc, char** argv) {
         if (testpmd.forwarding.running()) testpmd.stop_forwarding();
     });
 
-    const bool removed = std::ranges::any_of(testpmd.ports.all(), &Port::removed);
     testpmd.ports.shut_down();
     print("\nBye...");
-    if (testpmd.ports.file_failed())
-        throw Error{EIO, "a capture file was not read or written to its end", "see the warning above"};
-    return removed ? 1 : 0;
+    for (const std::string& failure : testpmd.failures) log::error("{}", failure);
+    return testpmd.failures.empty() ? 0 : 1;
 }
 
 }  // namespace
@@ -68,8 +91,9 @@ int run(int argc, char** argv) {
 }  // namespace millrace::testpmd
 
 int main(int argc, char** argv) try {
-    std::setvbuf(stdout, nullptr, _IOLBF, 0);
-    return millrace::testpmd::run(argc, argv);
+    const int status = millrace::testpmd::run(argc, argv);
+    millrace::testpmd::check_output();
+    return status;
 } catch (const std::exception& error) {
     millrace::log::error("{}", error.what());
     return 1;

@@ -1,8 +1,9 @@
 # All but main(), so that tests and fuzzers can call the parser and the frame handling.
 testpmd_lib = static_library('testpmd',
-  'forwarding.cpp', 'layout.cpp', 'options.cpp', 'ports.cpp', 'runner.cpp', 'testpmd.cpp', 'values.cpp',
+  'forwarding.cpp', 'layout.cpp', 'options.cpp', 'foreign_options.cpp', 'output.cpp', 'ports.cpp', 'runner.cpp',
+  'testpmd.cpp', 'values.cpp',
   'commands/control.cpp', 'commands/filter.cpp', 'commands/offload.cpp', 'commands/port.cpp', 'commands/set.cpp',
-  'commands/show.cpp',
+  'commands/lacking.cpp', 'commands/show.cpp',
   'console/grammar.cpp', 'console/input.cpp', 'console/interpreter.cpp', 'console/prompt.cpp', 'console/script.cpp',
   'commands/flow.cpp', 'flow/actions.cpp', 'flow/items.cpp',
   'modes/csum.cpp', 'modes/generate.cpp', 'modes/icmpecho.cpp', 'modes/plain.cpp', 'modes/stream.cpp',

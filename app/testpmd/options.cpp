@@ -1,7 +1,6 @@
 #include "options.hpp"
 
 #include <millrace/detail/eal_options.hpp>
-#include <millrace/detail/options.hpp>
 #include <millrace/detail/text.hpp>
 
 #include "values.hpp"
@@ -10,6 +9,7 @@ namespace millrace::testpmd {
 
 namespace {
 
+using detail::repeatable;
 using Table = std::vector<detail::Option>;
 using Value = const detail::OptionValue&;
 
@@ -35,13 +35,22 @@ std::pair<std::string_view, std::string_view> pair_of(Value value, const char* e
     throw Error{EINVAL, format("{} and {} contradict each other", first, second), "leave one out"};
 }
 
+/// For an option that is given once for each port.
+template <typename T>
+void set_once(std::map<unsigned, T>& settings, unsigned port, const std::type_identity_t<T>& setting, Value value) {
+    if (settings.emplace(port, setting).first->second == setting) return;
+    throw Error{EINVAL, format("{} is given twice for port {}", value.name, port), "leave one out"};
+}
+
 Table session_table(Options& options) {
     ReportOptions& report = options.report;
     return {
         {"-i --interactive", "", "take commands at a prompt", flag(options.interactive)},
         {"-a --auto-start", "", "with -i, forward at once", flag(options.auto_start)},
-        {"--cmdline-file --cmdline-file-noecho", "FILE", "run the commands in this file first",
-         [&](Value value) { options.command_files.emplace_back(value.text); }},
+        repeatable({"--cmdline-file --cmdline-file-noecho", "FILE", "run the commands in this file first",
+                    [&](Value value) { options.command_files.emplace_back(value.text); }}),
+        {"--eth-peers-configfile", "FILE", "as --eth-peer, for port 0 and up: one address a line",
+         [&](Value value) { options.peers_file = value.text; }},
         {"--tx-first", "", "send one burst on each queue before forwarding", flag(options.tx_first)},
         {"--stats-period", "SECONDS", "show statistics this often; without -i, run until a signal",
          [&](Value value) {
@@ -51,10 +60,12 @@ Table session_table(Options& options) {
          [&](Value value) {
              report.json = value.choice({"text", "json"}) == 1;
          }},
-        {"--display-xstats", "NAME,...", "extended counters to show with each port's statistics",
-         [&](Value value) {
-             for (const auto name : detail::split(value.text, ',')) report.periodic_xstats.emplace_back(name);
-         }},
+        repeatable({"--display-xstats", "NAME,...", "extended counters to show with each port's statistics",
+                    [&](Value value) {
+                        for (const auto name : detail::split(value.text, ',')) {
+                            if (!name.empty()) report.periodic_xstats.emplace_back(name);
+                        }
+                    }}),
         {"-h --help", "", "show these options", flag(options.help)},
     };
 }
@@ -79,13 +90,19 @@ Table forward_table(ForwardOptions& forward) {
          [=](Value value) { choose_ports(parse_mask_as_list(value.name, value.text)); }},
         {"--portlist", "LIST", "the same as 0,2-3, in the order in which they pair",
          [=](Value value) { choose_ports(parse_list(value.name, value.text, last_port)); }},
-        {"--burst", "N", "packets at a time (32)", number(forward.burst, 1, Stream::largest_burst)},
-        {"--eth-peer", "PORT,MAC", "the destination address of what that port sends",
+        {"--burst", "N", "packets at a time (32); 0 for the card's best (64)",
          [&](Value value) {
-             const auto [port, address] = pair_of(value, "0,02:00:00:00:00:01");
-             forward.peers[detail::parse_number("the port of --eth-peer", port, 0, last_port)] =
-                 MacAddress::parse(address);
+             forward.burst = value.number(0, Stream::largest_burst);
+             if (forward.burst == 0) forward.burst = Stream::recommended_burst;
          }},
+        {"--no-flush-rx", "", "let the frames of tx_first go on from one start to the next",
+         flag(forward.flush_rx, false)},
+        repeatable({"--eth-peer", "PORT,MAC", "the destination address of what that port sends",
+                    [&](Value value) {
+                        const auto [port, address] = pair_of(value, "0,02:00:00:00:00:01");
+                        set_once(forward.peers, detail::parse_number("the port of --eth-peer", port, 0, last_port),
+                                 MacAddress::parse(address), value);
+                    }}),
         {"--record-core-cycles", "", "report the cycles spent on each packet", flag(forward.record_cycles)},
         {"--record-burst-stats", "", "report the sizes of bursts", flag(forward.record_bursts)},
     };
@@ -109,6 +126,10 @@ Table traffic_table(Traffic& traffic) {
              traffic.destination_port = detail::parse_number(value.name, destination, 0, UINT16_MAX);
          }},
         {"--txonly-multi-flow", "", "vary its source address over 256 flows", flag(traffic.multi_flow)},
+        {"--txonly-flows", "N", "with that, vary its source port instead, over N flows on each lcore",
+         number(traffic.port_flows, 1, Generator::most_port_flows)},
+        {"--flowgen-clones", "N", "repeat each frame this often in flowgen mode (0)",
+         number(traffic.flowgen_clones, 0, UINT16_MAX)},
         {"--flowgen-flows", "N", "flows in flowgen mode (1024)", number(traffic.flowgen_flows, 1, 1U << 24)},
     };
 }
@@ -117,11 +138,16 @@ Table port_table(PortOptions& port) {
     const auto enable = [&port](RxOffload offloads) {
         return [&port, offloads](Value) { port.rx_offloads = port.rx_offloads | offloads; };
     };
-    const auto hash = [&port](HashType types) {
-        return [&port, types](Value) {
-            const HashType before = port.hash_types.value_or(types);
-            if ((before == HashType::none) != (types == HashType::none)) refuse_both("--disable-rss", "--rss-*");
-            port.hash_types = before | types;
+    const auto print_events = [&port](bool on) {
+        return [&port, on](Value value) {
+            const std::size_t event = value.choice(
+                {"all", "intr_lsc", "unknown", "queue_state", "intr_reset", "vf_mbox", "ipsec", "macsec", "intr_rmv",
+                 "dev_probed", "dev_released", "flow_aged", "err_recovering", "recovery_success", "recovery_failed"});
+            if (event <= 1) {
+                port.print_link_events = on;
+            } else {
+                log::user.notice("{} {} has no effect here", value.name, value.text);
+            }
         };
     };
     return {
@@ -137,16 +163,67 @@ Table port_table(PortOptions& port) {
         {"--enable-hw-vlan-strip", "", "have it take VLAN tags off", enable(RxOffload::vlan_strip)},
         {"--enable-hw-vlan-filter", "", "have it filter VLANs", enable(RxOffload::vlan_filter)},
         {"--enable-hw-vlan", "", "both", enable(RxOffload::vlan_strip | RxOffload::vlan_filter)},
-        {"--rx-offloads", "MASK", "more receive offloads, by DPDK's bits",
-         [=](Value value) { enable(RxOffload{parse_mask(value.name, value.text)})(value); }},
+        repeatable({"--rx-offloads", "MASK", "more receive offloads, by DPDK's bits",
+                    [=](Value value) { enable(RxOffload{parse_mask(value.name, value.text)})(value); }}),
         {"--tx-offloads", "MASK", "send offloads, by DPDK's bits",
          [&](Value value) { port.tx_offloads = TxOffload{parse_mask(value.name, value.text)}; }},
+        {"--flow-isolate-all", "", "receive only what flow rules ask for", flag(port.isolate)},
+        {"--disable-device-start", "", "leave the ports stopped", flag(port.start, false)},
+        {"--disable-flow-flush", "", "keep flow rules when their port stops", flag(port.flush_flows, false)},
+        {"--disable-link-check", "", "do not look at the links after a start", flag(port.check_link, false)},
+        {"--no-lsc-interrupt", "", "do not print a link's changes", flag(port.print_link_events, false)},
+        repeatable({"--print-event", "EVENT", "intr_lsc or all: print them (the default)", print_events(true)}),
+        repeatable({"--mask-event", "EVENT", "intr_lsc or all: do not", print_events(false)}),
+    };
+}
+
+Table rss_table(PortOptions& port) {
+    const auto hash = [&port](HashType types) {
+        return [&port, types](Value) {
+            const HashType before = port.hash_types.value_or(types);
+            if ((before == HashType::none) != (types == HashType::none))
+                refuse_both("--disable-rss", "--enable-rss or --rss-*");
+            port.hash_types = before | types;
+        };
+    };
+    return {
         {"--rss-ip", "", "spread frames by their IP addresses (the default)", hash(HashType::ip)},
         {"--rss-udp", "", "spread them by their UDP ports too", hash(HashType::ip | HashType::udp)},
         {"--disable-rss", "", "do not spread them", hash(HashType::none)},
-        {"--flow-isolate-all", "", "receive only what flow rules ask for", flag(port.isolate)},
-        {"--disable-device-start", "", "leave the ports stopped", flag(port.start, false)},
+        {"--enable-rss", "", "hash them even for a single queue",
+         [=, &port](Value value) {
+             hash(HashType::ip)(value);
+             port.always_hash = true;
+         }},
+        {"--rx-mq-mode", "MASK", "without bit 0, the same as --disable-rss",
+         [&](Value value) { port.allow_rss = (parse_mask(value.name, value.text) & 1) != 0; }},
     };
+}
+
+// NVIDIA's reports leave the brackets out. DPDK then takes any numbers, so they may name ports that are not there.
+void choose_sockets(PoolOptions& pool, Value value) {
+    if (value.text.find('(') != std::string_view::npos) {
+        for (const auto& pair : parse_tuples(value.name, value.text, 2))
+            set_once(pool.port_sockets, pair[0], pair[1], value);
+        return;
+    }
+    const auto numbers = detail::split(value.text, ',');
+    if (numbers.size() % 2 != 0) {
+        throw Error{EINVAL, format("{} cannot be '{}'", value.name, value.text), "write it like (0,0),(1,1)"};
+    }
+    for (std::size_t i = 0; i < numbers.size(); i += 2) {
+        set_once(pool.optional_port_sockets, detail::parse_number(value.name, numbers[i], 0, last_port),
+                 detail::parse_number(value.name, numbers[i + 1], 0, last_socket), value);
+    }
+}
+
+void choose_buffer_size(PoolOptions& pool, Value value) {
+    if (value.text.find(',') != std::string_view::npos) {
+        throw Error{ENOTSUP,
+                    format("{}={} needs several pools for a queue, which Millrace lacks", value.name, value.text),
+                    "give one size"};
+    }
+    pool.buffer_bytes = value.number(Mbuf::default_headroom + 64, UINT16_MAX);
 }
 
 Table pool_table(PoolOptions& pool) {
@@ -156,44 +233,10 @@ Table pool_table(PoolOptions& pool) {
         {"--mbcache", "N", "packets that an lcore keeps to itself (250)",
          number(pool.cache_size, 0, MempoolConfig::max_cache_size)},
         {"--mbuf-size", "BYTES", "of a buffer, with 128 of headroom (2176)",
-         number(pool.buffer_bytes, Mbuf::default_headroom + 64, UINT16_MAX)},
+         [&](Value value) { choose_buffer_size(pool, value); }},
         {"--socket-num", "NODE", "where the pool lies (one on each port's node)", number(pool.socket, 0, last_socket)},
-        {"--port-numa-config", "(PORT,NODE),...", "the same for single ports",
-         [&](Value value) {
-             for (const auto& pair : parse_tuples(value.name, value.text, 2)) pool.port_sockets[pair[0]] = pair[1];
-         }},
-    };
-}
-
-/// What DPDK command lines carry that is needless here, gone from DPDK, or beyond us.
-Table foreign_table() {
-    const auto ignore = [](Value) {};
-    const auto needless = [](Value value) { log::user.notice("{} has no effect here", value.name); };
-    const auto retired = [](Value value) { log::user.notice("{} is retired, and has no effect", value.name); };
-    const auto lacking = [](const char* feature) {
-        return [feature](Value value) {
-            if (value.text == "0") return;
-            throw Error{ENOTSUP, format("{} needs {}, which Millrace lacks", value.name, feature), "leave it out"};
-        };
-    };
-    return {
-        {"--no-flush-rx", "", "no effect: frames that wait at start are always forwarded", ignore},
-        {"--numa --no-mlockall --mlockall --disable-link-check --enable-drop-en --rss-level-outer", "", "", ignore},
-        {"--no-numa --no-lsc-interrupt --no-rmv-interrupt --no-iova-contig --mp-anon", "", "", needless},
-        {"--txpt --txht --txwt --txfreet --txrst --rxpt --rxht --rxwt --rxfreet", "N", "", needless},
-        {"--ring-numa-config --mp-alloc --print-event --mask-event --flowgen-clones", "VALUE", "", needless},
-        {"--crc-strip --disable-hw-vlan --disable-hw-vlan-filter --disable-hw-vlan-strip --disable-hw-vlan-extend", "",
-         "", retired},
-        {"--txqflags", "MASK", "", retired},
-        {"--hairpinq", "N", "", lacking("hairpin queues")},
-        {"--hairpin-mode", "MODE", "", lacking("hairpin queues")},
-        {"--enable-lro --max-lro-pkt-size", "[=N]", "", lacking("large receive offload")},
-        {"--disable-crc-strip", "", "", lacking("keeping the frame check sequence")},
-        {"--enable-hw-vlan-extend --enable-hw-qinq-strip", "", "", lacking("QinQ offload")},
-        {"--rss-level-inner", "", "", lacking("hashing inside tunnels")},
-        {"--rxpkts --rxoffs --rxhdrs", "LIST", "", lacking("buffer split")},
-        {"--rxq-share", "[=N]", "", lacking("shared receive queues")},
-        {"--latencystats --bitrate-stats", "N", "", lacking("DPDK's metrics library")},
+        repeatable({"--port-numa-config", "(PORT,NODE),...", "the same for single ports",
+                    [&](Value value) { choose_sockets(pool, value); }}),
     };
 }
 
@@ -201,7 +244,7 @@ Table table_for(Options& options) {
     Table all;
     for (const Table& part :
          {session_table(options), forward_table(options.forward), traffic_table(options.forward.traffic),
-          port_table(options.port), pool_table(options.pool), foreign_table()}) {
+          port_table(options.port), rss_table(options.port), pool_table(options.pool), foreign_options()}) {
         all.insert(all.end(), part.begin(), part.end());
     }
     return all;
@@ -211,7 +254,16 @@ Table table_for(Options& options) {
 
 MacAddress ForwardOptions::peer(unsigned port) const {
     const auto found = peers.find(port);
-    return found != peers.end() ? found->second : MacAddress{{2, 0, 0, 0, 0, static_cast<std::uint8_t>(port)}};
+    if (found != peers.end()) return found->second;
+    return port < listed_peers.size() ? listed_peers[port]
+                                      : MacAddress{{2, 0, 0, 0, 0, static_cast<std::uint8_t>(port)}};
+}
+
+void ForwardOptions::check_traffic() const {
+    if (generated_length() >= shortest_frame) return;
+    throw Error{EINVAL,
+                format("txpkts of {} bytes leave flowgen no room for its headers and the CRC", traffic.length()),
+                format("give {} at least", traffic.length() + shortest_frame - generated_length())};
 }
 
 Options parse_options(std::span<const std::string> words) {

@@ -1,3 +1,4 @@
+// Standard output. If it cannot be written, testpmd ends as after a signal, and fails.
 #pragma once
 
 #include <cstdio>
@@ -6,10 +7,15 @@
 
 namespace millrace::testpmd {
 
-/// One line on standard output. Scripts read the labels and columns, so those are DPDK's.
+/// Writes at once, from any thread.
+void write_text(std::string_view text, FILE* to = stdout) noexcept;
+/// Throws an Error if any of that was lost.
+void check_output();
+
+/// One line. Scripts read the labels and columns, so those are DPDK's.
 template <typename Pattern, typename... Arguments>
 void print(const Pattern& pattern, const Arguments&... arguments) {
-    std::puts(format(pattern, arguments...).c_str());
+    write_text(format(pattern, arguments...) + '\n');
 }
 
 constexpr const char* on_off(bool on) noexcept { return on ? "on" : "off"; }

@@ -25,8 +25,8 @@ Set those_supported(Set wanted, Set supported) {
     return without(wanted, without(wanted, supported));
 }
 
-void report(unsigned port, const PortEvent& event) {
-    if (event.kind == PortEvent::Kind::link_up || event.kind == PortEvent::Kind::link_down) {
+void report(unsigned port, const PortEvent& event, bool of_links) {
+    if (of_links && (event.kind == PortEvent::Kind::link_up || event.kind == PortEvent::Kind::link_down)) {
         print("\nPort {}: link state change event: {}", port, event.kind == PortEvent::Kind::link_up ? "up" : "down");
     }
     if (event.kind != PortEvent::Kind::removed) return;
@@ -34,11 +34,32 @@ void report(unsigned port, const PortEvent& event) {
     kill(getpid(), SIGTERM);
 }
 
+/// Each file or interface of a net_pcap port is a queue.
+unsigned queues_for(const TestPort& port, const PortOptions& options, Direction direction) {
+    const bool rx = direction == Direction::rx;
+    const DeviceInfo& info = port.info();
+    const unsigned usual = info.driver != "net_pcap" ? 1 : rx ? info.max_rx_queues : info.max_tx_queues;
+    const unsigned queues = (rx ? options.rx_queues : options.tx_queues).value_or(usual);
+    for (const auto& [queue, path] : port.files(direction)) {
+        if (queue < queues || (rx && queues != 0)) continue;  // inputs can share a queue
+        throw Error{EINVAL,
+                    format("--{}={} leaves port {} no queue for {}", rx ? "rxq" : "txq", queues, port.id(), path),
+                    "leave that option out, and each file gets one"};
+    }
+    return queues;
+}
+
 void apply_queues(TestPort& port, const PortOptions& options) {
+    const unsigned rx_queues = queues_for(port, options, Direction::rx),
+                   tx_queues = queues_for(port, options, Direction::tx);
     Ports::reconfigure(port, [&](PortConfig& config) {
-        if (config.rx_queues != options.rx_queues) config.rss.table.clear();
-        config.rx_queues = options.rx_queues;
-        config.tx_queues = options.tx_queues;
+        // As in DPDK, the spread starts afresh.
+        if (rx_queues != port.queues(Direction::rx))
+            config.rss = {.types = config.rss.types, .symmetric = config.rss.symmetric};
+        config.rx_queues = rx_queues;
+        config.tx_queues = tx_queues;
+        config.each_rx_queue.resize(rx_queues);
+        config.each_tx_queue.resize(tx_queues);
         config.rx_descriptors = options.rx_descriptors;
         config.tx_descriptors = options.tx_descriptors;
     });
@@ -46,10 +67,32 @@ void apply_queues(TestPort& port, const PortOptions& options) {
 
 }  // namespace
 
-bool TestPort::file_failed() const {
-    if (info().driver != "net_pcap") return false;
-    const auto is_failure = [](const NamedCounter& each) { return each.name == "pcap_file_errors" && each.value != 0; };
-    return file_failed_before_clearing || std::ranges::any_of(xstats(), is_failure);
+unsigned TestPort::queues(Direction direction) const {
+    return direction == Direction::rx ? config().rx_queues.value_or(0) : config().tx_queues.value_or(0);
+}
+
+std::map<unsigned, std::string> TestPort::files(Direction direction) const {
+    std::map<unsigned, std::string> paths;
+    if (info().driver != "net_pcap") return paths;
+    const std::string way = direction == Direction::rx ? "rx_" : "tx_";
+    unsigned queue = 0;
+    for (const auto& [key, value] : DeviceRequest::parse(format("{},{}", info().name, info().arguments)).arguments) {
+        if (key == way + "pcap") paths[queue] = value;
+        if (key.starts_with(way) || key == "iface") ++queue;
+    }
+    return paths;
+}
+
+void TestPort::note_queue_errors() {
+    if (!started()) return;
+    for (const Direction direction : {Direction::rx, Direction::tx}) {
+        std::string text;
+        for (unsigned queue = 0, count = queues(direction); queue < count; ++queue) {
+            if (const auto error = last_error(direction, queue))
+                text += (text.empty() ? "" : "; ") + error->to_string();
+        }
+        queue_errors[direction] = text;
+    }
 }
 
 void require_stopped(const TestPort& port) {
@@ -57,22 +100,25 @@ void require_stopped(const TestPort& port) {
     throw Error{EBUSY, format("Please stop port {} first", port.id()), format("type: port stop {}", port.id())};
 }
 
-Ports::Ports(Eal& eal, Options& options) : eal_{eal}, options_{options}, devices_{eal, builtin_drivers()} {
+Ports::Ports(Eal& eal, Options& options, std::vector<std::string>& failures)
+    : eal_{eal}, options_{options}, failures_{failures}, devices_{eal, builtin_drivers()} {
     do {
         open(ports_.size());  // for port 0, this says what to do if there is none
     } while (ports_.size() < devices_.count());
     for (const auto& [id, peer] : options.forward.peers) at(id);
     for (const auto& [id, socket] : options.pool.port_sockets) at(id);
+    options.pool.port_sockets.merge(options.pool.optional_port_sockets);
     for (TestPort* port : all()) configure(*port);
 }
 
 void Ports::open(unsigned id) {
     TestPort& port = ports_.try_emplace(id, devices_.open(id)).first->second;
-    port.on_event([id](const PortEvent& event) { report(id, event); });
+    port.on_event(
+        [id, of_links = options_.port.print_link_events](const PortEvent& event) { report(id, event, of_links); });
 }
 
 std::optional<unsigned> Ports::mtu_for(const TestPort& port) const {
-    const unsigned generated = options_.forward.traffic.length() - sizeof(EthernetHeader);
+    const unsigned generated = options_.forward.generated_length() - sizeof(EthernetHeader);
     return options_.port.mtu || generated <= port.mtu() ? options_.port.mtu : generated;
 }
 
@@ -81,17 +127,19 @@ void Ports::configure(TestPort& port) {
     const DeviceInfo& info = port.info();
     const auto mtu = mtu_for(port);
     // Scatter costs nothing unless frames need it.
-    const RxOffload scatter = those_supported(mtu ? RxOffload::scatter : RxOffload::none, info.rx_offloads);
+    const RxOffload implied =
+        (mtu ? RxOffload::scatter : RxOffload::none) | (wanted.always_hash ? RxOffload::rss_hash : RxOffload::none);
+    const HashType types = wanted.allow_rss ? wanted.hash_types.value_or(HashType::ip) : HashType::none;
     port.configure({.pool = pool_for(port),
                     .promiscuous = true,
-                    .rx_queues = wanted.rx_queues,
-                    .tx_queues = wanted.tx_queues,
+                    .rx_queues = queues_for(port, wanted, Direction::rx),
+                    .tx_queues = queues_for(port, wanted, Direction::tx),
                     .rx_descriptors = wanted.rx_descriptors,
                     .tx_descriptors = wanted.tx_descriptors,
                     .mtu = mtu,
-                    .rx_offloads = wanted.rx_offloads | scatter,
+                    .rx_offloads = wanted.rx_offloads | those_supported(implied, info.rx_offloads),
                     .tx_offloads = wanted.tx_offloads.value_or(those_supported(TxOffload::fast_free, info.tx_offloads)),
-                    .rss = {.types = those_supported(wanted.hash_types.value_or(HashType::ip), info.hash_types)}});
+                    .rss = {.types = those_supported(types, info.hash_types)}});
     if (wanted.isolate) port.isolate(true);
 }
 
@@ -103,8 +151,9 @@ std::size_t Ports::pool_size() {
     for (const TestPort* port : all()) {
         const DeviceInfo& info = port->info();
         // Past these limits, the port refuses with a better message.
-        const std::size_t rx_queues = wanted.rx_queues <= info.max_rx_queues ? wanted.rx_queues : 0;
-        const std::size_t tx_queues = wanted.tx_queues <= info.max_tx_queues ? wanted.tx_queues : 0;
+        const auto within = [](std::size_t queues, unsigned most) { return queues <= most ? queues : 0; };
+        const std::size_t rx_queues = within(queues_for(*port, wanted, Direction::rx), info.max_rx_queues);
+        const std::size_t tx_queues = within(queues_for(*port, wanted, Direction::tx), info.max_tx_queues);
         const std::size_t segments = mtu_for(*port).value_or(port->mtu()) / pool.buffer_bytes + 1;
         streams += std::max(rx_queues, tx_queues);
         least += rx_queues * (ring_size(wanted.rx_descriptors, info, info.max_rx_descriptors) + driver_batch);
@@ -177,6 +226,15 @@ TestPort& Ports::at(std::uint64_t id) {
     throw Error{ENODEV, format("Invalid port {}", id), known.empty() ? "none is open" : "the ports are" + known};
 }
 
+TestPort& Ports::named(std::string_view device) {
+    std::string name = DeviceRequest::parse(device).name;
+    if (const auto address = PciAddress::find(name)) name = address->to_string();
+    for (auto& [id, port] : ports_) {
+        if (port.info().name == name) return port;
+    }
+    throw Error{ENODEV, format("no open port is the device {}", name), "see: show port summary all"};
+}
+
 Ports::Selection Ports::select(std::string_view word) {
     return word == "all" ? all() : Selection{&at(detail::parse_number("a port", word, 0, UINT64_MAX))};
 }
@@ -198,6 +256,19 @@ void Ports::set_queues(const PortOptions& wanted) {
     options_.port = wanted;
 }
 
+void Ports::check_chosen_xstats(const TestPort& port) const {
+    if (options_.report.periodic_xstats.empty()) return;
+    const std::vector<NamedCounter> counters = port.xstats();
+    std::vector<std::string_view> names(counters.size());
+    std::ranges::transform(counters, names.begin(), &NamedCounter::name);
+    for (const std::string& name : options_.report.periodic_xstats) {
+        if (std::ranges::count(names, name) != 0) continue;
+        const auto guess = detail::nearest(name, names);
+        log::user.warning("No xstat '{}' on port {}, so it is not displayed; {}", name, port.id(),
+                          guess ? format("did you mean {}?", *guess) : format("see: show port xstats {}", port.id()));
+    }
+}
+
 void Ports::start(const Selection& ports) {
     grow_pools();
     for (TestPort* port : ports) {
@@ -208,7 +279,9 @@ void Ports::start(const Selection& ports) {
         print("Configuring Port {} (socket {})", port->id(), std::max(port->info().socket, 0));
         port->start();
         print("Port {}: {}", port->id(), port->mac_address().to_string());
+        check_chosen_xstats(*port);
     }
+    if (!options_.port.check_link) return print("Done");
     print("Checking link statuses...");
     for (const TestPort* port : ports) {
         if (!port->link().up) print("Port {} Link down", port->id());
@@ -219,7 +292,10 @@ void Ports::start(const Selection& ports) {
 void Ports::stop(const Selection& ports) {
     print("Stopping ports...");
     for (TestPort* port : ports) {
+        const bool flushes = port->started() && options_.port.flush_flows && !port->removed();
+        port->note_queue_errors();
         port->stop();
+        if (flushes) port->flush_flows();
         print_losses(*port);
     }
     print("Done");
@@ -229,7 +305,12 @@ void Ports::close(const Selection& ports) {
     print("Closing ports...");
     for (TestPort* port : ports) {
         const unsigned id = port->id();
-        file_failed_ |= port->file_failed();
+        try {
+            port->check();
+            if (port->input_remains()) log::user.warning("port {} is closed before the end of its capture files", id);
+        } catch (const Error& error) {
+            failures_.emplace_back(error.what());
+        }
         ports_.erase(id);
         std::erase(options_.forward.ports, id);
         options_.forward.port_count.reset();

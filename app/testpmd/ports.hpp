@@ -7,6 +7,7 @@ namespace millrace::testpmd {
 
 struct PortSample {
     PortStats stats;
+    std::vector<NamedCounter> extended;
     std::chrono::steady_clock::time_point time;
 };
 
@@ -14,8 +15,11 @@ struct PortSample {
 struct TestPort : Port {
     explicit TestPort(Port port) : Port{std::move(port)} {}
 
-    /// Whether a capture file has failed since the port was opened.
-    bool file_failed() const;
+    unsigned queues(Direction direction) const;
+    /// The paths of the capture files that it reads, or writes, by queue.
+    std::map<unsigned, std::string> files(Direction direction) const;
+    /// Brings `queue_errors` up to date. A port forgets them as it stops.
+    void note_queue_errors();
 
     ChecksumSettings checksums;
     std::optional<std::uint16_t> vlan;
@@ -23,20 +27,24 @@ struct TestPort : Port {
     /// What the forward statistics count from.
     PortStats at_start;
     std::map<std::string, std::uint64_t, std::less<>> losses_reported;
-    bool file_failed_before_clearing = false;
+    /// The last error of each queue that has had one, in words.
+    std::map<Direction, std::string> queue_errors;
 };
 
 class Ports {
 public:
     using Selection = std::vector<TestPort*>;
 
-    /// Finds the devices, sizes the pools for them, and configures them.
-    Ports(Eal& eal, Options& options);
+    /// Finds the devices, sizes the pools for them, and configures them. As a port is closed, what went wrong with it
+    /// is added to `failures`.
+    Ports(Eal& eal, Options& options, std::vector<std::string>& failures);
 
     /// Those that are open, in order.
     Selection all();
     /// Throws "Invalid port N" unless it is open.
     TestPort& at(std::uint64_t id);
+    /// By the name of its device.
+    TestPort& named(std::string_view device);
     /// A port's number, or "all".
     Selection select(std::string_view word);
 
@@ -46,8 +54,6 @@ public:
     void close(const Selection& ports);
     void attach(std::string_view device);
     void shut_down();
-    /// Whether a capture file had failed on any of the ports that are closed.
-    bool file_failed() const { return file_failed_; }
 
     /// Changes the configuration of a port that must be stopped.
     static void reconfigure(TestPort& port, const std::function<void(PortConfig&)>& change);
@@ -57,6 +63,7 @@ public:
 private:
     void open(unsigned id);
     void configure(TestPort& port);
+    void check_chosen_xstats(const TestPort& port) const;
     std::optional<unsigned> mtu_for(const TestPort& port) const;
     std::size_t pool_size();
     PacketPool& pool_for(const TestPort& port);
@@ -65,10 +72,10 @@ private:
 
     Eal& eal_;
     Options& options_;
+    std::vector<std::string>& failures_;
     Devices devices_;
     std::map<int, std::optional<PacketPool>> pools_;  // by NUMA node
     std::map<unsigned, TestPort> ports_;
-    bool file_failed_ = false;
 };
 
 void require_stopped(const TestPort& port);

@@ -13,13 +13,17 @@ struct Testpmd {
     /// With the layout before, and the statistics after.
     void start_forwarding(unsigned first_bursts);
     void stop_forwarding();
+    /// Waits, short of a signal, until the capture files that are being forwarded have been read to their ends.
+    void finish_files();
 
     bool ending() { return quit || input.signalled(); }
 
     Eal& eal;
     Options options;
     Input& input;
-    Ports ports{eal, options};
+    /// Why the run, which has gone on, will end with status 1.
+    std::vector<std::string> failures;
+    Ports ports{eal, options, failures};
     Runner runner{eal};
     Forwarding forwarding{options, ports, runner};
     unsigned script_depth = 0;

@@ -11,7 +11,6 @@ namespace millrace::testpmd {
 
 namespace {
 
-constexpr unsigned shortest_frame = 42;  // the Ethernet, IPv4 and UDP headers
 constexpr unsigned most_segments = 255;
 
 [[noreturn]] void refuse(std::string_view what, std::string_view text, const std::string& remedy) {
@@ -54,11 +53,14 @@ std::vector<unsigned> parse_list(std::string_view what, std::string_view text, u
 std::vector<std::vector<unsigned>> parse_tuples(std::string_view what, std::string_view text, std::size_t size) {
     const std::string remedy = format("give groups of {} numbers, like ({}1),({}0)", size, size == 2 ? "0," : "0,3,",
                                       size == 2 ? "1," : "1,3,");
-    const auto groups = detail::split_outside_brackets(text, ',');
-    if (!groups) refuse(what, text, remedy);
+    std::string rest{text};
+    std::erase(rest, ' ');
     std::vector<std::vector<unsigned>> tuples;
-    for (const std::string_view group : *groups) {
-        if (!group.starts_with('(') || !group.ends_with(')')) refuse(what, text, remedy);
+    for (std::size_t start = 0; start < rest.size() || tuples.empty();) {
+        const std::size_t end = rest.find(')', start);
+        if (end == std::string::npos || rest[start] != '(') refuse(what, text, remedy);
+        const std::string_view group = std::string_view{rest}.substr(start, end + 1 - start);
+        start = end + (rest[end + 1] == ',' ? 2 : 1);
         auto& tuple = tuples.emplace_back();
         for (const std::string_view number : detail::split(group.substr(1, group.size() - 2), ',')) {
             tuple.push_back(detail::parse_number(what, number, 0, UINT16_MAX));

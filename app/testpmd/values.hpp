@@ -10,6 +10,8 @@ namespace millrace::testpmd {
 
 /// As in DPDK, the longest frame counts the Ethernet header and the frame check sequence.
 inline constexpr unsigned header_and_crc = 18;
+/// The Ethernet, IPv4 and UDP headers of a generated frame.
+inline constexpr unsigned shortest_frame = 42;
 
 /// Hexadecimal, with or without the 0x.
 std::uint64_t parse_mask(std::string_view what, std::string_view text);
@@ -17,7 +19,7 @@ std::uint64_t parse_mask(std::string_view what, std::string_view text);
 std::vector<unsigned> parse_mask_as_list(std::string_view what, std::string_view text);
 /// "0,2-4", in the order written, and none twice.
 std::vector<unsigned> parse_list(std::string_view what, std::string_view text, unsigned most);
-/// "(0,1),(1,3)": groups of `size` numbers.
+/// "(0,1),(1,3)": groups of `size` numbers. The commas between groups may be left out.
 std::vector<std::vector<unsigned>> parse_tuples(std::string_view what, std::string_view text, std::size_t size);
 /// "64" or "128,1024": the segments of a generated frame.
 std::vector<unsigned> parse_segments(std::string_view what, std::string_view text);

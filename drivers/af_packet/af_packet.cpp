@@ -58,7 +58,6 @@ public:
     FrameRing(const std::string& device, int direction, const tpacket_req& shape)
         : PacketSocket{device}, shape_{shape} {
         set(PACKET_VERSION, int{TPACKET_V2}, "choosing the ring format");
-        set(PACKET_LOSS, 1, "letting the ring skip bad frames");
         set(PACKET_RESERVE, tag_bytes, "reserving room for tags");
         set(direction, shape, "making a ring of that blocksz, framesz and framecnt");
         memory_ = mmap(nullptr, bytes(), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, fd(), 0);
@@ -195,23 +194,20 @@ private:
 
 class SocketSender final : public Sender {
 public:
-    SocketSender(const QueueSetup& setup, const std::string& device, const tpacket_req& shape,
-                 const std::atomic<unsigned>& mtu)
-        : Sender{setup, "packet ring"}, ring{device, PACKET_TX_RING, shape}, mtu_{mtu} {}
+    SocketSender(const QueueSetup& setup, const std::string& device, const tpacket_req& shape, Interface& interface)
+        : Sender{setup, "packet ring"}, ring{device, PACKET_TX_RING, shape}, interface_{interface} {}
 
     void stop() noexcept override {
         reclaim();
-        for (unsigned unsent = in_flight(); unsent != 0; --unsent) {
-            count_lost(ring.at(--next_).tp_len, DropReason::queue_stopped);
-            ring.hand_over(next_, TP_STATUS_AVAILABLE);
-        }
+        drop_unsent(DropReason::queue_stopped);
     }
-    // What the kernel cannot take now stays in the ring for the next call.
-    void reclaim() noexcept override { ::send(ring.fd(), nullptr, 0, MSG_DONTWAIT); }
+    void reclaim() noexcept override {
+        if (in_flight() != 0) interface_.running() ? transmit() : drop_unsent(DropReason::link_down);
+    }
     unsigned in_flight() const noexcept override {
         unsigned count = 0;
         while (count < std::min<std::uint64_t>(next_, ring.frames()) &&
-               ring.status(next_ - count - 1) == TP_STATUS_SEND_REQUEST)
+               (ring.status(next_ - count - 1) & (TP_STATUS_SEND_REQUEST | TP_STATUS_WRONG_FORMAT)) != 0)
             ++count;
         return count;
     }
@@ -219,14 +215,58 @@ public:
     const FrameRing ring;
 
 private:
+    bool fits_mtu(unsigned length, be16 type) const noexcept {
+        return length <= interface_.known_mtu() + sizeof(EthernetHeader) + (type == ETH_P_8021Q ? tag_bytes : 0);
+    }
+
     bool fits(const Mbuf& packet) const noexcept override {
         be16 type{};
         packet.copy_to({reinterpret_cast<std::uint8_t*>(&type), sizeof type}, both_addresses);
-        const unsigned longest = mtu_ + sizeof(EthernetHeader) + (type == ETH_P_8021Q ? tag_bytes : 0);
-        return packet.pkt_len <= std::min(longest, ring.frame_bytes() - header_bytes);
+        return fits_mtu(packet.pkt_len, type) && packet.pkt_len <= ring.frame_bytes() - header_bytes;
+    }
+
+    // What the kernel cannot take now stays in the ring for the next call.
+    void transmit() noexcept {
+        while (::send(ring.fd(), nullptr, 0, MSG_DONTWAIT) < 0) {
+            const unsigned unsent = in_flight();
+            if (unsent == 0 || ring.status(next_ - unsent) != TP_STATUS_WRONG_FORMAT) return;
+            drop_too_long(next_ - unsent);
+        }
+    }
+
+    // The MTU has fallen. The kernel goes no further than the frame that it refused, so those that fit move up.
+    [[gnu::cold]] void drop_too_long(std::uint64_t refused) noexcept {
+        interface_.mtu();
+        const std::uint64_t end = std::exchange(next_, refused);
+        for (std::uint64_t position = refused; position != end; ++position) {
+            const unsigned length = ring.at(position).tp_len;
+            const std::uint8_t* const frame = bytes_at(ring.at(position), header_bytes);
+            be16 type{};
+            std::memcpy(&type, frame + both_addresses, sizeof type);
+            ring.hand_over(position, TP_STATUS_AVAILABLE);
+            if (position == refused || !fits_mtu(length, type)) {
+                complain_of_length(length);
+                count_lost(length, DropReason::too_long);
+                continue;
+            }
+            std::memcpy(bytes_at(ring.at(next_), header_bytes), frame, length);
+            ring.at(next_).tp_len = length;
+            ring.hand_over(next_++, TP_STATUS_SEND_REQUEST);
+        }
+    }
+
+    void drop_unsent(DropReason reason) noexcept {
+        for (unsigned unsent = in_flight(); unsent != 0; --unsent) {
+            count_lost(ring.at(--next_).tp_len, reason);
+            ring.hand_over(next_, TP_STATUS_AVAILABLE);
+        }
     }
 
     unsigned send(std::span<Mbuf*> packets) noexcept override {
+        if (!interface_.running()) {
+            drop_unsent(DropReason::link_down);
+            return drop_for_link(packets);
+        }
         unsigned count = 0;
         for (; count < packets.size() && (ring.status(next_) & (TP_STATUS_SEND_REQUEST | TP_STATUS_SENDING)) == 0;
              ++count) {
@@ -234,11 +274,11 @@ private:
             header.tp_len = packets[count]->copy_to({bytes_at(header, header_bytes), packets[count]->pkt_len});
             ring.hand_over(next_++, TP_STATUS_SEND_REQUEST);
         }
-        reclaim();
+        transmit();
         return Sender::send(packets.first(count));
     }
 
-    const std::atomic<unsigned>& mtu_;
+    Interface& interface_;
     std::uint64_t next_ = 0;
 };
 
@@ -264,7 +304,6 @@ public:
                 "set the MTU while the port is stopped, and raise or leave out framesz"};
         }
         interface_.set_mtu(mtu);
-        mtu_ = mtu;
     }
 
     // The kernel undoes what a socket has asked for when it closes.
@@ -294,10 +333,15 @@ public:
         return missed_;
     }
 
+    std::vector<PortEvent> service(bool readable) override {
+        interface_.mtu();  // so that the senders learn of one that was raised
+        return Device::service(readable);
+    }
+
 private:
     SocketDevice(const DeviceRequest& request, const Arguments& arguments)
         : Device{af_packet_driver.name, request},
-          interface_{request.name, interface_name(request, arguments)},
+          interface_{interfaces_.emplace_back(request.name, interface_name(request, arguments))},
           block_bytes_{arguments.number("blocksz", 0, getpagesize(), 1 << 22)},
           frame_bytes_{arguments.number("framesz", 0, 2 * receive_overhead, 1 << 20)},
           frames_{arguments.number("framecnt", 0, 1, 1 << 22)},
@@ -313,9 +357,8 @@ private:
     }
 
     tpacket_req shape(unsigned descriptors) {
-        mtu_ = interface_.mtu();
         const unsigned page = getpagesize();
-        const unsigned frame = frame_bytes_ != 0 ? frame_bytes_ : std::bit_ceil(mtu_ + receive_overhead);
+        const unsigned frame = frame_bytes_ != 0 ? frame_bytes_ : std::bit_ceil(interface_.mtu() + receive_overhead);
         const unsigned block = block_bytes_ != 0 ? block_bytes_ : std::max(page, std::bit_ceil(frame));
         if (block % page != 0 || frame % TPACKET_ALIGNMENT != 0 || frame > block) {
             throw Error{
@@ -345,21 +388,18 @@ private:
     }
 
     std::unique_ptr<Sender> make_sender(const QueueSetup& setup) override {
-        auto sender = std::make_unique<SocketSender>(setup, info_.name, shape(setup.config.tx_descriptors), mtu_);
+        auto sender = std::make_unique<SocketSender>(setup, info_.name, shape(setup.config.tx_descriptors), interface_);
         sender->ring.set(PACKET_QDISC_BYPASS, int{bypasses_}, "setting qdisc_bypass");
         sender->ring.bind_to(interface_, 0);
         return sender;
     }
 
-    bool link_is_up() override { return interface_.running(); }
-
-    Interface interface_;
+    Interface& interface_;
     unsigned block_bytes_;  // for these three, 0 means to suit the MTU and the descriptors
     unsigned frame_bytes_;
     unsigned frames_;
     bool bypasses_;
     std::optional<PacketSocket> filter_;
-    std::atomic<unsigned> mtu_{0};
     int group_ = 0;
     std::vector<SocketReceiver*> receivers_;
     std::uint64_t missed_ = 0;

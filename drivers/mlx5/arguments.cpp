@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <millrace/detail/options.hpp>
 #include <millrace/detail/text.hpp>
 
 #include "handle.hpp"
@@ -42,14 +43,32 @@ constexpr Key keys[] = {
 };
 
 // DPDK's keys that tune what this driver does not have.
-constexpr std::string_view meaningless[] = {
-    "allow_duplicate_pattern", "decap_en",           "dv_esw_en",           "dv_xmeta_en",       "l3_vxlan_en",
-    "lro_timeout_usec",        "max_dump_files_num", "mr_ext_memseg_en",    "mr_mempool_reg_en", "reclaim_mem_mode",
-    "rxq_cqe_pad_en",          "sys_mem_en",         "txq_mpw_hdr_dseg_en", "txqs_max_vec",      "vf_nl_en"};
+constexpr std::string_view meaningless[] = {"allow_duplicate_pattern",
+                                            "decap_en",
+                                            "dv_esw_en",
+                                            "dv_xmeta_en",
+                                            "fdb_def_rule_en",
+                                            "l3_vxlan_en",
+                                            "lro_timeout_usec",
+                                            "max_dump_files_num",
+                                            "mr_ext_memseg_en",
+                                            "mr_mempool_reg_en",
+                                            "probe_opt_en",
+                                            "reclaim_mem_mode",
+                                            "repr_matching_en",
+                                            "rxq_cqe_pad_en",
+                                            "service_core",
+                                            "svc_cycle_time",
+                                            "sys_mem_en",
+                                            "txq_mem_algn",
+                                            "txq_mpw_hdr_dseg_en",
+                                            "txqs_max_vec",
+                                            "vf_nl_en"};
 
-// DPDK's keys that ask for a feature which this driver lacks.
-constexpr std::string_view lacking[] = {"class",       "delay_drop", "hp_buf_log_sz", "lacp_by_user",
-                                        "representor", "tx_pp",      "tx_skew"};
+// DPDK's keys that ask for a feature which this driver lacks. Set to 0, those that are switches ask for nothing.
+constexpr std::string_view lacking_switches[] = {"delay_drop", "lacp_by_user", "tx_pp", "tx_skew"};
+constexpr std::string_view lacking[] = {"class",     "cmd_fd",      "driver",         "hp_buf_log_sz",
+                                        "pd_handle", "representor", "tx_burst_bound", "tx_typical_pkt_sz"};
 
 bool among(std::span<const std::string_view> names, std::string_view name) {
     return std::find(names.begin(), names.end(), name) != names.end();
@@ -64,8 +83,9 @@ void apply(Arguments& arguments, const std::string& device, const std::string& n
         return;
     }
     if (name == "class" && (value == "eth" || value == "net")) return;
+    if (among(lacking_switches, name) && value == "0") return;
     if (among(meaningless, name)) return driver_log.notice("{}: {} has no meaning here and is ignored", device, name);
-    if (among(lacking, name)) {
+    if (among(lacking, name) || among(lacking_switches, name)) {
         throw Error{ENOTSUP, format("{}: this driver does not support {}={}", device, name, value), "leave it out"};
     }
     throw Error{EINVAL, format("{}: unknown device argument '{}'", device, name), detail::suggest(name, names)};
@@ -74,7 +94,9 @@ void apply(Arguments& arguments, const std::string& device, const std::string& n
 }  // namespace
 
 Arguments::Arguments(const DeviceRequest& request) {
+    detail::SingleValues given;
     for (const auto& [name, value] : request.arguments) {
+        given.note(format("{}: {}", request.name, name), value);
         apply(*this, request.name, name, value);
         text += format("{}{}={}", text.empty() ? "" : ",", name, value);
     }

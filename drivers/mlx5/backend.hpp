@@ -53,7 +53,8 @@ class ReceiveQueue : public WorkQueue {
 public:
     /// Takes the completion events that wait on event_fd, and returns how many.
     virtual unsigned take_events() noexcept = 0;
-    /// As Backend::out_of_buffer, if the queue has a counter of its own.
+    virtual bool has_own_counter() const noexcept { return false; }
+    /// As Backend::out_of_buffer, from that counter.
     virtual std::optional<std::uint32_t> out_of_buffer() { return std::nullopt; }
 
     /// Asks for an event at the next completion after those read from `cq`. The card raises one for each arming, and
@@ -115,8 +116,9 @@ public:
     virtual std::unique_ptr<ReceiveQueue> create_receive_queue(const ReceiveShape& shape) = 0;
     /// With a completion slot for each block, so that even a flush cannot overrun.
     virtual std::unique_ptr<SendQueue> create_send_queue(unsigned blocks) = 0;
-    /// The numbers in the RSS table index `queues`.
-    virtual std::unique_ptr<Spreader> create_spreader(std::vector<ReceiveQueue*> queues, const RssConfig& rss) = 0;
+    /// The numbers in the RSS table index `queues`. The card reserves `room` entries, for an update to a larger table.
+    virtual std::unique_ptr<Spreader> create_spreader(std::vector<ReceiveQueue*> queues, const RssConfig& rss,
+                                                      std::size_t room) = 0;
     /// Frames dropped for want of a buffer, modulo 2^32; nothing if that cannot be read.
     virtual std::optional<std::uint32_t> out_of_buffer() = 0;
 };

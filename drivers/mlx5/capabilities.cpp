@@ -92,8 +92,12 @@ void Capabilities::ask_firmware(const Context& context) {
     enhanced_compression = general.get(GeneralCaps::enhanced_cqe_compression);
     minis_with_tag = general.get(GeneralCaps::mini_cqe_resp_flow_tag);
     minis_with_headers = general.get(GeneralCaps::mini_cqe_resp_l3_l4_tag);
-    matches_icmp = (general.get(GeneralCaps::flex_parser_protocols) & flex_parser_icmp) != 0;
-    matches_icmp6 = (general.get(GeneralCaps::flex_parser_protocols) & flex_parser_icmp6) != 0;
+    const bool parses_icmp = general.get(GeneralCaps::steering_format_version) != 0;  // from ConnectX-6 Dx on
+    matches_icmp = parses_icmp || (general.get(GeneralCaps::flex_parser_protocols) & flex_parser_icmp) != 0;
+    matches_icmp6 = parses_icmp || (general.get(GeneralCaps::flex_parser_protocols) & flex_parser_icmp6) != 0;
+    address_lists = {1U << general.get(GeneralCaps::log_max_current_uc_list),
+                     1U << general.get(GeneralCaps::log_max_current_mc_list)};
+    can_bond = general.get(GeneralCaps::vport_group_manager) && general.get(GeneralCaps::lag_master);
     rx_clock = clock_for(general.get(GeneralCaps::rq_ts_format));
     tx_clock = clock_for(general.get(GeneralCaps::sq_ts_format));
 

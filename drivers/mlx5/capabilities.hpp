@@ -51,6 +51,14 @@ struct Capabilities {
     bool matches_icmp = false;
     bool matches_icmp6 = false;
 
+    /// How many addresses the kernel can list for the card's switch. Verbs does not say.
+    struct AddressLists {
+        std::size_t unicast;
+        std::size_t multicast;
+    };
+    std::optional<AddressLists> address_lists;
+    bool can_bond = false;
+
     std::uint64_t clock_hertz;
     prm::TimestampFormat rx_clock;
     prm::TimestampFormat tx_clock = prm::TimestampFormat::free_running;

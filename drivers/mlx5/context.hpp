@@ -3,6 +3,8 @@
 
 #include <span>
 
+#include <millrace/detail/file_descriptor.hpp>
+
 #include "discovery.hpp"
 
 namespace millrace::mlx5 {
@@ -16,6 +18,8 @@ public:
     bool has_devx() const noexcept { return device_.devx; }
     const std::string& name() const noexcept { return name_; }
     int socket() const noexcept { return socket_; }
+    /// An eventfd that a poller writes to when its queue fails.
+    int alarm_fd() const noexcept { return alarm_.get(); }
 
     /// `operation` is such as "creating a send queue".
     Error failure(int error, const std::string& operation) const;
@@ -40,10 +44,13 @@ private:
     int socket_;
     OpenedDevice device_;
     Handle<ibv_pd, ibv_dealloc_pd> pd_;
+    detail::FileDescriptor alarm_;
 };
 
+/// Linux's RDMA stack heeds only the capabilities that are held in the host's own user namespace.
+bool in_user_namespace() noexcept;
 /// How to get CAP_NET_RAW.
-extern const char* const raw_rights_remedy;
+const char* raw_rights_remedy() noexcept;
 
 /// So that reading events never waits.
 void make_nonblocking(int descriptor) noexcept;

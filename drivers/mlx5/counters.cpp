@@ -8,6 +8,8 @@ namespace {
 
 constexpr std::chrono::seconds longest_unread{5};
 constexpr unsigned attempts_to_settle = 3;
+// Each takes a firmware command. A failed queue waits for the first few, and the port's lock is held for a step.
+constexpr std::size_t counters_at_once = 8, counters_in_a_step = 64;
 
 // From the kernel's name to ours. DPDK lacks the pause and oversize counters.
 std::map<std::string, std::string> counter_names() {
@@ -38,17 +40,6 @@ std::map<std::string, std::string> counter_names() {
     return names;
 }
 
-// A count that cannot be read now is no reason to fail whatever asked for it.
-bool try_to(const auto& read) {
-    try {
-        read();
-        return true;
-    } catch (const Error& error) {
-        if (!means_removed(error.code().value())) driver_log.warning("{}", error.what());
-        return false;
-    }
-}
-
 }  // namespace
 
 std::uint64_t MissedFrames::read_afresh() {
@@ -57,7 +48,7 @@ std::uint64_t MissedFrames::read_afresh() {
     return missed_.total();
 }
 
-std::uint64_t MissedFrames::read() {
+std::uint64_t MissedFrames::read() noexcept {
     try_to([this] { read_afresh(); });
     return missed_.total();
 }
@@ -66,15 +57,13 @@ void MissedFrames::outrun_wrap() {
     if (std::chrono::steady_clock::now() - last_read_ > longest_unread) read();
 }
 
-void OutageLosses::settle(std::uint64_t unread_at_most) noexcept try {
+void OutageLosses::settle(std::uint64_t unread_at_most) noexcept {
     const auto compare = [&] {
         const std::uint64_t steered = steered_();  // first, so that a later frame can only lower the result
         const std::uint64_t explained = accounted_() + unread_at_most;
         if (steered > explained) total_ = std::max(total_, steered - explained);
     };
     for (unsigned attempt = 0; attempt < attempts_to_settle && !try_to(compare); ++attempt) continue;
-} catch (const std::bad_alloc&) {
-    return;
 }
 
 Counters::Counters(Backend& backend, const KernelPort& port, Steering& steering, const OutageLosses::Count& taken)
@@ -84,8 +73,24 @@ Counters::Counters(Backend& backend, const KernelPort& port, Steering& steering,
       outages_{[&steering] { return steering.delivered(); },
                [this, taken] { return missed_.read_afresh() + taken(); }} {}
 
+void Counters::settle(std::uint64_t unread_at_most, std::size_t most_counters) noexcept {
+    settling_ = false;
+    if (!steering_.counts()) return;
+    const auto read = [&] { settling_ = !steering_.read_counters(most_counters); };
+    for (unsigned attempt = 0; attempt < attempts_to_settle && !try_to(read); ++attempt) continue;
+    outages_.settle(unread_at_most);
+}
+
 void Counters::settle_outages(std::uint64_t unread_at_most) noexcept {
-    if (steering_.counts()) outages_.settle(unread_at_most);
+    steering_.outdate_counters();
+    settle(unread_at_most, counters_at_once);
+}
+
+void Counters::go_on_settling(std::uint64_t unread_at_most) noexcept { settle(unread_at_most, counters_in_a_step); }
+
+void Counters::settle_outages_in_full() noexcept {
+    steering_.outdate_counters();
+    settle(0, SIZE_MAX);
 }
 
 std::vector<NamedCounter> Counters::all() {

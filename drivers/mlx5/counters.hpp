@@ -29,7 +29,7 @@ public:
 
     explicit MissedFrames(Source source) : source_{std::move(source)} { read_afresh(); }
 
-    std::uint64_t read();
+    std::uint64_t read() noexcept;
     /// Throws, where read() would give the last value.
     std::uint64_t read_afresh();
     /// The card counts in 32 bits, which at its full rate lasts 14 seconds.
@@ -67,16 +67,24 @@ public:
     Counters(Backend& backend, const KernelPort& port, Steering& steering, const OutageLosses::Count& taken);
 
     std::uint64_t missed() { return missed_.read() + outages_.total(); }
+    /// Takes a bounded time. Where many rules have counters of their own, go_on_settling() reads the rest in steps.
     void settle_outages(std::uint64_t unread_at_most) noexcept;
+    bool is_settling() const noexcept { return settling_; }
+    void go_on_settling(std::uint64_t unread_at_most) noexcept;
+    /// Once the rules are off the card, and the queues empty.
+    void settle_outages_in_full() noexcept;
     /// The port's counts include the kernel's traffic.
     std::vector<NamedCounter> all();
     void outrun_wrap() { missed_.outrun_wrap(); }
 
 private:
+    void settle(std::uint64_t unread_at_most, std::size_t most_counters) noexcept;
+
     const KernelPort& port_;
     Steering& steering_;
     MissedFrames missed_;
     OutageLosses outages_;
+    bool settling_ = false;
     std::uint64_t dropped_by_rule_ = 0;
     std::vector<NamedCounter> last_statistics_;
 };

@@ -48,7 +48,7 @@ Device::Device(Eal& eal, const PciDevice& pci, const Model& model, const DeviceR
       arguments_{request},
       context_{pci, arguments_.dv_flow_en != 0U},
       capabilities_{context_, model},
-      kernel_{context_, pci},
+      kernel_{context_, capabilities_, pci},
       info_{describe()},
       backend_{context_.has_devx() ? make_devx_backend(eal, context_, capabilities_, arguments_.tx_db_nc == 1U)
                                    : make_verbs_backend(context_, capabilities_)} {
@@ -108,10 +108,12 @@ void Device::create_queues(const PortConfig& config, unsigned port, std::span<Qu
     for (unsigned i = 0; i < tx.size(); ++i) {
         const PortConfig own = detail::config_of_queue(config, Direction::tx, i);
         tx[i].tx = tx_queues_.emplace_back(std::make_unique<TxQueue>(parts, own, rules, i, tx[i])).get();
-        tx_queues_.back()->set_mtu(mtu);
     }
     kernel_.set_mtu(mtu);
     kernel_.bring_up();
+    if (tx.empty()) return;
+    link_.begin();
+    tell_senders();
 }
 
 void Device::steer(const detail::PortSetup& setup) {
@@ -121,11 +123,12 @@ void Device::steer(const detail::PortSetup& setup) {
     const bool needs_address = !queues.empty() && !setup.filter.promiscuous && !setup.config.isolated.value_or(false);
     steering_.apply(setup, needs_address ? kernel_.address() : MacAddress{}, std::move(queues));
     if (rx_queues_.empty()) return;
-    if (model_.virtual_function) kernel_.ask_host_for(setup.config.isolated == true ? ReceiveFilter{} : setup.filter);
+    const ReceiveFilter wanted = setup.config.isolated == true ? ReceiveFilter{} : setup.filter;
+    model_.virtual_function ? kernel_.ask_host_for(wanted) : kernel_.ask_switch_for(wanted);
 }
 
 void Device::stop_steering() noexcept {
-    kernel_.stop_asking_host();
+    kernel_.stop_asking();
     steering_.stop();
 }
 
@@ -135,12 +138,16 @@ std::uint64_t Device::frames_taken() const noexcept {
     return frames;
 }
 
+std::uint64_t Device::most_unread(const RxQueue* emptied) const noexcept {
+    std::uint64_t unread = 0;
+    for (const auto& queue : rx_queues_) unread += queue.get() != emptied ? queue->most_unread() : 0;
+    return unread;
+}
+
 void Device::note_outage(const RxQueue* emptied) noexcept {
     if (!steering_.started()) return;
     had_outage_ = true;
-    std::uint64_t unread = 0;
-    for (const auto& queue : rx_queues_) unread += queue.get() != emptied ? queue->most_unread() : 0;
-    counters_.settle_outages(unread);
+    counters_.settle_outages(most_unread(emptied));
 }
 
 void Device::destroy_queues() noexcept {
@@ -149,8 +156,10 @@ void Device::destroy_queues() noexcept {
     for (const auto& queue : tx_queues_) queue->abandon();
     // Only after an outage, since the rules also count the port's own frames, which the card loops back and blocks.
     for (const auto& queue : rx_queues_) had_outage_ |= queue->has_failed_before();
-    if (had_outage_) counters_.settle_outages(0);
+    if (had_outage_) counters_.settle_outages_in_full();
     taken_by_earlier_queues_ = frames_taken();
+    discarded_sends();
+    sent_by_earlier_queues_ = sent();
     rx_queues_.clear();
     tx_queues_.clear();
 }
@@ -164,28 +173,58 @@ void Device::set_mtu(unsigned mtu) {
                     "stop the port, and configure that MTU with the scatter offload or larger buffers"};
     }
     kernel_.set_mtu(mtu);
-    for (const auto& queue : tx_queues_) queue->set_mtu(mtu);
+    follow_link();
+}
+
+QueueStats Device::sent() const noexcept {
+    QueueStats total = sent_by_earlier_queues_;
+    for (const auto& queue : tx_queues_) queue->add_sent_to(total);
+    return total;
+}
+
+void Device::tell_senders() noexcept {
+    for (const auto& queue : tx_queues_) queue->set_longest_frame(link_.longest_frame());
+}
+
+void Device::follow_link() noexcept {
+    if (!tx_queues_.empty() && try_to([this] { link_.look(); })) tell_senders();
+}
+
+// Whoever is told that the link is up may send at once.
+Link Device::link() {
+    const Link link = kernel_.link();
+    if (link.up != (link_.longest_frame() != 0)) follow_link();
+    return link;
+}
+
+void Device::recheck_link() noexcept {
+    if (link_.longest_frame() == 0) follow_link();
+}
+
+QueueStats Device::discarded_sends() {
+    if (kernel_.take_changes()) follow_link();
+    try_to([this] { link_.count_discards(sent()); });
+    return link_.discards();
 }
 
 PortClock Device::clock() { return read_clock(context_, capabilities_); }
 
-void Device::take_async_events(std::vector<PortEvent>& events) {
-    for (ibv_async_event event{}; ibv_get_async_event(context_.get(), &event) == 0;) {
-        const ibv_event_type type = event.event_type;
-        ibv_ack_async_event(&event);
-        if (type == IBV_EVENT_PORT_ACTIVE) events.push_back({PortEvent::Kind::link_up});
-        if (type == IBV_EVENT_PORT_ERR) events.push_back({PortEvent::Kind::link_down});
-        if (type == IBV_EVENT_DEVICE_FATAL) return events.push_back({PortEvent::Kind::removed});
-    }
-    if (means_removed(errno)) events.push_back({PortEvent::Kind::removed});
-}
-
 std::vector<PortEvent> Device::service(bool readable) {
+    if (readable) events_.silence_alarm();
     std::vector<PortEvent> events;
     for (const auto& queue : rx_queues_) queue->repair(events);
     for (const auto& queue : tx_queues_) queue->repair(events);
+
+    bool changed = readable && kernel_.take_changes();
+    for (const PortEvent& event : readable ? events_.take_async_events() : std::vector<PortEvent>{}) {
+        events.push_back(event);
+        changed = true;
+        if (event.kind == PortEvent::Kind::link_down) link_.expect_discards();  // it may be up again by now
+    }
+    if (changed || link_.is_overdue()) follow_link();
+    if (link_.has_last_discards_to_count()) discarded_sends();
     counters_.outrun_wrap();
-    if (readable) take_async_events(events);
+    if (counters_.is_settling()) counters_.go_on_settling(most_unread(nullptr));
     return events;
 }
 

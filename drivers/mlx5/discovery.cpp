@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 
 #include <millrace/detail/text.hpp>
 
@@ -49,9 +50,26 @@ void require_mlx5_core(const PciDevice& pci) {
     }
 }
 
-[[noreturn]] void refuse_bond(const PciDevice& pci) {
-    refuse(pci, ENOTSUP, "is part of a hardware bond, which this driver does not support",
-           "take its interface out of the bond: ip link set INTERFACE nomaster");
+// Empty if no interface of the device has one.
+std::string master_of(const PciDevice& pci) {
+    for (const std::string& interface : list_folder(pci.path + "/net")) {
+        char target[PATH_MAX];
+        if (realpath(format("{}/net/{}/master", pci.path, interface).c_str(), target) != nullptr) return target;
+    }
+    return {};
+}
+
+// The ports of a hardware bond share one RDMA device, which udev may have renamed. In a software bond each has its own.
+bool shares_rdma_device(const PciDevice& pci) {
+    const std::string master = master_of(pci);
+    if (master.empty()) return false;
+    std::size_t ports = 0, rdma_devices = 0;
+    for (const PciDevice& each : scan_pci()) {
+        if (each.kernel_driver != "mlx5_core" || master_of(each) != master) continue;
+        ++ports;
+        rdma_devices += list_folder(each.path + "/infiniband").size();
+    }
+    return ports > 1 && rdma_devices == 1;
 }
 
 [[noreturn]] void refuse_dual_port(const PciDevice& pci) {
@@ -67,20 +85,18 @@ bool lists_multiport(const std::string& folder) {
 
 std::string rdma_name(const PciDevice& pci) {
     if (lists_multiport(pci.path)) refuse_dual_port(pci);
+    if (shares_rdma_device(pci)) refuse_bond(pci);
     const std::string rdma_class = sysfs_root() + "/class/infiniband/";
-    bool any_bond = false;
     for (const std::string& name : list_folder(rdma_class)) {
-        const bool is_bond = name.starts_with("mlx5_bond");
-        any_bond |= is_bond;
         if (!belongs_to(format("{}{}/device", rdma_class, name), pci)) continue;
-        if (is_bond) refuse_bond(pci);
+        if (name.starts_with("mlx5_bond")) refuse_bond(pci);  // where sysfs shows no interfaces
         const bool two_ports = list_folder(format("{}{}/ports", rdma_class, name)).size() == 2;
         if (two_ports && lists_multiport(sysfs_root() + "/bus/auxiliary/devices")) refuse_dual_port(pci);
         return name;
     }
-    // A hardware bond has one RDMA device, on its first port.
-    for (const std::string& interface : list_folder(pci.path + "/net")) {
-        if (any_bond && exists(format("{}/net/{}/bonding_slave", pci.path, interface))) refuse_bond(pci);
+    if (list_folder(pci.path + "/net").empty() && exists(sysfs_root() + "/module/mlx5_ib")) {
+        refuse(pci, ENODEV, "has neither an RDMA device nor an interface in this network namespace",
+               "run millrace-devbind --check on the host: it may be in a hardware bond, or in another namespace");
     }
     refuse(pci, ENODEV, "has no RDMA device, as the mlx5_ib module is not loaded", "run: modprobe mlx5_ib");
 }
@@ -156,6 +172,15 @@ OpenedDevice open_device(const PciDevice& pci, bool try_devx) {
     require_no_shortage(pci);
     refuse_node(pci, errno, node);
 }
+
+void refuse_bond(const PciDevice& pci) {
+    const std::string interface = find_interface(pci);
+    refuse(pci, ENOTSUP, "is part of a hardware bond, which this driver does not support",
+           format("take its interface out of the bond: ip link set {} nomaster",
+                  interface.empty() ? "INTERFACE" : interface));
+}
+
+bool has_virtual_functions(const PciDevice& pci) { return exists(pci.path + "/virtfn0"); }
 
 std::string find_interface(const PciDevice& pci) {
     for (const std::string& interface : list_folder(pci.path + "/net")) {

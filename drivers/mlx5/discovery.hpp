@@ -17,6 +17,10 @@ struct OpenedDevice {
 /// Falls back to plain Verbs where DevX is not allowed. Refuses a port that is in a mode we do not drive.
 OpenedDevice open_device(const PciDevice& pci, bool try_devx);
 
+[[noreturn]] void refuse_bond(const PciDevice& pci);
+
+bool has_virtual_functions(const PciDevice& pci);
+
 /// Empty if this network namespace has none.
 std::string find_interface(const PciDevice& pci);
 

@@ -10,7 +10,9 @@
 #include <net/if_arp.h>
 #include <sys/ioctl.h>
 
-#include "handle.hpp"
+#include <cstring>
+#include <fstream>
+#include <memory>
 
 namespace millrace::mlx5 {
 
@@ -42,6 +44,22 @@ int note_mtu_limit(const nlattr* attribute, void* into) {
 Netdev::Netdev(const std::string& name)
     : first_name_{name}, index_{if_nametoindex(name.c_str())}, socket_{socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)} {
     if (!socket_ || (index_ == 0 && errno != ENODEV)) throw failure(errno, "opening a socket for");
+    changes_ = detail::FileDescriptor{socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_ROUTE)};
+    const sockaddr_nl links{.nl_family = AF_NETLINK, .nl_groups = RTMGRP_LINK};
+    if (!changes_ || bind(changes_.get(), reinterpret_cast<const sockaddr*>(&links), sizeof links) != 0)
+        throw failure(errno, "listening for changes to");
+}
+
+// Each notice is a datagram of its own, of which the start is enough. ENOBUFS says that some were lost.
+bool Netdev::take_changes() const noexcept {
+    struct {
+        nlmsghdr header;
+        ifinfomsg link;
+    } notice{};
+    bool changed = false;
+    while (recv(changes_.get(), &notice, sizeof notice, 0) >= 0)
+        changed |= notice.link.ifi_index == static_cast<int>(index_);
+    return changed || errno == ENOBUFS;
 }
 
 Error Netdev::failure(int error, const char* operation) const {
@@ -71,17 +89,17 @@ int Netdev::ethtool(void* data) const noexcept {
     return control(SIOCETHTOOL, request);
 }
 
-bool Netdev::is_up() const {
+void Netdev::bring_up() const {
     ifreq data{};
     control(SIOCGIFFLAGS, data, "reading the state of");
-    return (data.ifr_flags & IFF_UP) != 0;
-}
-
-void Netdev::set_up(bool up) const {
-    ifreq data{};
-    control(SIOCGIFFLAGS, data, "reading the state of");
-    data.ifr_flags = static_cast<short>(up ? data.ifr_flags | IFF_UP : data.ifr_flags & ~IFF_UP);
-    control(SIOCSIFFLAGS, data, up ? "bringing up" : "taking down");
+    if ((data.ifr_flags & IFF_UP) != 0) return;  // and so needs no privilege
+    data.ifr_flags |= IFF_UP;
+    const int error = control(SIOCSIFFLAGS, data);
+    if (error == EPERM) {
+        throw Error{error, format("{} is down, and bringing it up needs CAP_NET_ADMIN", first_name_),
+                    format("as root, run: ip link set {} up", first_name_)};
+    }
+    if (error != 0) throw failure(error, "bringing up");
 }
 
 MacAddress Netdev::address() const {
@@ -114,7 +132,8 @@ void Netdev::set_mtu(unsigned mtu) const {
 }
 
 std::optional<Netdev::MtuRange> Netdev::mtu_range() const {
-    const Handle<mnl_socket, mnl_socket_close> netlink{mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC)};
+    const std::unique_ptr<mnl_socket, int (*)(mnl_socket*)> netlink{mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC),
+                                                                    mnl_socket_close};
     std::vector<std::uint64_t> buffer(4096);
     nlmsghdr* const message = mnl_nlmsg_put_header(buffer.data());
     message->nlmsg_type = RTM_GETLINK;
@@ -180,6 +199,14 @@ std::vector<NamedCounter> Netdev::statistics() const {
         counters.push_back({{name, strnlen(name, ETH_GSTRING_LEN)}, values->data[i]});
     }
     return counters;
+}
+
+// Each line is a group, and starts with its interface's index.
+std::size_t Netdev::group_count() const {
+    std::ifstream groups{"/proc/thread-self/net/dev_mcast"};
+    std::size_t count = 0;
+    for (std::string line; std::getline(groups, line);) count += line.starts_with(format("{} ", index_)) ? 1 : 0;
+    return count;
 }
 
 detail::FileDescriptor Netdev::listen_to(const ReceiveFilter& filter) const {

@@ -18,8 +18,12 @@ public:
 
     explicit Netdev(const std::string& name);
 
-    bool is_up() const;
-    void set_up(bool up) const;
+    /// Readable when an interface of this namespace has changed.
+    int changes_fd() const noexcept { return changes_.get(); }
+    /// Whether this one has, since the last call.
+    bool take_changes() const noexcept;
+
+    void bring_up() const;
     MacAddress address() const;
     void set_address(const MacAddress& address) const;
     unsigned mtu() const;
@@ -32,6 +36,8 @@ public:
     /// Under the kernel's names. Empty if it has none.
     std::vector<NamedCounter> statistics() const;
 
+    /// The multicast groups that anyone has joined.
+    std::size_t group_count() const;
     /// Has the kernel ask for the filter's addresses and modes, until the result is closed or the process dies.
     detail::FileDescriptor listen_to(const ReceiveFilter& filter) const;
 
@@ -44,6 +50,7 @@ private:
     std::string first_name_;
     unsigned index_;
     detail::FileDescriptor socket_;
+    detail::FileDescriptor changes_;
 };
 
 }  // namespace millrace::mlx5

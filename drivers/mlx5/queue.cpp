@@ -42,12 +42,22 @@ void Queue::renew(DropReason reason) {
 }
 
 void Queue::renew_for_start() {
+    health().set_alarm(context_.alarm_fd());
     if (!ready_) renew(DropReason::queue_stopped);
 }
 
+// An error behind the last burst is met only as the queue is emptied.
 void Queue::renew_for_stop() noexcept {
-    health().set_failed(false);
-    failure_reported_ = false;
+    const detail::Counter& lost = slot_.drops[static_cast<std::size_t>(DropReason::queue_error)];
+    const std::uint64_t lost_before = lost.get();
+    const bool had_failed = health().failed();
+    health().recover();
+    insist_on_renewal();
+    const bool met_error = lost.get() != lost_before && health().last_error().syndrome != prm::Syndrome::flushed;
+    failure_untold_ = !std::exchange(failure_reported_, false) && (had_failed || met_error);
+}
+
+void Queue::insist_on_renewal() noexcept {
     for (unsigned attempt = 1;; ++attempt) {
         try {
             return renew(DropReason::queue_stopped);
@@ -74,7 +84,7 @@ void Queue::repair(std::vector<PortEvent>& events) {
     }
     restock();
     failure_reported_ = false;
-    health().set_failed(false);
+    health().recover();
     events.push_back({PortEvent::Kind::queue_recovered, error});
 }
 

@@ -44,15 +44,21 @@ protected:
     void renew_for_start();
     bool may_hold_buffers() const noexcept { return !ready_; }
     std::optional<QueueError> decode_last_error() const;
+    std::optional<QueueError> decode_untold_failure() const {
+        return failure_untold_ ? decode_last_error() : std::nullopt;
+    }
 
     const Context& context_;
     QueueSlot& slot_;
 
 private:
+    void insist_on_renewal() noexcept;
+
     Direction direction_;
     unsigned index_;
     bool ready_ = false;
     bool failure_reported_ = false;
+    bool failure_untold_ = false;  // at the last stop
 };
 
 }  // namespace millrace::mlx5

@@ -24,7 +24,8 @@ std::shared_ptr<StrideBuffers> make_stride_buffers(const QueueParts& parts, cons
     const unsigned count = 2 * shape.wqes + 1;
     const std::size_t bytes = shape.striding->wqe_bytes();
     return std::make_shared<StrideBuffers>(
-        parts.eal.allocate(count * (StrideBuffers::lead_bytes + bytes), 4096, parts.context.socket()), count, bytes);
+        parts.eal.allocate_near(count * (StrideBuffers::lead_bytes + bytes), 4096, parts.context.socket()), count,
+        bytes);
 }
 
 std::uint64_t frames_counted_in(const QueueSlot& slot) noexcept {
@@ -89,7 +90,7 @@ BurstFunction RxQueue::start() {
                     "make the pool larger, or use fewer descriptors"};
     }
     slot_.state = ring_.get();
-    return ring_->burst();
+    return ring_->confirming_burst();
 }
 
 void RxQueue::stop() noexcept {

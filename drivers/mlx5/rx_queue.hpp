@@ -18,6 +18,7 @@ public:
     void stop() noexcept override;
     std::string mode() const override { return ring_->mode(); }
     std::optional<QueueError> last_error() const override { return decode_last_error(); }
+    std::optional<QueueError> untold_failure() const override { return decode_untold_failure(); }
     unsigned waiting() const noexcept override { return health().failed() ? 0 : ring_->completions.waiting(); }
     int fd() const noexcept override { return queue_->event_fd; }
     bool arm() noexcept override;

@@ -46,6 +46,7 @@ const char* explain(DropReason reason) noexcept {
     switch (reason) {
         case DropReason::too_long:
             return "the packet is longer than the MTU, or than TSO allows; raise the MTU or split it";
+        case DropReason::link_down: return "the link is down; check the cable, and the interface with ip link";
         case DropReason::too_short: return "the packet is shorter than an Ethernet header; pad it to 18 bytes or more";
         case DropReason::too_many_segments: return "the chain is too long; keep within DeviceInfo::max_segments";
         case DropReason::bad_chain: return "the segments do not match nb_segs and pkt_len; join them with chain()";

@@ -22,16 +22,22 @@ public:
     void stop() noexcept override;
     std::string mode() const override;
     std::optional<QueueError> last_error() const override { return decode_last_error(); }
+    std::optional<QueueError> untold_failure() const override { return decode_untold_failure(); }
     Prepared prepare(std::span<Mbuf* const> packets) const noexcept override;
     void reclaim() noexcept override;
     /// The packets of a failed queue are no longer the poller's concern.
     unsigned in_flight() const noexcept override { return health().failed() ? 0 : ring_->held(); }
+    bool failed() const noexcept override { return health().failed(); }
 
     /// As RxQueue::abandon().
     void abandon() noexcept {
         if (may_hold_buffers()) ring_->discard(DropReason::queue_stopped);
     }
-    void set_mtu(unsigned mtu) noexcept { ring_->longest_frame = mtu + frame_overhead; }
+    void set_longest_frame(std::uint32_t bytes) noexcept { ring_->longest_frame = bytes; }
+    void add_sent_to(QueueStats& total) const noexcept {
+        total.packets += slot_.packets.get() - sent_earlier_.packets;
+        total.bytes += slot_.bytes.get() - sent_earlier_.bytes;
+    }
 
 private:
     WorkQueue& work_queue() const noexcept override { return *queue_; }
@@ -41,6 +47,7 @@ private:
     std::unique_ptr<SendQueue> queue_;
     std::unique_ptr<TxRing> ring_;
     bool vector_;
+    const QueueStats sent_earlier_{slot_.packets.get(), slot_.bytes.get()};  // a slot outlasts its queues
 };
 
 }  // namespace millrace::mlx5

@@ -2,8 +2,7 @@
 
 #include <sys/eventfd.h>
 
-#include <cstdarg>
-
+#include <millrace/detail/options.hpp>
 #include <millrace/detail/text.hpp>
 
 namespace millrace::software {
@@ -41,9 +40,10 @@ Arguments::Arguments(const DeviceRequest& request, std::initializer_list<std::st
 
 std::optional<std::string> Arguments::text(std::string_view key) const {
     std::optional<std::string> found;
+    detail::SingleValues given;
     for (const auto& [name, value] : request_.arguments) {
         if (name != key) continue;
-        if (found) throw Error{EINVAL, format("{}: {} is given twice", request_.name, key), "give it once"};
+        given.note(format("{}: {}", request_.name, key), value);
         found = value;
     }
     return found;
@@ -54,23 +54,42 @@ unsigned Arguments::number(std::string_view key, unsigned usual, unsigned least,
     return value ? detail::parse_number(format("{}: {}", request_.name, key), *value, least, most) : usual;
 }
 
-void Complaints::raise(Kind kind, const char* pattern, ...) noexcept {
+void Complaints::note(Kind kind, int number, const char* remedy, const char* pattern, va_list arguments) noexcept {
     Entry& entry = entries_[kind];
     State expected = State::empty;
     if (entry.state != expected || !entry.state.compare_exchange_strong(expected, State::writing)) return;
+    entry.number = number;
+    entry.remedy = remedy;
+    std::vsnprintf(entry.text, sizeof entry.text, pattern, arguments);
+    entry.state = State::waiting;
+}
+
+void Complaints::raise(Kind kind, const char* pattern, ...) noexcept {
     va_list arguments;
     va_start(arguments, pattern);
-    std::vsnprintf(entry.text, sizeof entry.text, pattern, arguments);
+    note(kind, 0, "", pattern, arguments);
     va_end(arguments);
-    entry.state = State::waiting;
+}
+
+void Complaints::fail(int number, const char* remedy, const char* pattern, ...) noexcept {
+    va_list arguments;
+    va_start(arguments, pattern);
+    note(failed, number, remedy, pattern, arguments);
+    va_end(arguments);
 }
 
 void Complaints::publish(const std::string& device) {
     for (Entry& entry : entries_) {
         if (entry.state != State::waiting) continue;
         entry.state = State::published;
-        software_log.warning("{}: {}", device, entry.text);
+        software_log.warning("{}: {}{}{}", device, entry.text, *entry.remedy != '\0' ? "; " : "", entry.remedy);
     }
+}
+
+std::optional<Error> Complaints::failure(const std::string& device) const {
+    const Entry& entry = entries_[failed];
+    if (entry.state < State::waiting) return std::nullopt;
+    return Error{entry.number, format("{}: {}", device, entry.text), entry.remedy};
 }
 
 Receiver::Receiver(const QueueSetup& setup, const char* mode)
@@ -178,10 +197,7 @@ unsigned Sender::burst(std::span<Mbuf*> packets) noexcept {
         slot_.bytes.add(offered - total_length(left.first(sound).subspan(taken)));
         left = left.subspan(taken);
         if (taken < sound || !fault) return packets.size() - left.size();
-        if (fault == DropReason::too_long) {
-            complaints_.raise(Complaints::oversized, "a frame of %u bytes is too long to send; such frames are dropped",
-                              left[0]->pkt_len);
-        }
+        if (fault == DropReason::too_long) complain_of_length(left[0]->pkt_len);
         slot_.count_drop(*fault);
         free_packet(left[0]);
     }
@@ -197,6 +213,16 @@ void Sender::count_lost(std::size_t length, DropReason reason) noexcept {
     slot_.packets.subtract(1);
     slot_.bytes.subtract(length);
     slot_.count_drop(reason);
+}
+
+unsigned Sender::drop_for_link(std::span<Mbuf*> packets) noexcept {
+    for (const Mbuf* packet : packets) count_lost(packet->pkt_len, DropReason::link_down);
+    return Sender::send(packets);
+}
+
+void Sender::complain_of_length(std::size_t length) noexcept {
+    complaints_.raise(Complaints::oversized, "a frame of %zu bytes is too long to send; such frames are dropped",
+                      length);
 }
 
 Device::Device(const char* driver, const DeviceRequest& request)
@@ -234,7 +260,7 @@ void Device::create_queues(const PortConfig& config, unsigned port, std::span<Qu
 void Device::destroy_queues() noexcept {
     receivers_.clear();
     senders_.clear();
-    complaints_.publish(info_.name);
+    publish_complaints();
 }
 
 Link Device::link() { return link_is_up() ? Link{true, nominal_megabits, true} : Link{}; }
@@ -249,8 +275,22 @@ PortClock Device::clock() {
             now};
 }
 
-std::vector<PortEvent> Device::service(bool /*readable*/) {
+void Device::publish_complaints() {
+    for (const Interface& interface : interfaces_) {
+        if (!interface.deleted()) continue;
+        complaints_.fail(ENODEV, "make it again, and restart", "the interface %s was deleted",
+                         interface.name().c_str());
+    }
     complaints_.publish(info_.name);
+}
+
+std::optional<Error> Device::failure() {
+    publish_complaints();
+    return complaints_.failure(info_.name);
+}
+
+std::vector<PortEvent> Device::service(bool /*readable*/) {
+    publish_complaints();
     const bool up = link_is_up();
     if (up == std::exchange(link_was_up_, up)) return {};
     return {{up ? PortEvent::Kind::link_up : PortEvent::Kind::link_down}};

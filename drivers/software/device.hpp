@@ -1,8 +1,14 @@
 // What the software drivers share. One of them says how to make a queue, and each queue how to move a burst.
 #pragma once
 
+#include <climits>
+#include <cstdarg>
+#include <list>
+
 #include <millrace/detail/driver.hpp>
 #include <millrace/detail/file_descriptor.hpp>
+
+#include "interface.hpp"
 
 namespace millrace::software {
 
@@ -16,7 +22,7 @@ class Arguments {
 public:
     Arguments(const DeviceRequest& request, std::initializer_list<std::string_view> keys);
 
-    /// For a key that may be given once.
+    /// For a key that has one value.
     std::optional<std::string> text(std::string_view key) const;
     unsigned number(std::string_view key, unsigned usual, unsigned least, unsigned most) const;
 
@@ -27,17 +33,27 @@ private:
 /// Carries the first complaint of each kind from the data path, which may not log, to a thread that may.
 class Complaints {
 public:
-    enum Kind : std::uint8_t { runt, snapped, oversized, failure, kinds };
+    enum Kind : std::uint8_t { runt, snapped, oversized, foreign, refused, failed, kinds };
 
     [[gnu::cold, gnu::format(printf, 3, 4)]] void raise(Kind kind, const char* pattern, ...) noexcept;
+    /// The same for what leaves the run incomplete. `number` is an errno value, and `remedy` a literal.
+    [[gnu::cold, gnu::format(printf, 4, 5)]] void fail(int number, const char* remedy, const char* pattern,
+                                                       ...) noexcept;
     void publish(const std::string& device);
+    /// The first that fail() was given.
+    std::optional<Error> failure(const std::string& device) const;
 
 private:
     enum class State : std::uint8_t { empty, writing, waiting, published };
     struct Entry {
         std::atomic<State> state{State::empty};
-        char text[512];
+        int number = 0;
+        const char* remedy = "";
+        char text[PATH_MAX + 512];
     };
+    [[gnu::format(printf, 5, 0)]] void note(Kind kind, int number, const char* remedy, const char* pattern,
+                                            va_list arguments) noexcept;
+
     std::array<Entry, kinds> entries_;
 };
 
@@ -102,6 +118,9 @@ protected:
     virtual bool fits(const Mbuf& /*packet*/) const noexcept { return true; }
     /// For a packet that send() has taken.
     void count_lost(std::size_t length, DropReason reason) noexcept;
+    /// For send() while there is no link, when the kernel may discard frames and yet report success.
+    unsigned drop_for_link(std::span<Mbuf*> packets) noexcept;
+    void complain_of_length(std::size_t length) noexcept;
 
     QueueSlot& slot_;
     Complaints& complaints_;
@@ -113,7 +132,7 @@ private:
     const char* mode_;
 };
 
-/// As it stands, a port whose link is always up and which filters nothing.
+/// As it stands, a port which filters nothing, and whose link is up while those of its interfaces are.
 class Device : public detail::Device {
 public:
     Device(const char* driver, const DeviceRequest& request);
@@ -138,6 +157,7 @@ public:
     std::uint64_t missed() override { return 0; }
     std::vector<NamedCounter> counters() override { return {}; }
     PortClock clock() override;
+    std::optional<Error> failure() override;
 
     int event_fd() const noexcept override { return -1; }
     std::vector<PortEvent> service(bool readable) override;
@@ -145,12 +165,15 @@ public:
 protected:
     virtual std::unique_ptr<Receiver> make_receiver(const QueueSetup& setup) = 0;
     virtual std::unique_ptr<Sender> make_sender(const QueueSetup& setup) = 0;
-    virtual bool link_is_up() { return true; }
 
     DeviceInfo info_;
     Complaints complaints_;
+    std::list<Interface> interfaces_;
 
 private:
+    bool link_is_up() const noexcept { return std::ranges::all_of(interfaces_, &Interface::running); }
+    void publish_complaints();
+
     MacAddress address_;
     unsigned mtu_ = 1500;
     bool link_was_up_ = true;

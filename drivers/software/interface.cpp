@@ -29,57 +29,70 @@ Interface::Interface(const std::string& device, const std::string& name)
     if (index_ == 0)
         throw Error{ENODEV, format("{}: there is no interface '{}'", device, name), suggest_interface(name)};
     ifreq request{};
-    ask(SIOCGIFHWADDR, request, "reading its address");
+    demand(SIOCGIFHWADDR, request, "reading its address");
     if (const unsigned type = request.ifr_hwaddr.sa_family; type != ARPHRD_ETHER && type != ARPHRD_LOOPBACK) {
         throw Error{ENOTSUP, format("{} is not Ethernet: its link type is {}", label_, type),
                     "name an Ethernet interface"};
     }
+    address();
+    mtu();
 }
 
 Interface::~Interface() {
     try {
-        if (first_mtu_) set_mtu(*first_mtu_);
-        if (first_address_) set_address(*first_address_);
+        if (deleted()) return;
+        if (mtu_change_ && mtu() == mtu_change_->after && mtu_change_->before > mtu_change_->after)
+            set_mtu(mtu_change_->before);
+        if (address_change_ && address() == address_change_->after) set_address(address_change_->before);
     } catch (const std::exception& error) {
         software_log.write(log::Level::warning, error.what());
     }
 }
 
-void Interface::ask(unsigned long command, ifreq& request, const char* what) const {
-    name_.copy(request.ifr_name, sizeof request.ifr_name - 1);
-    if (ioctl(socket_.get(), command, &request) == 0) return;
+bool Interface::ask(unsigned long command, ifreq& request) const noexcept {
+    ifreq named{};
+    named.ifr_ifindex = index_;
+    if (ioctl(socket_.get(), SIOCGIFNAME, &named) != 0) return false;
+    std::memcpy(request.ifr_name, named.ifr_name, sizeof request.ifr_name);
+    return command == SIOCGIFNAME || ioctl(socket_.get(), command, &request) == 0;
+}
+
+void Interface::demand(unsigned long command, ifreq& request, const char* what) const {
+    if (ask(command, request)) return;
     const int number = errno;
     throw Error::from_errno(number, format("{}: {}", label_, what),
                             number == EPERM ? "run as root, or give the program CAP_NET_ADMIN" : "");
 }
 
-bool Interface::running() const noexcept {
+bool Interface::deleted() const noexcept {
     ifreq request{};
-    std::strncpy(request.ifr_name, name_.c_str(), sizeof request.ifr_name - 1);
-    return ioctl(socket_.get(), SIOCGIFFLAGS, &request) == 0 && (request.ifr_flags & IFF_RUNNING) != 0;
+    return !ask(SIOCGIFNAME, request) && errno == ENODEV;
 }
 
-MacAddress Interface::address() const {
+bool Interface::running() const noexcept {
     ifreq request{};
-    ask(SIOCGIFHWADDR, request, "reading its address");
-    MacAddress address{};
-    std::memcpy(&address, request.ifr_hwaddr.sa_data, sizeof address);
-    return address;
+    return ask(SIOCGIFFLAGS, request) && (request.ifr_flags & IFF_RUNNING) != 0;
+}
+
+MacAddress Interface::address() {
+    ifreq request{};
+    if (ask(SIOCGIFHWADDR, request)) std::memcpy(&known_address_, request.ifr_hwaddr.sa_data, sizeof known_address_);
+    return known_address_;
 }
 
 void Interface::set_address(const MacAddress& address) {
     ifreq request{};
     request.ifr_hwaddr.sa_family = ARPHRD_ETHER;
     std::memcpy(request.ifr_hwaddr.sa_data, &address, sizeof address);
-    const MacAddress before = this->address();
-    ask(SIOCSIFHWADDR, request, "setting its address");
-    if (!first_address_) first_address_ = before;
+    const MacAddress before = address_change_ ? address_change_->before : this->address();
+    demand(SIOCSIFHWADDR, request, "setting its address");
+    address_change_ = {before, address};
 }
 
-unsigned Interface::mtu() const {
+unsigned Interface::mtu() noexcept {
     ifreq request{};
-    ask(SIOCGIFMTU, request, "reading its MTU");
-    return request.ifr_mtu;
+    if (ask(SIOCGIFMTU, request)) known_mtu_ = request.ifr_mtu;
+    return known_mtu_;
 }
 
 void Interface::set_mtu(unsigned mtu) {
@@ -87,8 +100,9 @@ void Interface::set_mtu(unsigned mtu) {
     if (mtu == before) return;
     ifreq request{};
     request.ifr_mtu = static_cast<int>(mtu);
-    ask(SIOCSIFMTU, request, "setting its MTU");
-    if (!first_mtu_) first_mtu_ = before;
+    demand(SIOCSIFMTU, request, "setting its MTU");
+    known_mtu_ = mtu;
+    mtu_change_ = {mtu_change_ ? mtu_change_->before : before, mtu};
 }
 
 }  // namespace millrace::software

@@ -119,12 +119,15 @@ private:
                     format("write {} {}", spelling.name, spelling.option->value)};
     }
 
-    void apply(const Spelling& spelling, std::string_view text) const {
+    void apply(const Spelling& spelling, std::string_view text) {
         if (spelling.retired) {
             notices_.notice("{} is an old spelling of {}", spelling.name,
                             join(split(spelling.option->names, ' '), " or "));
         }
         spelling.option->apply({spelling.name, text});
+        // Under the name of its first use, so that two spellings count as one option.
+        const std::string_view name = first_names_.emplace(spelling.option, spelling.name).first->second;
+        if (!spelling.option->repeats) values_.note(name, text);
     }
 
     [[noreturn]] void refuse_unknown(std::string_view name) const {
@@ -154,9 +157,18 @@ private:
     std::span<const std::string> words_;
     const log::Component& notices_;
     const OptionHint& hint_;
+    std::map<const Option*, std::string_view> first_names_;
+    SingleValues values_;
 };
 
 }  // namespace
+
+void SingleValues::note(std::string_view name, std::string_view text) {
+    const std::string& first = given_.emplace(name, text).first->second;
+    if (first == text) return;
+    throw Error{EINVAL, format("{} is given twice, as '{}' and as '{}'", name, first, text),
+                "it takes one value, so leave one out"};
+}
 
 std::uint64_t OptionValue::number(std::uint64_t min, std::uint64_t max) const {
     return parse_number(name, text, min, max);

@@ -111,6 +111,7 @@ int rte_eal_init(int argc, char** argv) {
         try {
             apply_log_rules(instance->config().log_levels);
             adopt_lcores();
+            publish_rings();
             open_ports();
             pin_main_thread();
         } catch (...) {

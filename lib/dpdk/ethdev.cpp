@@ -225,7 +225,7 @@ int rte_eth_dev_info_get(uint16_t port, rte_eth_dev_info* info) {
         out.max_mac_addrs = device.max_addresses + 1;
         out.rx_offload_capa = static_cast<std::uint64_t>(device.rx_offloads);
         out.tx_offload_capa = static_cast<std::uint64_t>(device.tx_offloads);
-        out.reta_size = std::min<unsigned>(device.max_rss_table, RTE_ETH_RSS_RETA_SIZE_512);
+        out.reta_size = eth.rx.empty() ? largest_reta(device) : eth.visible_reta().size();
         out.hash_key_size = device.rss_key_bytes;
         out.flow_type_rss_offloads = to_rss_bits(device.hash_types);
         out.rx_desc_lim = descriptor_limits(device, Direction::rx);
@@ -247,11 +247,13 @@ int rte_eth_dev_configure(uint16_t port, uint16_t rx_queues, uint16_t tx_queues,
             rte_mbuf_dyn_rx_timestamp_register(nullptr, nullptr);
         std::vector<Queue> rx = make_queues(eth, Direction::rx, rx_queues);
         std::vector<Queue> tx = make_queues(eth, Direction::tx, tx_queues);
+        eth.drop_flows_beyond(rx_queues);
         disconnect_queues(port);
         eth.rx = std::move(rx);
         eth.tx = std::move(tx);
         const std::lock_guard lock{eth.mutex};
         eth.rss = std::move(rss);
+        eth.reta.clear();
         eth.conf = *conf;
         eth.settled = false;
     });
@@ -297,7 +299,7 @@ int rte_eth_dev_set_ptypes(uint16_t port, uint32_t /*mask*/, uint32_t* kept, uns
 }
 
 int rte_eth_dev_start(uint16_t port) {
-    return on_port(port, [](EthPort& eth) {
+    return start_on_port(port, [](EthPort& eth) {
         if (eth.port.started()) return;
         if (!eth.settled) settle(eth);
         eth.port.start();
@@ -310,7 +312,11 @@ int rte_eth_dev_start(uint16_t port) {
 }
 
 int rte_eth_dev_stop(uint16_t port) {
-    return on_port(port, [](EthPort& eth) { eth.port.stop(); });
+    return on_port(port, [](EthPort& eth) {
+        const std::lock_guard lock{eth.flow_mutex};
+        if (eth.port.started()) eth.flows_predate_stop = true;
+        eth.port.stop();
+    });
 }
 
 int rte_eth_dev_close(uint16_t port) {
@@ -319,6 +325,9 @@ int rte_eth_dev_close(uint16_t port) {
             throw Error{EINVAL, format("{} is started", eth.name()), "call rte_eth_dev_stop() first"};
         if (EthPort::delivering)
             throw Error{EDEADLK, "an event callback cannot close a port", "tell another thread to"};
+        // Closing is the program's last chance to hear that a capture file failed. A removal has had its own event.
+        const int outcome = eth.port.removed() ? 0 : or_errno([&] { eth.port.check(); });
         close_port(port);
+        return outcome;
     });
 }

@@ -76,7 +76,7 @@ int remove_callback(unsigned port, Direction direction, unsigned index, const Ca
 }
 
 int switch_queue(unsigned port, Direction direction, unsigned queue, bool on) {
-    return on_port(port, [&](EthPort& eth) {
+    return start_on_port(port, [&](EthPort& eth) {
         if (!eth.port.started()) throw Error{EINVAL, format("{} is stopped", eth.name()), "start it first"};
         on ? eth.port.start_queue(direction, queue) : eth.port.stop_queue(direction, queue);
     });
@@ -201,12 +201,24 @@ int rte_eth_rx_queue_count(uint16_t port, uint16_t queue) {
     return on_port(port, [&](EthPort& eth) { return RxQueue{slot_of(eth, Direction::rx, queue)}.waiting(); });
 }
 
-int rte_eth_tx_done_cleanup(uint16_t port, uint16_t queue, uint32_t /*wanted*/) {
-    return on_port(port, [&](EthPort& eth) { return TxQueue{slot_of(eth, Direction::tx, queue)}.cleanup({}); });
+// A card reports the last packets of a run only when it is asked, so its answer has to be waited for.
+int rte_eth_tx_done_cleanup(uint16_t port, uint16_t queue, uint32_t wanted) {
+    return on_port(port, [&](EthPort& eth) {
+        const TxQueue sender{slot_of(eth, Direction::tx, queue)};
+        const unsigned at_once = sender.cleanup({});
+        return wanted != 0 && at_once >= wanted ? at_once : at_once + sender.cleanup();
+    });
 }
 
 void rte_eth_tx_buffer_drop_callback(rte_mbuf** unsent, uint16_t count, void* /*unused*/) {
     rte_pktmbuf_free_bulk(unsent, count);
+}
+
+void millrace_dpdk_drop_unsent(uint16_t port, uint16_t queue, rte_mbuf** unsent, uint16_t count) {
+    const EthPort* const eth = find_port(port);
+    QueueSlot* const target = eth != nullptr && queue < eth->tx.size() ? eth->tx[queue].target : nullptr;
+    if (target == nullptr) return rte_pktmbuf_free_bulk(unsent, count);
+    TxQueue{*target}.drop(native(unsent, count));
 }
 
 void rte_eth_tx_buffer_count_callback(rte_mbuf** unsent, uint16_t count, void* counter) {

@@ -1,5 +1,6 @@
 // What can be read and changed while a port runs.
 #include <bit>
+#include <numeric>
 
 #include "port.hpp"
 
@@ -41,27 +42,48 @@ EthPort& with_rss(EthPort& eth) {
     return eth;
 }
 
+EthPort& spreading(EthPort& eth) {
+    if (with_rss(eth).conf.rxmode.mq_mode == RTE_ETH_MQ_RX_RSS) return eth;
+    throw Error{ENOTSUP, format("{} has RSS off", eth.name()), "configure it with RTE_ETH_MQ_RX_RSS"};
+}
+
 void replace_rss(EthPort& eth, RssConfig rss) {
     if (eth.settled) eth.port.set_rss(rss);
     eth.rss = std::move(rss);
 }
 
-// The table as the port uses it, repeated to `size` entries.
-std::vector<std::uint16_t> full_table(EthPort& eth, unsigned size) {
-    const unsigned expected = std::min<unsigned>(with_rss(eth).port.info().max_rss_table, RTE_ETH_RSS_RETA_SIZE_512);
-    if (size != expected || eth.rx.empty()) {
+std::vector<std::uint16_t> repeated(const std::vector<std::uint16_t>& table, std::size_t size) {
+    std::vector<std::uint16_t> longer(size);
+    for (std::size_t i = 0; i < size; ++i) longer[i] = table[i % table.size()];
+    return longer;
+}
+
+void check_reta_request(const EthPort& eth, const rte_eth_rss_reta_entry64* groups, unsigned size, unsigned most) {
+    if (size == 0 || size > most || eth.rx.empty()) {
         throw Error{EINVAL, format("{} has no RSS table of {} entries", eth.name(), size),
-                    format("configure it, and give its reta_size of {}", expected)};
+                    format("configure it, and give 1 to {}", most)};
     }
-    std::vector<std::uint16_t> table(size);
-    const std::vector<std::uint16_t> used = eth.settled ? eth.port.config().rss.table : eth.rss.table;
-    for (unsigned i = 0; i < size; ++i) table[i] = used.empty() ? i % eth.rx.size() : used[i % used.size()];
-    return table;
+    const std::span all{&required(groups, "the table"), (size - 1) / RTE_ETH_RETA_GROUP_SIZE + 1};
+    if (std::ranges::none_of(all, &rte_eth_rss_reta_entry64::mask))
+        throw Error{EINVAL, "no entry of the RSS table is chosen", "set their bits in the masks"};
+}
+
+bool holds(const std::vector<MacAddress>& list, const MacAddress& address) {
+    return std::ranges::find(list, address) != list.end();
+}
+
+MacAddress non_zero(const rte_ether_addr* address) {
+    if (native(address) != MacAddress{}) return native(address);
+    throw Error{EINVAL, "a port cannot listen to the address 00:00:00:00:00:00"};
+}
+
+Error listed_already(int number, const EthPort& eth, const MacAddress& address) {
+    return {number, format("{} listens to {} already", eth.name(), address.to_string()), "remove it first"};
 }
 
 // The entry for place `index`, if its group's mask selects it.
 std::uint16_t* selected(rte_eth_rss_reta_entry64* groups, unsigned index) {
-    rte_eth_rss_reta_entry64& group = (&required(groups, "the table"))[index / RTE_ETH_RETA_GROUP_SIZE];
+    rte_eth_rss_reta_entry64& group = groups[index / RTE_ETH_RETA_GROUP_SIZE];
     const unsigned place = index % RTE_ETH_RETA_GROUP_SIZE;
     return (group.mask >> place & 1) != 0 ? &group.reta[place] : nullptr;
 }
@@ -95,6 +117,15 @@ std::uint64_t dpdk::to_rss_bits(HashType types) noexcept {
     return bits;
 }
 
+// As in DPDK's mlx5, the even spread has the full size until the queues are made, and then the least that is even.
+std::vector<std::uint16_t> EthPort::visible_reta() const {
+    if (!reta.empty() || rx.empty()) return reta;
+    std::vector<std::uint16_t> queues(rx.size());
+    std::iota(queues.begin(), queues.end(), 0);
+    const std::size_t most = largest_reta(port.info());
+    return repeated(queues, settled && std::has_single_bit(rx.size()) ? std::min(rx.size(), most) : most);
+}
+
 RssConfig EthPort::checked_rss(const rte_eth_rss_conf& asked) const {
     const DeviceInfo& info = port.info();
     if (const std::uint64_t missing = asked.rss_hf & ~to_rss_bits(info.hash_types); missing != 0) {
@@ -126,14 +157,21 @@ int rte_eth_macaddr_get(uint16_t port, rte_ether_addr* address) {
 }
 
 int rte_eth_dev_default_mac_addr_set(uint16_t port, rte_ether_addr* address) {
-    return on_port(port, [&](EthPort& eth) { eth.port.set_mac_address(native(address)); });
+    return on_port(port, [&](EthPort& eth) {
+        const MacAddress own = native(address);
+        if (!own.is_multicast() && holds(eth.port.filter().addresses, own)) throw listed_already(EEXIST, eth, own);
+        eth.port.set_mac_address(own);
+    });
 }
 
+// DPDK's mlx5 has no pools either, and takes the number of any that a card could have.
 int rte_eth_dev_mac_addr_add(uint16_t port, rte_ether_addr* address, uint32_t pool) {
     return change_filter(port, [&](ReceiveFilter& filter) {
-        if (native(address) == MacAddress{} || pool != 0)
-            throw Error{EINVAL, "an added address must be non-zero, and in pool 0"};
-        if (std::ranges::count(filter.addresses, native(address)) == 0) filter.addresses.push_back(native(address));
+        const EthPort& eth = port_at(port);
+        const MacAddress added = non_zero(address);
+        if (pool >= 64) throw Error{EINVAL, format("there is no pool {} of addresses", pool), "give 0"};
+        if (holds(eth.groups, added)) throw listed_already(EADDRINUSE, eth, added);
+        if (added != eth.port.mac_address() && !holds(filter.addresses, added)) filter.addresses.push_back(added);
     });
 }
 
@@ -141,14 +179,27 @@ int rte_eth_dev_mac_addr_remove(uint16_t port, rte_ether_addr* address) {
     return change_filter(port, [&](ReceiveFilter& filter) {
         if (native(address) == port_at(port).port.mac_address())
             throw Error{EADDRINUSE, "a port's own address cannot be removed"};
-        std::erase(filter.addresses, native(address));
+        if (!holds(port_at(port).groups, native(address))) std::erase(filter.addresses, native(address));
     });
 }
 
 int rte_eth_dev_set_mc_addr_list(uint16_t port, rte_ether_addr* addresses, uint32_t count) {
-    return change_filter(port, [&](ReceiveFilter& filter) {
-        std::erase_if(filter.addresses, [](const MacAddress& each) { return each.is_multicast(); });
-        for (unsigned i = 0; i < count; ++i) filter.addresses.push_back(native(addresses + i));
+    return on_port(port, [&](EthPort& eth) {
+        if (const unsigned most = eth.port.info().max_addresses; count > most) {
+            throw Error{ENOSPC, format("{} cannot listen to {} groups", eth.name(), count),
+                        format("give {} at most, or use all-multicast mode", most)};
+        }
+        ReceiveFilter filter = eth.port.filter();
+        std::erase_if(filter.addresses, [&](const MacAddress& each) { return holds(eth.groups, each); });
+        const MacAddress own = eth.port.mac_address();
+        std::vector<MacAddress> groups;
+        for (unsigned i = 0; i < count; ++i) {
+            const MacAddress group = groups.emplace_back(non_zero(addresses + i));
+            if (group == own || holds(filter.addresses, group)) throw listed_already(EADDRINUSE, eth, group);
+            filter.addresses.push_back(group);
+        }
+        eth.port.set_filter(filter);
+        eth.groups = std::move(groups);
     });
 }
 
@@ -158,6 +209,7 @@ int rte_eth_dev_vlan_filter(uint16_t port, uint16_t vlan, int on) {
             throw Error{ENOSYS, format("port {} filters no VLANs", port),
                         "configure it with RTE_ETH_RX_OFFLOAD_VLAN_FILTER"};
         }
+        if (vlan > RTE_ETHER_MAX_VLAN_ID) throw Error{EINVAL, format("{} is no VLAN id", vlan), "give 0 to 4095"};
         std::erase(filter.vlans, vlan);
         if (on != 0) filter.vlans.push_back(vlan);
     });
@@ -193,7 +245,7 @@ int rte_eth_dev_flow_ctrl_set(uint16_t port, rte_eth_fc_conf* conf) {
 
 int rte_eth_dev_rss_hash_update(uint16_t port, rte_eth_rss_conf* conf) {
     return on_port(port, [&](EthPort& eth) {
-        RssConfig rss = with_rss(eth).checked_rss(required(conf, "the settings"));
+        RssConfig rss = spreading(eth).checked_rss(required(conf, "the settings"));
         if (rss.key.empty()) rss.key = eth.rss.key;
         rss.table = eth.rss.table;
         replace_rss(eth, std::move(rss));
@@ -216,18 +268,24 @@ int rte_eth_dev_rss_hash_conf_get(uint16_t port, rte_eth_rss_conf* conf) {
 
 int rte_eth_dev_rss_reta_update(uint16_t port, rte_eth_rss_reta_entry64* groups, uint16_t size) {
     return on_port(port, [&](EthPort& eth) {
-        RssConfig rss{.types = eth.rss.types, .key = eth.rss.key, .table = full_table(eth, size)};
+        const unsigned most = largest_reta(spreading(eth).port.info());
+        check_reta_request(eth, groups, size, most);
+        std::vector<std::uint16_t> reta = repeated(eth.visible_reta(), size);
         for (unsigned i = 0; i < size; ++i) {
             if (const std::uint16_t* const entry = selected(groups, i))
-                rss.table[i] = eth.queue(Direction::rx, *entry).index;
+                reta[i] = eth.queue(Direction::rx, *entry).index;
         }
+        RssConfig rss = eth.rss;
+        rss.table = repeated(reta, std::has_single_bit(size) ? size : most);  // a card indexes it by whole bits
         replace_rss(eth, std::move(rss));
+        eth.reta = std::move(reta);
     });
 }
 
 int rte_eth_dev_rss_reta_query(uint16_t port, rte_eth_rss_reta_entry64* groups, uint16_t size) {
     return on_port(port, [&](EthPort& eth) {
-        const std::vector<std::uint16_t> table = full_table(eth, size);
+        const std::vector<std::uint16_t> table = with_rss(eth).visible_reta();
+        check_reta_request(eth, groups, size, table.size());
         for (unsigned i = 0; i < size; ++i) {
             if (std::uint16_t* const entry = selected(groups, i)) *entry = table[i];
         }

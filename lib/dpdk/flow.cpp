@@ -48,41 +48,51 @@ class Fields {
 public:
     template <typename Item>
     Fields(const rte_flow_item& item, const Item& usual_mask, std::size_t size = sizeof(Item))
-        : item_{item}, spec_(size), mask_(size) {
+        : item_{item}, spec_(size), last_(size), mask_(size) {
         if (item.spec == nullptr && (item.mask != nullptr || item.last != nullptr)) {
             throw Refusal{RTE_FLOW_ERROR_TYPE_ITEM, &item, EINVAL, "an item has a mask or a range but no spec"};
         }
         if (item.spec == nullptr) return;
         std::memcpy(spec_.data(), item.spec, size);
         std::memcpy(mask_.data(), item.mask != nullptr ? item.mask : &usual_mask, size);
-        for (std::size_t i = 0; i < size; ++i) {
-            spec_[i] &= mask_[i];
-            if (item.last == nullptr || (static_cast<const std::uint8_t*>(item.last)[i] & mask_[i]) == spec_[i])
-                continue;
-            throw Refusal{RTE_FLOW_ERROR_TYPE_ITEM_LAST, &item, ENOTSUP, "a range cannot be matched", "use masks"};
-        }
+        if (item.last != nullptr) std::memcpy(last_.data(), item.last, size);
     }
 
-    /// `bits` from bit number `first`, counted as in a diagram of the header.
-    template <typename T>
-    Masked<T> number(unsigned first, unsigned bits = 8 * sizeof(T)) {
-        std::uint32_t value = 0;
+    struct Range {
+        std::uint32_t first = 0;
+        std::uint32_t last = 0;
         std::uint32_t mask = 0;
+    };
+
+    /// `bits` from bit number `first`, counted as in a diagram of the header. A `last` of 0 makes no range.
+    Range range(unsigned first, unsigned bits) {
+        Range field;
         for (unsigned bit = first; bit < first + bits; ++bit) {
             const unsigned one = 0x80 >> bit % 8;
-            value = value << 1 | ((spec_[bit / 8] & one) != 0);
-            mask = mask << 1 | ((mask_[bit / 8] & one) != 0);
+            field.first = field.first << 1 | ((spec_[bit / 8] & one) != 0);
+            field.last = field.last << 1 | ((last_[bit / 8] & one) != 0);
+            field.mask = field.mask << 1 | ((mask_[bit / 8] & one) != 0);
             mask_[bit / 8] &= ~one;
         }
-        return {static_cast<T>(value), static_cast<T>(mask)};
+        return {field.first & field.mask, (field.last != 0 ? field.last : field.first) & field.mask, field.mask};
+    }
+
+    template <typename T>
+    Masked<T> number(unsigned first, unsigned bits = 8 * sizeof(T)) {
+        const Range field = range(first, bits);
+        if (field.last != field.first) refuse_range();
+        return {static_cast<T>(field.first), static_cast<T>(field.mask)};
     }
 
     template <typename T>
     Masked<T> address(unsigned first_bit) {
         Masked<T> field;
-        for (std::size_t i = 0; i < field.value.bytes.size(); ++i) {
-            field.value.bytes[i] = spec_[first_bit / 8 + i];
+        const auto last = std::span{last_}.subspan(first_bit / 8, sizeof(T));
+        const bool has_last = std::ranges::any_of(last, std::identity{});
+        for (std::size_t i = 0; i < sizeof(T); ++i) {
             field.mask.bytes[i] = std::exchange(mask_[first_bit / 8 + i], 0);
+            field.value.bytes[i] = spec_[first_bit / 8 + i] & field.mask.bytes[i];
+            if (has_last && (last[i] & field.mask.bytes[i]) != field.value.bytes[i]) refuse_range();
         }
         return field;
     }
@@ -96,8 +106,13 @@ public:
     }
 
 private:
+    [[noreturn]] void refuse_range() const {
+        throw Refusal{RTE_FLOW_ERROR_TYPE_ITEM_LAST, &item_, ENOTSUP, "a range cannot be matched", "use masks"};
+    }
+
     const rte_flow_item& item_;
     std::vector<std::uint8_t> spec_;
+    std::vector<std::uint8_t> last_;
     std::vector<std::uint8_t> mask_;
 };
 
@@ -118,14 +133,26 @@ flow::Ipv4 to_ipv4(const rte_flow_item& item) {
     Fields f{item, rte_flow_item_ipv4_mask};
     flow::Ipv4 ip{f.address<Ipv4Address>(96), f.address<Ipv4Address>(128), f.number<u8>(72), f.number<u8>(8),
                   f.number<u8>(64)};
-    const Masked<u16> fragment = f.number<u16>(50, 14);
-    if (fragment.mask == 0) return f.done(ip);
-    if (fragment.value != 0 || fragment.mask != (RTE_IPV4_HDR_MF_FLAG | RTE_IPV4_HDR_OFFSET_MASK)) {
-        throw Refusal{RTE_FLOW_ERROR_TYPE_ITEM_MASK, &item, ENOTSUP, "a fragment's offset cannot be matched",
-                      "for whole packets, match 0 under the mask 0x3fff"};
+    // The card knows only whether a packet is a fragment.
+    constexpr unsigned any = RTE_IPV4_HDR_MF_FLAG | RTE_IPV4_HDR_OFFSET_MASK;
+    const auto [first, last, mask] = f.range(48, 16);
+    if (mask == 0) return f.done(ip);
+    const bool none = first == 0 && last == 0 && (mask & any) == any;
+    const bool all = first == 1 && last == any && mask == any;
+    if (!none && !all) {
+        throw Refusal{first != last ? RTE_FLOW_ERROR_TYPE_ITEM_LAST : RTE_FLOW_ERROR_TYPE_ITEM_MASK, &item, ENOTSUP,
+                      "fragments can be told from whole packets, and no more",
+                      "under the mask 0x3fff, give spec 0 for whole packets, or spec 1 and last 0x3fff for fragments"};
     }
-    ip.is_fragment = false;
+    ip.is_fragment = all;
     return f.done(ip);
+}
+
+flow::Ipv6 to_ipv6(const rte_flow_item& item) {
+    constexpr unsigned has_frag_ext = 8 * sizeof(rte_ipv6_hdr) + 5;  // the third from the low end of its byte
+    Fields f{item, rte_flow_item_ipv6_mask};
+    return f.done(flow::Ipv6{f.address<Ipv6Address>(64), f.address<Ipv6Address>(192), f.number<u8>(48), f.number<u8>(4),
+                             f.number<u8>(56), f.number<u32>(12, 20), f.number<bool>(has_frag_ext, 1)});
 }
 
 flow::Item to_item(const rte_flow_item& item) {
@@ -136,11 +163,7 @@ flow::Item to_item(const rte_flow_item& item) {
             Fields f{item, rte_flow_item_vlan_mask};
             return flow::Vlan{f.number<u16>(4, 12), f.number<u8>(0, 3), f.number<bool>(3, 1), f.number<u16>(16)};
         }
-        case RTE_FLOW_ITEM_TYPE_IPV6: {
-            Fields f{item, rte_flow_item_ipv6_mask};
-            return f.done(flow::Ipv6{f.address<Ipv6Address>(64), f.address<Ipv6Address>(192), f.number<u8>(48),
-                                     f.number<u8>(4), f.number<u8>(56), f.number<u32>(12, 20)});
-        }
+        case RTE_FLOW_ITEM_TYPE_IPV6: return to_ipv6(item);
         case RTE_FLOW_ITEM_TYPE_ICMP: {
             Fields f{item, rte_flow_item_icmp_mask};
             return f.done(flow::Icmp{f.number<u8>(0), f.number<u8>(8)});
@@ -190,7 +213,7 @@ flow::Rss to_rss(const rte_flow_action& action) {
         throw Refusal{RTE_FLOW_ERROR_TYPE_ACTION_CONF, &rss, ENOTSUP, "RSS cannot hash those fields",
                       "hash the outer IP, TCP or UDP header"};
     }
-    if (rss.queue_num == 0 || rss.queue == nullptr || (rss.key_len != 0 && rss.key == nullptr)) {
+    if ((rss.queue_num != 0 && rss.queue == nullptr) || (rss.key_len != 0 && rss.key == nullptr)) {
         throw Refusal{RTE_FLOW_ERROR_TYPE_ACTION_CONF, &rss, EINVAL, "an RSS action lacks its queues or its key"};
     }
     return {{rss.queue, rss.queue + rss.queue_num},
@@ -294,12 +317,50 @@ flow::Id id_of(const EthPort& eth, const rte_flow* handle) {
     throw Refusal{RTE_FLOW_ERROR_TYPE_HANDLE, handle, EINVAL, format("{} has no such rule", eth.name())};
 }
 
+void flush(EthPort& eth) {
+    eth.port.flush_flows();
+    eth.flows.clear();
+}
+
+/// DPDK's mlx5 drops its rules at a stop, and here they hold. True if `action` finds one of those in its way, which
+/// shows that the program takes them for gone.
+template <typename Action>
+bool meets_earlier_rule(const EthPort& eth, const Action& action) {
+    try {
+        action();
+        return false;
+    } catch (const flow::RuleError& error) {
+        if (!eth.flows_predate_stop || error.code().value() != EEXIST) throw;
+        return true;
+    }
+}
+
+bool names_queue_from(const flow::Action& action, unsigned first) {
+    if (const auto* const queue = std::get_if<flow::Queue>(&action)) return queue->index >= first;
+    const auto* const rss = std::get_if<flow::Rss>(&action);
+    return rss != nullptr && (first == 0 || std::ranges::any_of(rss->queues, [&](u16 each) { return each >= first; }));
+}
+
 }  // namespace
+
+void EthPort::drop_flows_beyond(unsigned count) {
+    const std::lock_guard lock{flow_mutex};
+    const std::map<flow::Id, flow::Rule> rules = port.flows();
+    const std::size_t dropped = std::erase_if(flows, [&](const auto& each) {
+        const auto lacks_queue = [&](const flow::Action& action) { return names_queue_from(action, count); };
+        if (std::ranges::none_of(rules.at(each.first->id).actions, lacks_queue)) return false;
+        port.destroy_flow(each.first->id);
+        return true;
+    });
+    if (dropped != 0)
+        dpdk_log.notice("{}: {} flow rules are destroyed with the queues that they name", name(), dropped);
+}
 
 int rte_flow_validate(uint16_t port, const rte_flow_attr* attr, const rte_flow_item pattern[],
                       const rte_flow_action actions[], rte_flow_error* error) {
     return on_flows(port, error, [&](EthPort& eth) {
-        with_rule(eth, attr, pattern, actions, [&](const flow::Rule& rule) { eth.port.validate_flow(rule); });
+        with_rule(eth, attr, pattern, actions,
+                  [&](const flow::Rule& rule) { meets_earlier_rule(eth, [&] { eth.port.validate_flow(rule); }); });
     });
 }
 
@@ -312,7 +373,12 @@ rte_flow* rte_flow_create(uint16_t port, const rte_flow_attr* attr, const rte_fl
             rte_flow* const handle = owner.get();
             decltype(eth.flows) record;  // made first, so that no rule is left without a handle
             record.emplace(handle, std::move(owner));
-            handle->id = eth.port.create_flow(rule);
+            const auto create = [&] { handle->id = eth.port.create_flow(rule); };
+            if (meets_earlier_rule(eth, create)) {
+                flush(eth);
+                create();
+            }
+            eth.flows_predate_stop = false;
             eth.flows.merge(record);
             created = handle;
         });
@@ -327,12 +393,7 @@ int rte_flow_destroy(uint16_t port, rte_flow* flow, rte_flow_error* error) {
     });
 }
 
-int rte_flow_flush(uint16_t port, rte_flow_error* error) {
-    return on_flows(port, error, [](EthPort& eth) {
-        eth.port.flush_flows();
-        eth.flows.clear();
-    });
-}
+int rte_flow_flush(uint16_t port, rte_flow_error* error) { return on_flows(port, error, flush); }
 
 int rte_flow_query(uint16_t port, rte_flow* flow, const rte_flow_action* action, void* result, rte_flow_error* error) {
     return on_flows(port, error, [&](EthPort& eth) {

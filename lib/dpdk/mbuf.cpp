@@ -61,9 +61,7 @@ struct NamedPool : rte_mempool {
 
 template <typename Config>
 NamedPool* create_pool(const char* name, unsigned count, Config config, unsigned extra) {
-    // DPDK lets a cache swell by half.
-    const unsigned largest_cache =
-        std::min<std::uint64_t>(RTE_MEMPOOL_CACHE_MAX_SIZE, (count * std::uint64_t{2} + 1) / 3);
+    const unsigned largest_cache = std::min<unsigned>(RTE_MEMPOOL_CACHE_MAX_SIZE, count);
     if (config.cache_size > largest_cache) {
         throw Error{EINVAL, format("a pool of {} cannot have caches of {}", count, config.cache_size),
                     format("ask for {} at most", largest_cache)};
@@ -94,10 +92,12 @@ rte_mempool* rte_mempool_create(const char* name, unsigned count, unsigned eleme
                                    RTE_MEMPOOL_F_SC_GET | RTE_MEMPOOL_F_NO_IOVA_CONTIG;
         if ((flags & ~known) != 0)
             throw Error{EINVAL, format("a pool cannot have the flags {:#x}", flags), "use those of rte_mempool.h"};
-        return create_pool(name, count, MempoolConfig{count, element_size, cache_size, socket}, private_size);
+        return create_pool(name, count, MempoolConfig{count, std::max(element_size, 1U), cache_size, socket},
+                           private_size);
     });
     if (pool == nullptr) return nullptr;
     pool->flags = flags;
+    pool->elt_size = element_size;
     if (init_pool != nullptr) init_pool(pool, pool_argument);
     if (init_object != nullptr) rte_mempool_obj_iter(pool, init_object, object_argument);
     return pool;
@@ -169,7 +169,7 @@ rte_mbuf* rte_pktmbuf_clone(rte_mbuf* packet, rte_mempool* pool) {
 }
 
 rte_mbuf* rte_pktmbuf_copy(const rte_mbuf* packet, rte_mempool* pool, uint32_t offset, uint32_t length) {
-    if (offset >= packet->pkt_len) return nullptr;
+    if (offset > packet->pkt_len) return nullptr;
     rte_mbuf* const head = rte_pktmbuf_alloc(pool);
     std::uint32_t left = std::min(length, packet->pkt_len - offset);
     for (rte_mbuf* last = head; last != nullptr; last = last->next = rte_pktmbuf_alloc(pool)) {

@@ -1,4 +1,5 @@
 // The fields and flags that applications add to packets.
+#include <algorithm>
 #include <bit>
 
 #include "packets.hpp"
@@ -18,7 +19,6 @@ struct Dynamic {
     std::mutex mutex;
     std::map<std::string, Field> fields;
     std::map<std::string, int> flags;
-    std::size_t next_offset = offsetof(rte_mbuf, dynfield1);
     int next_flag = std::countr_zero(rx_flag::timestamp) + 1;
 };
 
@@ -30,15 +30,18 @@ std::string checked_name(const Description* description) {
     return description->name;
 }
 
-int place_field(Dynamic& dynamic, const std::string& name, const rte_mbuf_dynfield& field) {
+int place_field(const Dynamic& dynamic, const std::string& name, const rte_mbuf_dynfield& field) {
     if (name == RTE_MBUF_DYNFIELD_TIMESTAMP_NAME && field.size == sizeof(Mbuf::timestamp))
         return offsetof(Mbuf, timestamp);
-    const std::size_t offset = RTE_ALIGN_CEIL(dynamic.next_offset, field.align);
-    if (offset + field.size > sizeof(rte_mbuf)) {
-        throw Error{ENOENT, format("the packet header has no room for '{}'", name), "use the pool's private area"};
+    for (std::size_t offset = RTE_ALIGN_CEIL(offsetof(rte_mbuf, dynfield1), field.align);
+         offset + field.size <= sizeof(rte_mbuf); offset += field.align) {
+        const auto overlaps = [&](const auto& named) {
+            const std::size_t start = named.second.offset;
+            return start < offset + field.size && offset < start + named.second.description.size;
+        };
+        if (std::ranges::none_of(dynamic.fields, overlaps)) return static_cast<int>(offset);
     }
-    dynamic.next_offset = offset + field.size;
-    return static_cast<int>(offset);
+    throw Error{ENOENT, format("the packet header has no room for '{}'", name), "use the pool's private area"};
 }
 
 int not_found() {

@@ -51,18 +51,26 @@ struct Pseudo {
     int length;  // negative in a malformed header
 };
 
-// Reads hexadecimal groups of 1 to `digits` digits each, to fill the address.
-bool read_groups(const char* text, unsigned digits, const char* separators, std::uint8_t* bytes) {
+// Fills the address from hexadecimal groups with one kind of separator: bytes, or words that have all four digits.
+bool read_groups(const char* text, unsigned digits, std::uint8_t* bytes) {
+    const char separator = text[std::strcspn(text, ":-.")];
     for (unsigned filled = 0; filled < RTE_ETHER_ADDR_LEN;) {
-        if (filled != 0 && (*text == '\0' || std::strchr(separators, *text++) == nullptr)) return false;
+        if (filled != 0 && (*text == '\0' || *text++ != separator)) return false;
         const std::size_t length = std::strspn(text, "0123456789abcdefABCDEF");
-        if (length == 0 || length > digits) return false;
+        if (length != digits && (length != 1 || digits != 2)) return false;
         const unsigned long value = std::strtoul(text, nullptr, 16);
         if (digits == 4) bytes[filled++] = value >> 8;
         bytes[filled++] = value;
         text += length;
     }
     return *text == '\0';
+}
+
+// The masks of the layers, from the outside in, up to the first that is not asked for.
+std::uint32_t leading_layers(std::uint32_t asked) {
+    std::uint32_t layers = 0;
+    for (std::uint32_t mask = RTE_PTYPE_L2_MASK; (asked & mask) != 0; mask <<= 4) layers |= mask;
+    return layers;
 }
 
 }  // namespace
@@ -78,7 +86,7 @@ void rte_ether_format_addr(char* text, uint16_t size, const rte_ether_addr* addr
 
 int rte_ether_unformat_addr(const char* text, rte_ether_addr* address) {
     rte_ether_addr read{};
-    if (!read_groups(text, 2, ":-", read.addr_bytes) && !read_groups(text, 4, ":.", read.addr_bytes)) {
+    if (!read_groups(text, 2, read.addr_bytes) && !read_groups(text, 4, read.addr_bytes)) {
         rte_errno = EINVAL;
         return -1;
     }
@@ -142,8 +150,9 @@ uint16_t rte_ipv6_udptcp_cksum_mbuf(const rte_mbuf* packet, const rte_ipv6_hdr* 
 
 uint32_t rte_net_get_ptype(const rte_mbuf* packet, rte_net_hdr_lens* lengths, uint32_t layers) {
     std::uint8_t gathered[512];
+    const bool in_first = packet->next == nullptr || packet->data_len >= sizeof gathered;
     const std::span<const std::uint8_t> headers =
-        packet->next == nullptr ? native(packet)->bytes() : std::span{gathered, native(packet)->copy_to(gathered)};
+        in_first ? native(packet)->bytes() : std::span{gathered, native(packet)->copy_to(gathered)};
     const ParsedFrame parsed = parse_frame(headers);
     if (lengths != nullptr) {
         lengths->l2_len = parsed.outer.l2_length;
@@ -154,5 +163,5 @@ uint32_t rte_net_get_ptype(const rte_mbuf* packet, rte_net_hdr_lens* lengths, ui
         lengths->inner_l3_len = parsed.inner.l3_length;
         lengths->inner_l4_len = parsed.inner.l4_length;
     }
-    return parsed.packet_type & layers;
+    return parsed.packet_type & leading_layers(layers);
 }

@@ -54,11 +54,19 @@ struct EthPort {
     Queue& queue(Direction direction, unsigned index);
     /// Checks what a Port would only check when it starts.
     RssConfig checked_rss(const rte_eth_rss_conf& asked) const;
+    /// The RSS table as the program sees it. Empty if the port has no receive queues.
+    std::vector<std::uint16_t> visible_reta() const;
+    /// For a port that is to have `count` receive queues.
+    void drop_flows_beyond(unsigned count);
     void deliver(const PortEvent& event);
 
     rte_device device;
     rte_eth_conf conf{};
     RssConfig rss;
+    /// As last updated, of any length; empty for the even spread.
+    std::vector<std::uint16_t> reta;
+    /// Those of the port's further addresses that rte_eth_dev_set_mc_addr_list() gave.
+    std::vector<MacAddress> groups;
     /// Whether `port` has been configured with the settings here.
     bool settled = false;
     /// Whether this thread is running event callbacks.
@@ -70,6 +78,8 @@ struct EthPort {
     std::vector<EventCallback> event_callbacks;
     std::mutex flow_mutex;
     std::map<const rte_flow*, std::unique_ptr<rte_flow>> flows;
+    /// Whether the port has stopped since its newest rule was made.
+    bool flows_predate_stop = false;
     Port port;  // last, so that its thread ends first
 };
 
@@ -85,6 +95,20 @@ void disconnect_queues(unsigned id) noexcept;
 template <typename Action>
 int on_port(unsigned id, const Action& action) noexcept {
     return or_errno([&] { return action(port_at(id)); });
+}
+
+/// Starts a port or a queue. DPDK calls a lack of buffers a lack of memory.
+template <typename Action>
+int start_on_port(unsigned id, const Action& action) noexcept {
+    const int result = on_port(id, action);
+    if (result != -ENOBUFS) return result;
+    rte_errno = ENOMEM;
+    return -ENOMEM;
+}
+
+/// The most entries that the port's RSS table can be given.
+inline unsigned largest_reta(const DeviceInfo& info) {
+    return std::min<unsigned>(info.max_rss_table, RTE_ETH_RSS_RETA_SIZE_512);
 }
 
 /// RTE_ETH_RSS_* bits, which tell apart fragments and extension headers, and Millrace's, which do not.

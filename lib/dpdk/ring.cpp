@@ -4,6 +4,7 @@
 #include <bit>
 
 #include <millrace/ring.hpp>
+#include <millrace/telemetry.hpp>
 
 #include "runtime.hpp"
 
@@ -43,7 +44,41 @@ rte_ring ring_fields(unsigned element_size, unsigned count, unsigned flags) {
     return {.flags = static_cast<int>(flags), .size = mask + 1, .mask = mask, .capacity = exact ? count : mask};
 }
 
+using telemetry::Value;
+
+Value ring_list(std::string_view /*unused*/) {
+    std::vector<Value> names;
+    lasting<Registry<NamedRing>>().visit([&](const NamedRing& ring) { names.emplace_back(ring.name); });
+    return Value::list(names);
+}
+
+Value ring_info(std::string_view name) {
+    Value reply;
+    lasting<Registry<NamedRing>>().visit([&](const NamedRing& ring) {
+        if (ring.name != name) return;
+        reply = Value::object({{"name", name},
+                               {"socket", ring.storage.socket()},
+                               {"flags", ring.flags},
+                               {"producer_type", (ring.flags & RING_F_SP_ENQ) != 0 ? "SP" : "MP"},
+                               {"consumer_type", (ring.flags & RING_F_SC_DEQ) != 0 ? "SC" : "MC"},
+                               {"size", ring.size},
+                               {"mask", format("{:#x}", ring.mask)},
+                               {"capacity", ring.capacity},
+                               {"used_count", ring.core.size()},
+                               {"mz_len", ring.storage.size()},
+                               {"mz_socket_id", ring.storage.socket()}});
+    });
+    return reply;
+}
+
+struct RingEndpoints {
+    telemetry::Endpoint list{"/ring/list", "The names of the rings", ring_list};
+    telemetry::Endpoint info{"/ring/info", "A ring's size and use. Parameter: its name", ring_info};
+};
+
 }  // namespace
+
+void dpdk::publish_rings() { lasting<RingEndpoints>(); }
 
 rte_ring* rte_ring_create_elem(const char* name, unsigned element_size, unsigned count, int socket, unsigned flags) {
     return or_null([&] {

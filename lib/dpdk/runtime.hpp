@@ -16,6 +16,8 @@ inline constexpr log::Component dpdk_log{"lib.dpdk", "dpdk"};
 Eal& eal();
 
 void apply_log_rules(std::span<const LogRule> rules);
+/// Adds the telemetry endpoints of named rings.
+void publish_rings();
 void open_ports();
 void close_ports() noexcept;
 
@@ -87,6 +89,13 @@ public:
             return found->second.get();
         rte_errno = ENOENT;
         return nullptr;
+    }
+
+    /// No object ends while `visitor` has it.
+    template <typename Visitor>
+    void visit(const Visitor& visitor) {
+        const std::lock_guard lock{mutex_};
+        for (const auto& [name, object] : objects_) visitor(*object);
     }
 
     bool remove(const void* object) {

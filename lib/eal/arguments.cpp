@@ -19,6 +19,7 @@ namespace {
 
 using detail::Option;
 using detail::OptionValue;
+using detail::repeatable;
 
 constexpr std::uint64_t max_megabytes = 1 << 26;
 
@@ -87,11 +88,36 @@ std::string checked_folder(const OptionValue& value) {
     return std::string{value.text};
 }
 
+void check_simd_width(const OptionValue& value) {
+    if (const std::uint64_t bits = value.number(0, UINT16_MAX); bits == 0 || bits >= 256) return;
+    throw Error{ENOTSUP, format("{} cannot be below 256", value.name),
+                "for scalar code, add rx_vec_en=0,tx_vec_en=0 to the device"};
+}
+
+/// So that none of DPDK's options is taken for a typing mistake.
+void refuse_if_lacking(std::string_view name) {
+    static constexpr std::pair<std::string_view, const char*> lacking[] = {
+        {"-s --service-coremask -S --service-corelist", "there are no service cores, so leave it out"},
+        {"-R --remap-lcore-ids", "give each lcore its id, as in -l 0@8,1@9"},
+        {"-A --no-auto-probing --auto-probing", "name the devices with -a, or give --no-pci"},
+        {"--syslog --log-timestamp --log-color", "messages go to standard error, which logger or ts can take"},
+        {"--trace --trace-bufsz --trace-dir --trace-mode", "there are no trace points; try --log-level=debug"},
+        {"--pagesz-mem", "limit memory with -m, and choose a page size with --huge-dir"},
+        {"--mbuf-pool-ops-name", "there is one kind of pool, so leave it out"},
+        {"--huge-worker-stack", "lcores have ordinary stacks, so leave it out"},
+    };
+    for (const auto& [names, remedy] : lacking) {
+        if (std::ranges::count(detail::split(names, ' '), name) != 0)
+            throw Error{ENOTSUP, format("DPDK's EAL option {} is not supported", name), remedy};
+    }
+}
+
 class Arguments {
 public:
     EalConfig config;
     bool wants_help = false;
     bool wants_version = false;
+    bool wants_telemetry = false;
 
     std::vector<Option> table() {
         std::vector<Option> all;
@@ -151,23 +177,24 @@ private:
             return [&list](Value value) { list.push_back(DeviceRequest::parse(value.text)); };
         };
         return {
-            {"-a --allow", "DEVICE[,KEY=VALUE...]", "use this device, and only those so named", add_to(config.allow),
-             "-w --pci-whitelist"},
-            {"-b --block", "DEVICE", "use all devices but those so named", add_to(config.block), "--pci-blacklist"},
-            {"--vdev", "NAME[,KEY=VALUE...]", "add a software port", add_to(config.virtual_devices)},
+            repeatable({"-a --allow", "DEVICE[,KEY=VALUE...]", "use only this PCI address, interface or Verbs device",
+                        add_to(config.allow), "-w --pci-whitelist"}),
+            repeatable({"-b --block", "DEVICE", "use all devices but those so named", add_to(config.block),
+                        "--pci-blacklist"}),
+            repeatable({"--vdev", "NAME[,KEY=VALUE...]", "add a software port", add_to(config.virtual_devices)}),
             {"--no-pci", "", "use no PCI device", [this](Value) { config.no_pci = true; }},
         };
     }
 
     std::vector<Option> process_options() {
         return {
-            {"--log-level", "[GLOB:]LEVEL", "1 to 8, or error, warning, notice (the default), info, debug",
-             [this](Value value) { config.log_levels.push_back(parse_log_rule(value.text)); }},
+            repeatable({"--log-level", "[GLOB:]LEVEL", "1 to 8, or error, warning, notice (the default), info, debug",
+                        [this](Value value) { config.log_levels.push_back(parse_log_rule(value.text)); }}),
             {"--file-prefix", "NAME", "names this process among others (default: rte)",
              [this](Value value) { config.file_prefix = checked_prefix(value); }},
             {"--proc-type", "TYPE", "primary or auto, which are the same", check_process_type},
             {"--no-telemetry", "", "open no telemetry socket", [this](Value) { config.no_telemetry = true; }},
-            {"--telemetry", "", "", [this](Value) { config.no_telemetry = false; }},
+            {"--telemetry", "", "", [this](Value) { wants_telemetry = true; }},
             {"-v", "", "log the version and go on",
              [](Value) { detail::eal_log.notice("Millrace {}", MILLRACE_VERSION); }},
             {"--version", "", "print the version and exit", [this](Value) { wants_version = true; }},
@@ -182,7 +209,7 @@ private:
         return {
             {"-n --memory-channels", "N", "no effect", count},
             {"-r --memory-ranks", "N", "no effect", count},
-            {"-d --driver-path", "PATH", "no effect: the drivers are built in", ignore},
+            repeatable({"-d --driver-path", "PATH", "no effect: the drivers are built in", ignore}),
             {"--iova-mode", "pa|va", "no effect: cards are given virtual addresses",
              [](Value value) {
                  value.choice({"pa", "va"});
@@ -191,6 +218,10 @@ private:
             {"--in-memory --no-shconf", "", "no effect: no file is ever left behind", ignore},
             {"--huge-unlink", "[=WHEN]", "no effect, for the same reason", ignore},
             {"--legacy-mem --single-file-segments --match-allocations --no-hpet", "", "no effect", ignore},
+            {"--create-uio-dev --vmware-tsc-map", "", "no effect", ignore},
+            repeatable(
+                {"--vfio-intr --vfio-vf-token", "VALUE", "no effect: cards stay on their kernel driver", ignore}),
+            {"--force-max-simd-bitwidth", "BITS", "no effect from 256 up", check_simd_width},
         };
     }
 
@@ -215,11 +246,14 @@ EalConfig EalConfig::parse(int argc, const char* const* argv, std::string_view a
 
     const auto hint = [&](std::string_view name, bool has_near_match) -> std::string {
         const bool is_the_applications = app_help.find(format(" {} ", name)) != std::string_view::npos;
+        if (!is_the_applications) refuse_if_lacking(name);
         if (has_near_match && !is_the_applications) return {};
         return "the EAL's options come first (see --help), then --, then the application's";
     };
     const std::vector<Option> table = arguments.table();
     detail::parse_options(table, std::span{arguments.config.eal_arguments}.subspan(1), detail::eal_log, hint);
+    if (arguments.wants_telemetry && arguments.config.no_telemetry)
+        throw Error{EINVAL, "--telemetry and --no-telemetry cannot be used together", "leave one out"};
     if (arguments.wants_help) {
         print_and_exit(format("Usage: {} [EAL options] [-- application options]\n\nEAL options:\n{}{}{}", argv[0],
                               detail::option_help(table), app_help.empty() ? "" : "\n", app_help));

@@ -60,10 +60,13 @@ std::vector<DeviceRequest> devices_of_pod() {
     return devices;
 }
 
-void normalise(std::vector<DeviceRequest>& requests, const char* option) {
+void name_by_address(std::vector<DeviceRequest>& requests) {
     for (DeviceRequest& request : requests) {
-        if (const auto address = PciAddress::parse(request.name)) request.name = address->to_string();
+        if (const auto address = PciAddress::find(request.name)) request.name = address->to_string();
     }
+}
+
+void require_distinct(const std::vector<DeviceRequest>& requests, const char* option) {
     for (const DeviceRequest& request : requests) {
         if (std::ranges::count(requests, request.name, &DeviceRequest::name) == 1) continue;
         throw Error{EINVAL, format("{} names {} twice", option, request.name), "name each device once"};
@@ -71,9 +74,11 @@ void normalise(std::vector<DeviceRequest>& requests, const char* option) {
 }
 
 void settle_devices(EalConfig& config) {
-    normalise(config.allow, "-a");
-    normalise(config.block, "-b");
-    normalise(config.virtual_devices, "--vdev");
+    name_by_address(config.allow);
+    name_by_address(config.block);
+    require_distinct(config.allow, "-a");
+    require_distinct(config.block, "-b");
+    require_distinct(config.virtual_devices, "--vdev");
     if (!config.allow.empty() && (config.no_pci || !config.block.empty())) {
         throw Error{EINVAL, format("-a and {} cannot be used together", config.no_pci ? "--no-pci" : "-b"),
                     "leave one out"};
@@ -81,7 +86,8 @@ void settle_devices(EalConfig& config) {
     for (const DeviceRequest& request : config.block) {
         // A misspelt name would block nothing, and the port that was to be spared would be taken.
         if (PciAddress::parse(request.name)) continue;
-        throw Error{EINVAL, format("-b cannot be '{}'", request.name), "give a PCI address, such as 0000:05:00.0"};
+        throw Error{EINVAL, format("-b cannot be '{}'", request.name),
+                    "give a card's PCI address, interface or Verbs device; millrace-devbind -s lists them"};
     }
     if (config.no_pci || !config.allow.empty()) return;
     config.allow = devices_of_pod();
@@ -159,6 +165,10 @@ const EalConfig& Eal::config() const noexcept { return state_->config; }
 
 Memory Eal::allocate(std::size_t bytes, std::size_t alignment, int socket) {
     return state_->heap->allocate({}, bytes, alignment, socket);
+}
+
+Memory Eal::allocate_near(std::size_t bytes, std::size_t alignment, int socket) {
+    return state_->heap->allocate_near(bytes, alignment, socket);
 }
 
 Memory Eal::allocate_zone(const std::string& name, std::size_t bytes, std::size_t alignment, int socket) {

@@ -7,6 +7,7 @@
 #include <millrace/detail/cpu.hpp>
 
 #include "core_list.hpp"
+#include "eal_log.hpp"
 
 namespace millrace {
 
@@ -113,6 +114,20 @@ Memory Heap::allocate(const std::string& name, std::size_t bytes, std::size_t al
     memory.socket_ = static_cast<int>(node);
     if (!name.empty()) zones_[name] = {data, bytes};
     return memory;
+}
+
+Memory Heap::allocate_near(std::size_t bytes, std::size_t alignment, int socket) {
+    try {
+        return allocate({}, bytes, alignment, socket);
+    } catch (const Error& shortage) {
+        if (shortage.code().value() != ENOMEM) throw;
+        Memory memory = allocate({}, bytes, alignment, any_socket);
+        std::call_once(told_of_other_node_, [&] {
+            eal_log.warning("memory for node {} comes from node {}, which is slower: {}", socket, memory.socket(),
+                            shortage.what());
+        });
+        return memory;
+    }
 }
 
 void Heap::release(std::byte* data, std::size_t bytes) noexcept {

@@ -17,6 +17,7 @@ public:
 
     /// An empty `name` makes no zone.
     Memory allocate(const std::string& name, std::size_t bytes, std::size_t alignment, int socket);
+    Memory allocate_near(std::size_t bytes, std::size_t alignment, int socket);
     void release(std::byte* data, std::size_t bytes) noexcept;
     std::span<std::byte> find(const std::string& name) const;
     std::size_t in_use() const;
@@ -45,6 +46,7 @@ private:
     std::vector<unsigned> nodes_;  ///< in order of preference
     std::size_t limit_;
     std::vector<std::size_t> node_limits_;
+    std::once_flag told_of_other_node_;
     std::size_t used_ = 0;
     std::vector<std::size_t> used_on_node_;
     std::map<const std::byte*, Chunk> chunks_;

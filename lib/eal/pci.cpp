@@ -60,6 +60,17 @@ std::optional<PciAddress> PciAddress::parse(std::string_view text) {
                       static_cast<std::uint8_t>(*function)};
 }
 
+std::optional<PciAddress> PciAddress::find(std::string_view name) {
+    if (const auto address = parse(name)) return address;
+    const std::vector<PciDevice> bus = scan_pci();
+    for (const char* kind : {"/net", "/infiniband"}) {
+        for (const PciDevice& device : bus) {
+            if (std::ranges::count(detail::list_folder(device.path + kind), name) != 0) return device.address;
+        }
+    }
+    return std::nullopt;
+}
+
 std::string PciAddress::to_string() const { return format("{:04x}:{:02x}:{:02x}.{:x}", domain, bus, device, function); }
 
 std::string sysfs_root() { return environment_or("SYSFS_PATH", "/sys"); }

@@ -15,6 +15,7 @@ Attachment::State::~State() {
     const std::lock_guard guard{port->mutex};
     port->attachments.erase(driver.get());
     rules.clear();
+    if (driver) driver->add_counts_to(port->gone);
     driver.reset();
 }
 
@@ -34,10 +35,12 @@ flow::Id Attachment::State::add_rule(const flow::Pattern& pattern, unsigned prio
 }
 
 Attachment::Attachment(const Port& port, const Opener& open) : state_{new State{port.state_}} {
-    const auto guard = state_->lock();
+    auto guard = state_->lock();
     state_->driver = open(*port.state_);
     port.state_->attachments.insert(state_->driver.get());
     port.state_->wake_event_thread();
+    guard.unlock();
+    Port::recheck_links();
 }
 
 Attachment::Attachment(Attachment&& other) noexcept = default;

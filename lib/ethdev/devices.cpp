@@ -54,19 +54,32 @@ const DeviceRequest* request_for(const PciDevice& device, std::span<const Device
     return nullptr;
 }
 
-std::string list_cards(std::span<const PciDevice> bus, Drivers drivers, const PciDevice* except = nullptr) {
+std::string list_cards(std::span<const PciDevice> bus, Drivers drivers) {
     std::string list;
     for (const PciDevice& device : bus) {
-        if (&device == except || driver_for(device, drivers) == nullptr) continue;
-        list += format(" {}", device.address.to_string());
+        if (driver_for(device, drivers) != nullptr) list += format(" {}", device.address.to_string());
     }
     return list;
 }
 
-Error with_alternatives(const Error& error, const std::string& others) {
+bool is_out_of_reach(const PciDevice& device) {
+    return detail::list_folder(device.path + "/net").empty() &&
+           detail::list_folder(device.path + "/infiniband").empty();
+}
+
+// The other port of a bond is no alternative: the host uses it, and from a pod it is out of reach.
+Error with_alternatives(const Error& error, const PciDevice& failed, std::vector<PciDevice> bus, Drivers drivers) try {
     const int number = error.code().value();
-    if (others.empty() || number == EINVAL) return error;  // a bad device argument would be as bad on those
+    if (number == EINVAL) return error;  // a bad device argument would be as bad on those
+    const HostNetwork host;
+    std::erase_if(bus, [&](const PciDevice& each) {
+        return each.address == failed.address || is_out_of_reach(each) || host.use_of(each);
+    });
+    const std::string others = list_cards(bus, drivers);
+    if (others.empty()) return error;
     return {number, error.cause(), format("{}; or try one of the other cards:{}", error.remedy(), others)};
+} catch (const Error&) {
+    return error;  // which says more than that the routes cannot be read
 }
 
 std::string usable_devices(std::span<const PciDevice> bus, Drivers drivers) {
@@ -79,7 +92,8 @@ void check_named(const DeviceRequest& request, std::span<const PciDevice> bus, D
     const auto device = std::find_if(bus.begin(), bus.end(),
                                      [&](const PciDevice& each) { return each.address.to_string() == request.name; });
     if (device == bus.end()) {
-        throw Error{ENODEV, format("there is no PCI device {}", request.name), usable_devices(bus, drivers)};
+        const char* const sort = PciAddress::parse(request.name) ? "" : "with an interface or a Verbs device named ";
+        throw Error{ENODEV, format("there is no PCI device {}{}", sort, request.name), usable_devices(bus, drivers)};
     }
     if (driver_for(*device, drivers) == nullptr) {
         throw Error{ENODEV,
@@ -88,13 +102,15 @@ void check_named(const DeviceRequest& request, std::span<const PciDevice> bus, D
     }
 }
 
-bool carries_default_route(const PciDevice& device) {
-    const auto interface = default_route_through(device);
-    if (interface) {
-        ethdev_log.notice("skipping {0}, which carries the default route through {1}; name it with -a {0} to use it",
-                          device.address.to_string(), *interface);
+// A host may have a million routes, so they are read once, and only if a card is found.
+bool is_the_hosts(const PciDevice& device, std::optional<HostNetwork>& host) {
+    if (!host) host.emplace();
+    const auto use = host->use_of(device);
+    if (use) {
+        ethdev_log.notice("skipping {0}, which the host uses: {1}; name it with -a {0} to take it",
+                          device.address.to_string(), *use);
     }
-    return interface.has_value();
+    return use.has_value();
 }
 
 }  // namespace
@@ -105,11 +121,12 @@ Devices::Devices(Eal& eal, Drivers drivers) : eal_{eal} {
     const std::vector<PciDevice> bus = config.no_pci ? std::vector<PciDevice>{} : scan_pci();
     for (const DeviceRequest& request : config.allow) check_named(request, bus, drivers);
 
+    std::optional<HostNetwork> host;
     for (const PciDevice& device : bus) {
         const Driver* const driver = driver_for(device, drivers);
         const DeviceRequest* const named = request_for(device, config.allow);
         if (driver == nullptr || request_for(device, config.block) != nullptr) continue;
-        if (named == nullptr && (!config.allow.empty() || carries_default_route(device))) continue;
+        if (named == nullptr && (!config.allow.empty() || is_the_hosts(device, host))) continue;
         require_room(entries_.size());
         Entry entry{driver, device, named != nullptr ? *named : DeviceRequest{device.address.to_string()}};
         log::Component{"lib.eal", "EAL"}.notice("Probe PCI driver: {} ({:04x}:{:04x}) device: {} (socket {})",
@@ -118,7 +135,7 @@ Devices::Devices(Eal& eal, Drivers drivers) : eal_{eal} {
         try {
             entry.probed = driver->probe(eal, device, entry.request);
         } catch (const Error& error) {
-            if (named != nullptr) throw with_alternatives(error, list_cards(bus, drivers, &device));
+            if (named != nullptr) throw with_alternatives(error, device, bus, drivers);
             ethdev_log.warning("skipping a device: {}", error.what());
             continue;
         }
@@ -157,7 +174,9 @@ Port Devices::open(unsigned id) {
     return Port{std::make_unique<Port::State>(eal_, id, std::move(device), claim)};
 }
 
-unsigned Devices::attach(const DeviceRequest& request, Drivers drivers) {
+unsigned Devices::attach(const DeviceRequest& wanted, Drivers drivers) {
+    DeviceRequest request = wanted;
+    if (const auto address = PciAddress::find(request.name)) request.name = address->to_string();
     const auto named = [&](const PciDevice& each) { return each.address.to_string() == request.name; };
     const auto known = [&](const Entry& each) { return each.request.name == request.name; };
     const unsigned id = std::ranges::find_if(entries_, known) - entries_.begin();

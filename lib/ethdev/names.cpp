@@ -74,9 +74,9 @@ std::string to_string(HashType types) {
 }
 
 const char* to_string(DropReason reason) noexcept {
-    constexpr std::array<const char*, drop_reasons> names{"too_long",         "queue_error",        "queue_stopped",
-                                                          "too_short",        "too_many_segments",  "bad_chain",
-                                                          "bad_segmentation", "unregistered_memory"};
+    constexpr std::array<const char*, drop_reasons> names{
+        "too_long",         "queue_error",         "queue_stopped", "too_short", "too_many_segments", "bad_chain",
+        "bad_segmentation", "unregistered_memory", "queue_full",    "link_down", "bad_checksum",      "wrong_headers"};
     return names[static_cast<std::size_t>(reason)];
 }
 

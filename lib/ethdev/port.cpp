@@ -23,17 +23,22 @@ void start_slot(QueueSlot& slot, Direction direction) {
     connect_burst(slot, direction);
 }
 
-void stop_slot(QueueSlot& slot) noexcept {
+void stop_slot(QueueSlot& slot, const Port::State& port) noexcept try {
     if (slot.driver_burst == detail::stopped_burst) return;
     slot.burst = slot.driver_burst = detail::stopped_burst;
     driver_of(slot)->stop();
+    if (const auto error = driver_of(slot)->untold_failure())
+        ethdev_log.warning("{}: {}", port.name(), error->to_string());
+} catch (const std::bad_alloc&) {
+    ethdev_log.warning("port {}: a queue had failed", port.id);
 }
 
 // A deferred queue is started and stopped, which leaves it as steering expects a stopped queue to be.
-void start_slots(std::span<QueueSlot> slots, std::span<const QueueConfig> each, Direction direction) {
+void start_slots(std::span<QueueSlot> slots, std::span<const QueueConfig> each, Direction direction,
+                 const Port::State& port) {
     for (std::size_t i = 0; i < slots.size(); ++i) {
         start_slot(slots[i], direction);
-        if (each[i].deferred) stop_slot(slots[i]);
+        if (each[i].deferred) stop_slot(slots[i], port);
     }
 }
 
@@ -62,8 +67,8 @@ void Port::State::start() {
     const detail::PortSetup& wanted = require_setup();
     try {
         device->create_queues(wanted.config, id, rx_slots, tx_slots);
-        start_slots(tx_slots, wanted.config.each_tx_queue, Direction::tx);
-        start_slots(rx_slots, wanted.config.each_rx_queue, Direction::rx);
+        start_slots(tx_slots, wanted.config.each_tx_queue, Direction::tx, *this);
+        start_slots(rx_slots, wanted.config.each_rx_queue, Direction::rx, *this);
         device->steer(wanted);  // last, so that the first frame finds a buffer
     } catch (...) {
         stop();
@@ -75,9 +80,9 @@ void Port::State::start() {
 
 void Port::State::stop() noexcept {
     // Sends drain first, so that a frame which comes back is still received, or counted.
-    for (QueueSlot& slot : tx_slots) stop_slot(slot);
+    for (QueueSlot& slot : tx_slots) stop_slot(slot, *this);
     device->stop_steering();
-    for (QueueSlot& slot : rx_slots) stop_slot(slot);
+    for (QueueSlot& slot : rx_slots) stop_slot(slot, *this);
     device->destroy_queues();
     for (QueueSlot& slot : rx_slots) slot.rx = nullptr;
     for (QueueSlot& slot : tx_slots) slot.tx = nullptr;
@@ -111,6 +116,17 @@ unsigned Port::id() const noexcept { return state_->id; }
 const DeviceInfo& Port::info() const noexcept { return state_->device->info(); }
 bool Port::removed() const noexcept { return state_->removed; }
 
+bool Port::input_remains() const {
+    const std::lock_guard lock{state_->mutex};
+    return state_->device->input_remains();
+}
+
+void Port::check() const {
+    const std::lock_guard lock{state_->mutex};
+    if (const std::optional<Error> failure = state_->device->failure()) throw Error{*failure};
+    state_->require_present();
+}
+
 void Port::configure(const PortConfig& config) {
     const std::lock_guard lock{state_->mutex};
     state_->require_present();
@@ -123,7 +139,7 @@ void Port::configure(const PortConfig& config) {
     detail::PortSetup setup{resolved, state_->filter};
     setup.filter.promiscuous = config.promiscuous;
 
-    state_->earlier_queues = state_->raw_stats();  // the last step that can fail
+    state_->retire_queues();  // the last step that can fail
     state_->stats_zero.rx_queues.clear();
     state_->stats_zero.tx_queues.clear();
     state_->callbacks.clear();
@@ -140,8 +156,16 @@ PortConfig Port::config() const {
 }
 
 void Port::start() {
-    const std::lock_guard lock{state_->mutex};
-    if (!state_->started) state_->start();
+    if (const std::lock_guard lock{state_->mutex}; !state_->started) state_->start();
+    recheck_links();
+}
+
+// Their own threads would hear of it a moment later, and until then they would drop what they are sent.
+void Port::recheck_links() {
+    detail::Registry<Port>::instance().visit([](const Port& port) {
+        const std::lock_guard lock{port.state_->mutex};
+        port.state_->device->recheck_link();
+    });
 }
 
 void Port::stop() noexcept {
@@ -181,7 +205,7 @@ void Port::start_queue(Direction direction, unsigned queue) {
 
 void Port::stop_queue(Direction direction, unsigned queue) {
     const std::lock_guard lock{state_->mutex};
-    stop_slot(slot(direction, queue));
+    stop_slot(slot(direction, queue), *state_);
 }
 
 std::string Port::burst_mode(Direction direction, unsigned queue) const {

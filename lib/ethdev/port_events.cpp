@@ -74,8 +74,8 @@ void Port::State::serve_events() {
         lock.lock();
         std::vector<PortEvent> events;
         guarded([&] {
-            for (detail::AttachmentDriver* attachment : attachments) attachment->service();
             events = device->service(sources[1].revents != 0);
+            for (detail::AttachmentDriver* attachment : attachments) attachment->service();
         });
         for (const PortEvent& event : events) {
             if (event.kind == PortEvent::Kind::removed) removed = true;

@@ -12,8 +12,8 @@ using Part = flow::RuleError::Part;
 namespace {
 
 template <typename... Kinds>
-bool is(const flow::Action& action) noexcept {
-    return (std::holds_alternative<Kinds>(action) || ...);
+bool is(const auto& item_or_action) noexcept {
+    return (std::holds_alternative<Kinds>(item_or_action) || ...);
 }
 
 // Where the rule has an action of these kinds, of which it may have one.
@@ -38,6 +38,17 @@ void check_queue(const flow::Rule& rule, std::size_t fate, unsigned queue, const
                   "queues are numbered from 0, and the port must be configured first");
 }
 
+// As in DPDK, any type of the IP version that the pattern names has the rest of that version hashed by its addresses.
+HashType with_addresses(HashType types, const flow::Pattern& pattern) {
+    using enum HashType;
+    for (const flow::Item& item : pattern) {
+        if (is<flow::Vxlan, flow::Gre>(item)) break;
+        if (is<flow::Ipv4>(item) && has(types, ipv4_tcp | ipv4_udp)) return types | ipv4;
+        if (is<flow::Ipv6>(item) && has(types, ipv6_tcp | ipv6_udp)) return types | ipv6;
+    }
+    return types;
+}
+
 void resolve_rss(flow::Rule& rule, std::size_t fate, const Port::State& state) {
     auto& rss = std::get<flow::Rss>(rule.actions[fate]);
     check_queue(rule, fate, rss.queues.empty() ? 0 : *std::max_element(rss.queues.begin(), rss.queues.end()), state);
@@ -47,7 +58,7 @@ void resolve_rss(flow::Rule& rule, std::size_t fate, const Port::State& state) {
     }
     try {
         RssConfig resolved = resolve(RssConfig{rss.types, rss.key, rss.symmetric}, 1, *state.device, state.name());
-        rss.types = resolved.types;
+        rss.types = with_addresses(resolved.types, rule.pattern);
         rss.key = std::move(resolved.key);
     } catch (const Error& error) {
         refuse_action(rule, fate, error.code().value(), "is refused: " + error.cause(), error.remedy());

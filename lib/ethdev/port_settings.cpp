@@ -18,7 +18,7 @@ private:
 };
 
 void change_filter(Port::State& state, ReceiveFilter filter) {
-    check(filter, state.device->info(), state.name());
+    check_filter(filter, state.device->info(), state.name());
     if (state.setup) {
         detail::PortSetup next{state.setup->config, filter};
         next.config.promiscuous = filter.promiscuous;

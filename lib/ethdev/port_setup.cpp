@@ -1,6 +1,7 @@
 #include "port_setup.hpp"
 
 #include <bit>
+#include <numeric>
 
 #include "port_state.hpp"
 
@@ -8,8 +9,6 @@ namespace millrace {
 
 namespace {
 
-// Queue counts that are no power of two get within 1% of an even share from a table this many times larger.
-constexpr unsigned table_entries_per_queue = 128;
 constexpr unsigned max_vlan_id = 4095;
 
 unsigned queue_count(unsigned asked, unsigned most, const char* kind, const std::string& port) {
@@ -29,6 +28,8 @@ unsigned ring_size(unsigned asked, unsigned least, unsigned most, const char* ki
 
 void resolve_each(std::vector<QueueConfig>& each, unsigned queues, unsigned least, unsigned most, const char* kind,
                   const std::string& port) {
+    const auto is_plain = [](const QueueConfig& queue) { return !queue.descriptors && !queue.pool && !queue.deferred; };
+    while (!each.empty() && is_plain(each.back())) each.pop_back();
     if (each.size() > queues) {
         throw Error{EINVAL, format("{} has {} {} queues and settings for {}", port, queues, kind, each.size()),
                     "ask for more queues, or shorten the list"};
@@ -50,13 +51,13 @@ void check_supported(Set asked, Set supported, const char* kind, const std::stri
 // Swapping the addresses and the ports moves them by multiples of 16 bits, so a key of that period ignores the swap.
 bool is_symmetric(std::span<const std::uint8_t> key) { return std::equal(key.begin() + 2, key.end(), key.begin()); }
 
-std::vector<std::uint8_t> resolve_key(const RssConfig& asked, const detail::Device& device, const std::string& port) {
-    const unsigned size = device.info().rss_key_bytes;
-    if (asked.key.empty()) {
-        std::vector<std::uint8_t> key = device.default_rss_key();
-        for (std::size_t i = 0; asked.symmetric && i < key.size(); ++i) key[i] = i % 2 == 0 ? 0x6d : 0x5a;
-        return key;
-    }
+std::vector<std::uint8_t> default_key(const detail::Device& device, bool symmetric) {
+    std::vector<std::uint8_t> key = device.default_rss_key();
+    for (std::size_t i = 0; symmetric && i < key.size(); ++i) key[i] = i % 2 == 0 ? 0x6d : 0x5a;
+    return key;
+}
+
+void check_key(const RssConfig& asked, unsigned size, const std::string& port) {
     if (asked.key.size() != size) {
         throw Error{EINVAL, format("{} cannot use an RSS key of {} bytes", port, asked.key.size()),
                     format("give {} bytes", size)};
@@ -65,14 +66,12 @@ std::vector<std::uint8_t> resolve_key(const RssConfig& asked, const detail::Devi
         throw Error{EINVAL, format("{}: this RSS key does not hash both directions alike", port),
                     "leave the key empty, or repeat one pair of bytes throughout"};
     }
-    return asked.key;
 }
 
 std::vector<std::uint16_t> even_table(unsigned queues, unsigned most) {
-    const unsigned wanted = std::has_single_bit(queues) ? queues : std::bit_ceil(queues * table_entries_per_queue);
-    std::vector<std::uint16_t> table(queues == 0 ? 0 : std::min(wanted, most));
-    for (std::size_t i = 0; i < table.size(); ++i) table[i] = i % queues;
-    return table;
+    std::vector<std::uint16_t> all(queues);
+    std::iota(all.begin(), all.end(), 0);
+    return detail::rss_table_over(all, most);
 }
 
 void check_table(std::span<const std::uint16_t> table, unsigned queues, unsigned most, const std::string& port) {
@@ -83,22 +82,38 @@ void check_table(std::span<const std::uint16_t> table, unsigned queues, unsigned
     for (const unsigned queue : table) {
         if (queue < queues) continue;
         throw Error{EINVAL, format("the RSS table names queue {}, but {} has {} receive queues", queue, port, queues),
-                    "queues are numbered from 0"};
+                    "queues are numbered from 0; an empty table spreads over them all"};
     }
 }
 
 }  // namespace
+
+// As long as DPDK's, so that each flow stays on its queue when an application moves over.
+std::vector<std::uint16_t> detail::rss_table_over(std::span<const std::uint16_t> queues, std::size_t most) {
+    constexpr std::size_t usual_size = 512;
+    const std::size_t count = queues.size();
+    const std::size_t wanted = count == 0 || std::has_single_bit(count) ? count
+                               : count < usual_size                     ? usual_size
+                                                                        : most;
+    std::vector<std::uint16_t> table(std::min(wanted, most));
+    for (std::size_t i = 0; i < table.size(); ++i) table[i] = queues[i % count];
+    return table;
+}
 
 RssConfig resolve(const RssConfig& asked, unsigned queues, const detail::Device& device, const std::string& port) {
     const DeviceInfo& info = device.info();
     RssConfig rss = asked;
     if (asked.types == HashType::all) rss.types = info.hash_types;
     check_supported(rss.types, info.hash_types, "hash type", port);
-    rss.key = resolve_key(asked, device, port);
-    if (asked.table.empty()) {
-        rss.table = even_table(queues, info.max_rss_table);
+    if (asked.key.is_given()) {
+        check_key(asked, info.rss_key_bytes, port);
     } else {
+        rss.key.fill_in(default_key(device, asked.symmetric));
+    }
+    if (asked.table.is_given()) {
         check_table(asked.table, queues, info.max_rss_table, port);
+    } else {
+        rss.table.fill_in(even_table(queues, info.max_rss_table));
     }
     return rss;
 }
@@ -106,11 +121,13 @@ RssConfig resolve(const RssConfig& asked, unsigned queues, const detail::Device&
 PortConfig resolve(const PortConfig& asked, const detail::Device& device, const std::string& port) {
     const DeviceInfo& info = device.info();
     PortConfig config = asked;
-    const unsigned rx = queue_count(asked.rx_queues.value_or(asked.queues), info.max_rx_queues, "receive", port);
-    const unsigned tx = queue_count(asked.tx_queues.value_or(asked.queues), info.max_tx_queues, "send", port);
+    const auto count = [&](const auto& own) { return own.is_given() ? *own : asked.queues; };
+    const unsigned rx = queue_count(count(asked.rx_queues), info.max_rx_queues, "receive", port);
+    const unsigned tx = queue_count(count(asked.tx_queues), info.max_tx_queues, "send", port);
     if (rx == 0 && tx == 0) throw Error{EINVAL, format("{} would have no queues", port), "ask for one at least"};
-    config.rx_queues = rx;
-    config.tx_queues = tx;
+    if (rx == tx) config.queues = rx;
+    if (rx == tx || !asked.rx_queues.is_given()) config.rx_queues.fill_in(rx);
+    if (rx == tx || !asked.tx_queues.is_given()) config.tx_queues.fill_in(tx);
     config.rx_descriptors =
         ring_size(asked.rx_descriptors, info.min_descriptors, info.max_rx_descriptors, "receive", port);
     config.tx_descriptors =
@@ -142,7 +159,7 @@ PortConfig detail::config_of_queue(const PortConfig& config, Direction direction
             .isolated = config.isolated};
 }
 
-void check(const ReceiveFilter& filter, const DeviceInfo& info, const std::string& port) {
+void check_filter(const ReceiveFilter& filter, const DeviceInfo& info, const std::string& port) {
     if (filter.addresses.size() > info.max_addresses) {
         throw Error{ENOSPC, format("{} cannot listen to {} more addresses", port, filter.addresses.size()),
                     format("give {} at most, or use all-multicast or promiscuous mode", info.max_addresses)};
@@ -150,6 +167,10 @@ void check(const ReceiveFilter& filter, const DeviceInfo& info, const std::strin
     if (filter.vlans.size() > info.max_vlans) {
         throw Error{ENOSPC, format("{} cannot filter {} VLANs", port, filter.vlans.size()),
                     format("give {} at most, or turn the filter off", info.max_vlans)};
+    }
+    if (std::ranges::find(filter.addresses, MacAddress{}) != filter.addresses.end()) {
+        throw Error{EINVAL, format("{} cannot listen to {}", port, MacAddress{}.to_string()),
+                    "give a non-zero address"};
     }
     for (const unsigned vlan : filter.vlans) {
         if (vlan > max_vlan_id) throw Error{EINVAL, format("{} is no VLAN id", vlan), "give 0 to 4095"};

@@ -42,6 +42,8 @@ struct Port::State {
     /// Changes the setup, and the steering of a started port with it; or neither.
     void replace_setup(const detail::PortSetup& next);
 
+    /// Keeps the counts of the queues, which are about to be replaced.
+    void retire_queues();
     PortStats raw_stats() const;
     void wake_event_thread() const noexcept;
     void serve_events();
@@ -69,7 +71,9 @@ struct Port::State {
     bool isolated = false;
     std::set<detail::AttachmentDriver*> attachments;
 
-    PortStats earlier_queues;  // totals of queues that configure() has replaced
+    PortStats gone;  // totals of the queues that configure() has replaced, and of closed attachments
+    // Those queues' counts of refusals, to which a Burst may yet add.
+    std::vector<std::shared_ptr<detail::RefusalCount[]>> open_refusals;
     PortStats stats_zero;
     std::vector<NamedCounter> counters_zero;
 

@@ -4,9 +4,19 @@ namespace millrace {
 
 namespace {
 
-QueueStats read(const detail::QueueSlot& slot) {
+void add_refusals(QueueStats& stats, const detail::RefusalCount* refused) {
+    for (std::size_t i = 0; i < drop_reasons; ++i) stats.drops[i] += refused[i];
+}
+
+QueueStats drivers_counts(const detail::QueueSlot& slot) {
     QueueStats stats{slot.packets.get(), slot.bytes.get(), slot.no_buffers.get()};
     for (std::size_t i = 0; i < drop_reasons; ++i) stats.drops[i] = slot.drops[i].get();
+    return stats;
+}
+
+QueueStats read(const detail::QueueSlot& slot) {
+    QueueStats stats = drivers_counts(slot);
+    add_refusals(stats, slot.refused.get());
     return stats;
 }
 
@@ -37,9 +47,10 @@ void list_queues(std::vector<NamedCounter>& list, const char* direction, std::sp
     }
 }
 
-void list_drops(std::vector<NamedCounter>& list, const char* direction, const QueueStats& stats, DropReason last) {
-    for (std::size_t i = 0; i <= static_cast<std::size_t>(last); ++i) {
-        list.push_back({format("{}_dropped_{}", direction, to_string(static_cast<DropReason>(i))), stats.drops[i]});
+void list_drops(std::vector<NamedCounter>& list, const char* direction, const QueueStats& stats,
+                std::initializer_list<DropReason> reasons) {
+    for (const DropReason reason : reasons) {
+        list.push_back({format("{}_dropped_{}", direction, to_string(reason)), stats.dropped(reason)});
     }
 }
 
@@ -49,10 +60,30 @@ std::uint64_t scale(std::uint64_t ticks, std::uint64_t ticks_per_second) {
 
 }  // namespace
 
+void Port::State::retire_queues() {
+    open_refusals.reserve(open_refusals.size() + tx_slots.size());
+    std::erase_if(open_refusals, [this](const auto& refused) {
+        const bool closed = refused.use_count() == 1;
+        if (closed) add_refusals(gone.tx, refused.get());
+        return closed;
+    });
+    for (const detail::QueueSlot& slot : rx_slots) combine(gone.rx, drivers_counts(slot), std::plus{});
+    for (const detail::QueueSlot& slot : tx_slots) {
+        combine(gone.tx, drivers_counts(slot), std::plus{});
+        open_refusals.push_back(slot.refused);
+    }
+}
+
 PortStats Port::State::raw_stats() const {
-    PortStats stats{earlier_queues.rx, earlier_queues.tx, device->missed()};
+    PortStats stats{gone.rx, gone.tx, gone.rx_missed + device->missed()};
+    for (const auto& refused : open_refusals) add_refusals(stats.tx, refused.get());
     gather(rx_slots, stats.rx, stats.rx_queues);
     gather(tx_slots, stats.tx, stats.tx_queues);
+    const QueueStats discarded = device->discarded_sends();
+    stats.tx.packets = since(stats.tx.packets, discarded.errors());
+    stats.tx.bytes = since(stats.tx.bytes, discarded.bytes);
+    combine(stats.tx, {.drops = discarded.drops}, std::plus{});
+    for (detail::AttachmentDriver* attachment : attachments) attachment->add_counts_to(stats);
     return stats;
 }
 
@@ -78,8 +109,11 @@ std::vector<NamedCounter> Port::xstats() const {
     };
     list_queues(list, "rx", now.rx_queues);
     list_queues(list, "tx", now.tx_queues);
-    list_drops(list, "rx", now.rx, DropReason::queue_stopped);
-    list_drops(list, "tx", now.tx, DropReason::unregistered_memory);
+    using enum DropReason;
+    list_drops(list, "rx", now.rx, {too_long, queue_error, queue_stopped, too_short, bad_checksum, wrong_headers});
+    list_drops(list, "tx", now.tx,
+               {too_long, queue_error, queue_stopped, too_short, too_many_segments, bad_chain, bad_segmentation,
+                unregistered_memory, queue_full, link_down});
 
     const std::lock_guard lock{state_->mutex};
     for (NamedCounter& counter : state_->device->counters()) {
@@ -89,6 +123,21 @@ std::vector<NamedCounter> Port::xstats() const {
         list.push_back(std::move(counter));
     }
     return list;
+}
+
+std::string Port::summary() const {
+    std::uint64_t received = 0, sent = 0;
+    std::string losses;
+    for (const auto& [name, value] : xstats()) {
+        if (name == "rx_good_packets") received = value;
+        if (name == "tx_good_packets") sent = value;
+        const bool is_loss = name == "rx_missed_errors" || name.find("_dropped_") != std::string::npos ||
+                             name.ends_with("_phy_discard_packets") || name == "rx_phy_oversize_packets" ||
+                             name == "rx_phy_crc_errors";
+        if (is_loss && value != 0) losses += format("{} {} {}", losses.empty() ? "" : ",", value, name);
+    }
+    return format("{}: received {}, sent {}, lost{}", state_->name(), received, sent,
+                  losses.empty() ? " none" : losses);
 }
 
 void Port::reset_stats() {

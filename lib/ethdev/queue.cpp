@@ -29,6 +29,13 @@ unsigned send_with_callbacks(QueueSlot& slot, Mbuf** packets, unsigned count) no
     return slot.driver_burst(slot, packets, run_callbacks(slot, packets, count));
 }
 
+detail::RefusalCount& refusals_of(const QueueSlot& slot) noexcept {
+    const DropReason reason = !running(slot)      ? DropReason::queue_stopped
+                              : slot.tx->failed() ? DropReason::queue_error
+                                                  : DropReason::queue_full;
+    return slot.refused[static_cast<std::ptrdiff_t>(reason)];
+}
+
 // The link that points at `callback`; for null, the end of the list.
 std::atomic<QueueCallback*>& link_to(QueueSlot& slot, const QueueCallback* callback) noexcept {
     std::atomic<QueueCallback*>* link = &slot.callbacks;
@@ -81,6 +88,15 @@ bool RxQueue::arm() const noexcept { return fd() >= 0 && (slot_->rx->arm() || !r
 Prepared TxQueue::prepare(std::span<Mbuf* const> packets) const noexcept {
     if (running(*slot_)) return slot_->tx->prepare(packets);
     return {0, "the queue is stopped; start it"};
+}
+
+void TxQueue::drop(std::span<Mbuf* const> refused) const noexcept {
+    refusals_of(*slot_).fetch_add(refused.size(), std::memory_order_relaxed);
+    free_packets(refused);
+}
+
+void TxQueue::choose_count(std::shared_ptr<detail::RefusalCount>& count) const noexcept {
+    if (auto* const wanted = &refusals_of(*slot_); count.get() != wanted) count = {slot_->refused, wanted};
 }
 
 unsigned TxQueue::in_flight() const noexcept { return running(*slot_) ? slot_->tx->in_flight() : 0; }

@@ -50,11 +50,11 @@ StreamLayout checked_plan(const StreamConfig& config, const Port::State& port) {
     return layout;
 }
 
-// False if a signal was caught.
+// False if a signal was caught, or the card has been removed.
 bool sleep_on(int descriptor, nanoseconds longest) noexcept {
-    pollfd source{descriptor, POLLIN, 0};
+    pollfd source{descriptor, POLLIN | POLLRDHUP, 0};
     const timespec timeout{longest.count() / std::nano::den, longest.count() % std::nano::den};
-    return ppoll(&source, 1, &timeout, nullptr) >= 0 && (source.revents & (POLLERR | POLLHUP)) == 0;
+    return ppoll(&source, 1, &timeout, nullptr) >= 0 && (source.revents & (POLLERR | POLLHUP | POLLRDHUP)) == 0;
 }
 
 }  // namespace

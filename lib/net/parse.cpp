@@ -10,6 +10,8 @@ namespace {
 
 using Bytes = std::span<const std::uint8_t>;
 
+constexpr unsigned most_tags = 8;  // as in DPDK; Mbuf::l2_len has room for them inside a tunnel too
+
 struct TypeNames {
     std::uint32_t ether, vlan, qinq, ipv4, ipv4_ext, ipv6, ipv6_ext, tcp, udp, sctp, icmp, igmp, fragment;
 };
@@ -75,8 +77,10 @@ private:
         if (type == nullptr) return unknown;
         type_ = *type;
         layers_.l2_length = sizeof(EthernetHeader);
-        if (!skip_tag()) return names_.ether;
-        return skip_tag() ? names_.qinq : names_.vlan;
+        unsigned tags = 0;
+        while (tags < most_tags && skip_tag()) ++tags;
+        if (tags == 0) return names_.ether;
+        return tags == 1 && *type == ether_type::vlan ? names_.vlan : names_.qinq;
     }
 
     bool skip_tag() {

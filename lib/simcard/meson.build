@@ -8,23 +8,34 @@ simcard_args = {'dependencies': simcard_deps, 'gnu_symbol_visibility': 'hidden',
 
 # Shared with the launcher.
 simcard_board = static_library('simcard_board',
-  'board/board.cpp', 'board/faults.cpp', 'board/interface.cpp', 'board/port.cpp',
+  'board/board.cpp', 'board/by_hand.cpp', 'board/faults.cpp', 'board/interface.cpp', 'board/port.cpp',
   'packet/headers.cpp', 'packet/match_key.cpp', 'packet/offloads.cpp',
   kwargs: simcard_args)
 simcard_board_dep = declare_dependency(include_directories: '.', link_with: simcard_board, link_args: simcard_lto,
   dependencies: simcard_deps)
 
+# The card itself, which both kernels drive.
+simcard_card = static_library('simcard_card',
+  'engine/card.cpp', 'engine/clock.cpp', 'engine/completion_queue.cpp', 'engine/doorbells.cpp',
+  'engine/event_queue.cpp', 'engine/flow_table.cpp', 'engine/function.cpp', 'engine/intake.cpp', 'engine/memory.cpp',
+  'engine/object.cpp', 'engine/receive_queue.cpp', 'engine/route.cpp', 'engine/send_descriptor.cpp',
+  'engine/send_queue.cpp', 'engine/spreading.cpp', 'engine/switch.cpp', 'engine/umr.cpp', 'engine/work_queue.cpp',
+  'firmware/capabilities.cpp', 'firmware/create.cpp', 'firmware/firmware.cpp', 'firmware/memory_keys.cpp',
+  'firmware/modify_query.cpp', 'firmware/registers.cpp', 'firmware/steering.cpp', 'firmware/trace.cpp',
+  'firmware/vport.cpp',
+  kwargs: simcard_args)
+
+# Its one host, under --linux, and the other.
+simcard_pci = static_library('simcard_pci',
+  'pci/bridge.cpp', 'pci/command_queue.cpp', 'pci/endpoint.cpp', 'pci/proxy.cpp',
+  link_with: simcard_card, kwargs: simcard_args)
 simcard_lib = shared_library('millrace-sim',
-  'engine/clock.cpp', 'engine/completion_queue.cpp', 'engine/events.cpp', 'engine/function.cpp', 'engine/memory.cpp',
-  'engine/object.cpp', 'engine/receive_queue.cpp', 'engine/send_descriptor.cpp', 'engine/send_queue.cpp',
-  'engine/spreading.cpp', 'engine/steering.cpp', 'engine/work_queue.cpp',
-  'firmware/create.cpp', 'firmware/general.cpp', 'firmware/memory_keys.cpp', 'firmware/modify_query.cpp',
-  'firmware/trace.cpp',
-  'kernel/context.cpp', 'kernel/device.cpp', 'kernel/devx.cpp', 'kernel/flow_specs.cpp', 'kernel/flows.cpp',
-  'kernel/netdev.cpp', 'kernel/queues.cpp',
-  'preload/card.cpp', 'preload/hooks.cpp', 'preload/instruction.cpp', 'preload/manual.cpp', 'preload/traps.cpp',
+  'kernel/context.cpp', 'kernel/device.cpp', 'kernel/devx.cpp', 'kernel/driver.cpp', 'kernel/event_file.cpp',
+  'kernel/flow_specs.cpp', 'kernel/flows.cpp', 'kernel/netdev.cpp', 'kernel/pinning.cpp', 'kernel/queues.cpp',
+  'kernel/steering.cpp',
+  'preload/hooks.cpp', 'preload/instruction.cpp', 'preload/manual.cpp', 'preload/process.cpp', 'preload/traps.cpp',
   include_directories: 'include',
-  link_with: simcard_board,
+  link_with: [simcard_card, simcard_board],
   link_args: [simcard_lto, '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
   link_depends: 'exports.map',
   soversion: 0,

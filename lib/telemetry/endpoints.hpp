@@ -7,7 +7,7 @@
 #include <millrace/telemetry.hpp>
 
 namespace millrace {
-struct EalConfig;
+class Eal;
 }
 
 namespace millrace::telemetry {
@@ -25,6 +25,6 @@ Value greeting();
 std::string reply_to(std::string_view request);
 
 /// Those of the EAL, the pools and the ports.
-std::list<Endpoint> standard_endpoints(const EalConfig& config);
+std::list<Endpoint> standard_endpoints(const Eal& eal);
 
 }  // namespace millrace::telemetry

@@ -43,7 +43,7 @@ struct Client {
 
 class Server {
 public:
-    explicit Server(Eal& eal) : endpoints_{standard_endpoints(eal.config())}, listener_{eal.config().file_prefix} {
+    explicit Server(Eal& eal) : endpoints_{standard_endpoints(eal)}, listener_{eal.config().file_prefix} {
         if (!ending_) throw Error::from_errno(EMFILE, "making an event", "raise the limit with ulimit -n");
         thread_ = eal.start_control_thread("telemetry", [this](const std::stop_token&) { run(); });
     }

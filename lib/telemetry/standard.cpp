@@ -48,9 +48,11 @@ std::uint64_t queue_in(std::string_view name) {
     return parts.size() > 1 && parts[1].starts_with('q') ? detail::to_number(parts[1].substr(1)).value_or(0) : 0;
 }
 
-Value xstats_of(const Port& port) {
+Value xstats_of(const Port& port, bool hide_zero) {
     Value::Members members;
-    for (const auto& [name, value] : port.xstats()) members.emplace_back(name, value);
+    for (const auto& [name, value] : port.xstats()) {
+        if (value != 0 || !hide_zero) members.emplace_back(name, value);
+    }
     Value all = Value::object(members);
     if (all.json().size() + std::string_view{R"({"/ethdev/xstats":})"}.size() <= longest_reply) return all;
     std::erase_if(members, [](const auto& member) { return queue_in(member.first) >= listed_queues; });
@@ -79,6 +81,7 @@ Value info_of(const Port& port) {
     const ReceiveFilter filter = port.filter();
     const RxOffload rx_offloads = config ? config->rx_offloads : RxOffload::none;
     return Value::object({{"name", port.info().name},
+                          {"fw_version", port.info().firmware},
                           {"state", 1},
                           {"nb_rx_queues", stats.rx_queues.size()},
                           {"nb_tx_queues", stats.tx_queues.size()},
@@ -99,8 +102,32 @@ Value info_of(const Port& port) {
                           {"driver", port.info().driver}});
 }
 
-Endpoint::Handler of_port(Value (*describe)(const Port&)) {
-    return [describe](std::string_view parameter) {
+Value addresses_of(const Port& port) {
+    std::vector<Value> addresses{port.mac_address().to_string()};
+    for (const MacAddress& address : port.filter().addresses) addresses.emplace_back(address.to_string());
+    return Value::list(addresses);
+}
+
+Value pause_of(const Port& port) {
+    const auto word = [](bool on) { return on ? "on" : "off"; };
+    const PauseSettings pause = port.pause();
+    return Value::object(
+        {{"rx_pause", word(pause.receive)}, {"tx_pause", word(pause.send)}, {"autoneg", word(pause.autonegotiate)}});
+}
+
+Value rss_of(const Port& port) {
+    const RssConfig rss = port.config().rss;
+    if (rss.key.empty()) return {};
+    std::string key;
+    for (const std::uint8_t byte : rss.key) key += format("{:02x}", byte);
+    return Value::object({{"rss_hf", format("{:#x}", static_cast<std::uint64_t>(rss.types))},
+                          {"rss_key_len", rss.key.size()},
+                          {"rss_key", key},
+                          {"algorithm", "toeplitz"}});
+}
+
+Endpoint::Handler of_port(std::function<Value(const Port&)> describe) {
+    return [describe = std::move(describe)](std::string_view parameter) {
         const auto id = detail::to_number(parameter.substr(0, parameter.find(',')));
         Value reply;
         Registry<Port>::instance().visit([&](const Port& port) {
@@ -108,6 +135,22 @@ Endpoint::Handler of_port(Value (*describe)(const Port&)) {
         });
         return reply;
     };
+}
+
+Value port_xstats(std::string_view parameter) {
+    const bool hide_zero = parameter.ends_with(",hide_zero=true");
+    return of_port([hide_zero](const Port& port) { return xstats_of(port, hide_zero); })(parameter);
+}
+
+Value lcore_info(const Eal& eal, std::string_view parameter) {
+    for (const LcoreConfig& lcore : eal.config().lcores) {
+        if (lcore.id != detail::to_number(parameter)) continue;
+        return Value::object({{"lcore_id", lcore.id},
+                              {"socket", eal.socket_of(lcore.id)},
+                              {"role", "RTE"},
+                              {"cpuset", list_of(lcore.cpus)}});
+    }
+    return {};
 }
 
 Value port_list(std::string_view /*unused*/) {
@@ -143,18 +186,33 @@ Value pool_info(std::string_view name) {
 
 }  // namespace
 
-std::list<Endpoint> standard_endpoints(const EalConfig& config) {
+std::list<Endpoint> standard_endpoints(const Eal& eal) {
+    const EalConfig& config = eal.config();
+    std::vector<Value> lcores;
+    for (const LcoreConfig& lcore : config.lcores) lcores.emplace_back(lcore.id);
+    const Value none = Value::list({});
     const auto constant = [](const Value& value) { return [value](std::string_view) { return value; }; };
     std::list<Endpoint> all;
     all.emplace_back("/eal/params", "The command line before --", constant(list_of(config.eal_arguments)));
     all.emplace_back("/eal/app_params", "The command line after --", constant(list_of(config.app_arguments)));
+    all.emplace_back("/eal/lcore/list", "The ids of the lcores", constant(Value::list(lcores)));
+    all.emplace_back("/eal/lcore/info", "An lcore's node and CPUs. Parameter: its id",
+                     [&eal](std::string_view id) { return lcore_info(eal, id); });
+    // DPDK's reply for an application that reports no cycles.
+    all.emplace_back("/eal/lcore/usage", "The lcores that report their busy cycles: none does",
+                     constant(Value::object(
+                         {{"lcore_ids", none}, {"total_cycles", none}, {"busy_cycles", none}, {"usage_ratio", none}})));
     all.emplace_back("/mempool/list", "The names of the pools", pool_list);
     all.emplace_back("/mempool/info", "A pool's size and use. Parameter: its name", pool_info);
     all.emplace_back("/ethdev/list", "The numbers of the open ports", port_list);
     all.emplace_back("/ethdev/stats", "A port's counters. Parameter: its number", of_port(stats_of));
-    all.emplace_back("/ethdev/xstats", "A port's extended counters. Parameter: its number", of_port(xstats_of));
+    all.emplace_back("/ethdev/xstats", "A port's extended counters. Parameters: its number[,hide_zero=true]",
+                     port_xstats);
     all.emplace_back("/ethdev/link_status", "A port's link. Parameter: its number", of_port(link_of));
     all.emplace_back("/ethdev/info", "A port's settings. Parameter: its number", of_port(info_of));
+    all.emplace_back("/ethdev/macs", "A port's addresses, its own first. Parameter: its number", of_port(addresses_of));
+    all.emplace_back("/ethdev/flow_ctrl", "A port's pause settings. Parameter: its number", of_port(pause_of));
+    all.emplace_back("/ethdev/rss_info", "A port's hash types and key. Parameter: its number", of_port(rss_of));
     return all;
 }
 

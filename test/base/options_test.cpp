@@ -14,7 +14,7 @@ std::vector<detail::Option> table(std::string& seen) {
     return {
         {"-i --interactive", "", "prompt", note},
         {"-a --auto-start", "", "", note},
-        {"-n", "N", "channels", note},
+        detail::repeatable({"-n", "N", "channels", note}),
         {"--rxq", "N", "queues", note},
         {"--rxq-share", "[=N]", "sharing", note},
         {"--nb-cores --nb-cpus", "COUNT-OF-CORES", "cores", note, "-w --workers"},
@@ -35,9 +35,17 @@ std::string parsed(const std::vector<std::string>& words, const detail::OptionHi
 
 TEST(options_are_read_as_getopt_long_would) {
     CHECK_EQ(parsed({"-ia", "-n4", "-in", "5"}), "-i()-a()-n(4)-i()-n(5)");
-    CHECK_EQ(parsed({"--rxq=2", "--rxq", "3", "--rxq=a=b"}), "--rxq(2)--rxq(3)--rxq(a=b)");
+    CHECK_EQ(parsed({"--rxq", "a=b", "--rxq=a=b"}), "--rxq(a=b)--rxq(a=b)");
     CHECK_EQ(parsed({"--i", "--nb-c=1"}), "--interactive()--nb-cores(1)");
-    CHECK_EQ(parsed({"--rxq-share", "--rxq-s=2", "--mode=mac"}), "--rxq-share()--rxq-share(2)1");
+    CHECK_EQ(parsed({"--rxq-share", "--mode=mac"}), "--rxq-share()1");
+    CHECK_EQ(parsed({"--rxq-s=2"}), "--rxq-share(2)");
+}
+
+TEST(a_second_value_is_refused_under_any_spelling) {
+    CHECK_ERROR(parsed({"--rxq=2", "-i", "--rxq", "3"}), "--rxq is given twice, as '2' and as '3'", "leave one out");
+    CHECK_ERROR(parsed({"--nb-cores=1", "--nb-cp=2"}), "--nb-cores is given twice, as '1' and as '2'");
+    CHECK_ERROR(parsed({"--rxq-share=2", "--rxq-share"}), "twice");
+    CHECK_EQ(parsed({"--nb-cores=1", "--nb-cpus=1", "-ii"}), "--nb-cores(1)--nb-cpus(1)-i()-i()");
 }
 
 TEST(a_retired_spelling_works_with_a_notice) {

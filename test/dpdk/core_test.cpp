@@ -26,6 +26,7 @@
 #include <latch>
 #include <numeric>
 #include <thread>
+#include <utility>
 
 #include "start.hpp"
 
@@ -167,7 +168,7 @@ TEST(rings) {
 
 TEST(pools_of_objects) {
     start_eal();
-    CHECK_FAILS(rte_pktmbuf_pool_create("bad", 100, 70, 0, 2048, SOCKET_ID_ANY), EINVAL);
+    CHECK_FAILS(rte_pktmbuf_pool_create("bad", 100, 101, 0, 2048, SOCKET_ID_ANY), EINVAL);
     CHECK_FAILS(rte_pktmbuf_pool_create("bad", 100, 0, 4, 2048, SOCKET_ID_ANY), EINVAL);
     const auto number = [](rte_mempool*, void*, void* object, unsigned index) {
         *static_cast<unsigned*>(object) = index;
@@ -463,3 +464,87 @@ TEST(addresses_are_told_apart) {
     group.addr_bytes[5] = 0;
     CHECK(!rte_is_broadcast_ether_addr(&group) && rte_is_multicast_ether_addr(&group));
 }
+
+// DPDK 22.11 fails some of these. They hold its later fixes.
+#ifdef MILLRACE_DPDK
+
+namespace {
+
+// Tags of these types, then IPv4 and UDP.
+rte_mbuf* tagged_udp(const std::vector<std::uint16_t>& types) {
+    rte_mbuf* const packet = rte_pktmbuf_alloc(small_packets());
+    auto* type = static_cast<rte_be16_t*>(std::memset(rte_pktmbuf_append(packet, 100), 0, 100)) + 6;
+    for (const std::uint16_t each : types) *std::exchange(type, type + 2) = rte_cpu_to_be_16(each);
+    *type = RTE_BE16(RTE_ETHER_TYPE_IPV4);
+    auto* const ip = reinterpret_cast<rte_ipv4_hdr*>(type + 1);
+    ip->version_ihl = RTE_IPV4_VHL_DEF;
+    ip->total_length = RTE_BE16(28);
+    ip->next_proto_id = IPPROTO_UDP;
+    return packet;
+}
+
+std::string type_and_lengths(rte_mbuf* packet, std::uint32_t layers = RTE_PTYPE_ALL_MASK) {
+    rte_net_hdr_lens lengths{};
+    const std::uint32_t type = rte_net_get_ptype(packet, &lengths, layers);
+    rte_pktmbuf_free(packet);
+    return millrace::format("{:#x} {} {}", type, unsigned{lengths.l2_len}, lengths.l3_len);
+}
+
+}  // namespace
+
+TEST(a_stack_of_tags_is_followed_eight_deep) {
+    CHECK_EQ(type_and_lengths(tagged_udp({0x88a8, 0x88a8, 0x8100})), "0x217 26 20");
+    CHECK_EQ(type_and_lengths(tagged_udp({0x8100})), "0x216 18 20");
+    CHECK_EQ(type_and_lengths(tagged_udp({0x88a8})), "0x217 18 20");
+    CHECK_EQ(type_and_lengths(tagged_udp(std::vector<std::uint16_t>(8, 0x8100))), "0x217 46 20");
+    CHECK_EQ(type_and_lengths(tagged_udp(std::vector<std::uint16_t>(9, 0x8100))), "0x7 46 0");
+}
+
+TEST(a_packet_type_ends_at_the_first_layer_not_asked_for) {
+    CHECK(type_and_lengths(tagged_udp({}), RTE_PTYPE_L2_MASK | RTE_PTYPE_L4_MASK).starts_with("0x1 "));
+    CHECK(type_and_lengths(tagged_udp({}), RTE_PTYPE_L3_MASK).starts_with("0x0 "));
+    CHECK(type_and_lengths(tagged_udp({}), RTE_PTYPE_L2_ETHER | RTE_PTYPE_L3_IPV6).starts_with("0x11 "));
+}
+
+TEST(a_copy_from_the_very_end_is_empty) {
+    rte_mbuf* const packet = counting_chain({30, 20});
+    rte_mbuf* const copy = rte_pktmbuf_copy(packet, small_packets(), 50, UINT32_MAX);
+    const bool past_the_end = rte_pktmbuf_copy(packet, small_packets(), 51, 1) != nullptr;
+    rte_pktmbuf_free(packet);
+    CHECK(copy != nullptr && copy->pkt_len == 0 && copy->nb_segs == 1 && !past_the_end);
+    rte_pktmbuf_free(copy);
+}
+
+TEST(an_address_has_one_kind_of_separator_and_whole_words) {
+    const rte_ether_addr expected{{1, 2, 3, 4, 5, 0xab}};
+    for (const char* text : {"1:2:3:4:5:ab", "01-02-03-04-05-AB", "1.2.3.4.5.ab", "0102.0304.05ab", "0102-0304-05ab"}) {
+        rte_ether_addr read{};
+        CHECK_EQ(rte_ether_unformat_addr(text, &read) == 0 && rte_is_same_ether_addr(&read, &expected) ? "" : text,
+                 std::string{});
+    }
+    for (const char* text : {"", "1:2:3-4:5:6", "0102.0304:05ab", "1:2:3", "10.0.1", "1:2:3:4:5:6:", "1:2:3:4:5:600"}) {
+        rte_ether_addr read{};
+        CHECK_EQ(rte_ether_unformat_addr(text, &read) == -1 ? "" : text, std::string{});
+    }
+}
+
+TEST(a_cache_may_be_as_large_as_its_pool_and_an_object_may_be_empty) {
+    start_eal();
+    for (const unsigned bytes : {64, 0}) {
+        rte_mempool* const pool = rte_mempool_create("edge", 100, bytes, bytes == 0 ? 0 : 100, 0, nullptr, nullptr,
+                                                     nullptr, nullptr, SOCKET_ID_ANY, 0);
+        void* objects[100];
+        CHECK(pool != nullptr && pool->elt_size == bytes && rte_mempool_get_bulk(pool, objects, 100) == 0);
+        rte_mempool_free(pool);
+    }
+}
+
+TEST(a_small_dynamic_field_fills_the_gap_before_an_aligned_one) {
+    start_eal();
+    const auto place = [](const rte_mbuf_dynfield& field) { return rte_mbuf_dynfield_register(&field); };
+    const int first = place({"byte", 1, 1});
+    const int word = place({"word", 8, 8});
+    CHECK(first > 0 && word > first && place({"another byte", 1, 1}) == first + 1);
+}
+
+#endif

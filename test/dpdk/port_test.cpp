@@ -35,8 +35,10 @@ struct Ports {
     }
 };
 
-// Sends UDP to a port number, and returns the queue on which it arrives.
-unsigned bounce(std::uint16_t udp_port, rte_mbuf* header = nullptr) {
+constexpr rte_eth_conf spread_udp{.rxmode = {.mq_mode = RTE_ETH_MQ_RX_RSS},
+                                  .rx_adv_conf = {{.rss_hf = RTE_ETH_RSS_UDP}}};
+
+rte_mbuf* udp_packet(std::uint16_t udp_port, std::uint16_t fragment_offset = 0) {
     rte_mbuf* packet = rte_pktmbuf_alloc(pool());
     auto* const ethernet = static_cast<rte_ether_hdr*>(std::memset(rte_pktmbuf_append(packet, 60), 0, 60));
     *ethernet = {{{2}}, {{2}}, RTE_BE16(RTE_ETHER_TYPE_IPV4)};
@@ -46,15 +48,65 @@ unsigned bounce(std::uint16_t udp_port, rte_mbuf* header = nullptr) {
     ip->next_proto_id = IPPROTO_UDP;
     ip->dst_addr = RTE_BE32(RTE_IPV4(10, 1, 2, 3));
     *reinterpret_cast<rte_udp_hdr*>(ip + 1) = {1, rte_cpu_to_be_16(udp_port), RTE_BE16(26)};
+    ip->fragment_offset = rte_cpu_to_be_16(fragment_offset);
+    return packet;
+}
+
+// Sends it, and returns the queue on which it arrives.
+unsigned bounce(rte_mbuf* packet, rte_mbuf* header = nullptr) {
+    rte_eth_dev_info info{};
+    CHECK_EQ(rte_eth_dev_info_get(far, &info), 0);
     CHECK(rte_eth_tx_prepare(near, 0, &packet, 1) == 1 && rte_eth_tx_burst(near, 0, &packet, 1) == 1);
     unsigned queue = 0;
-    for (const time_t end = time(nullptr) + 60; rte_eth_rx_burst(far, queue, &packet, 1) == 0; queue ^= 1) {
+    for (const time_t end = time(nullptr) + 60; rte_eth_rx_burst(far, queue, &packet, 1) == 0;) {
+        queue = (queue + 1) % info.nb_rx_queues;
         if (time(nullptr) > end) CHECK(!"the frame arrives");
         rte_delay_us_sleep(100);
     }
     if (header != nullptr) *header = *packet;
     rte_pktmbuf_free(packet);
     return queue;
+}
+
+unsigned bounce(std::uint16_t udp_port, rte_mbuf* header = nullptr) { return bounce(udp_packet(udp_port), header); }
+
+// Starts the far port anew, and returns its reta_size.
+unsigned restart_with(std::uint16_t queues) {
+    CHECK(rte_eth_dev_stop(far) == 0 && rte_eth_dev_configure(far, queues, 1, &spread_udp) == 0);
+    for (unsigned queue = 0; queue < queues; ++queue)
+        CHECK_EQ(rte_eth_rx_queue_setup(far, queue, 64, 0, nullptr, pool()), 0);
+    rte_eth_dev_info info{};
+    CHECK(rte_eth_dev_start(far) == 0 && rte_eth_dev_info_get(far, &info) == 0);
+    return info.reta_size;
+}
+
+// One bit for each queue that gets any of many flows.
+unsigned busy_queues() {
+    unsigned queues = 0;
+    for (std::uint16_t flow = 0; flow < 40; ++flow) queues |= 1U << bounce(flow * 997);
+    return queues;
+}
+
+// Sends what matches to a queue of the far port, until the end of the test. Returns the refusal, or "".
+struct Rules {
+    ~Rules() { rte_flow_flush(far, nullptr); }
+
+    static std::string add(const rte_flow_item& item, std::uint16_t index) {
+        const rte_flow_attr attr{.ingress = 1};
+        const rte_flow_item pattern[] = {{RTE_FLOW_ITEM_TYPE_ETH}, item, {}};
+        const rte_flow_action_queue queue{index};
+        const rte_flow_action actions[] = {{RTE_FLOW_ACTION_TYPE_QUEUE, &queue}, {}};
+        rte_flow_error error{};
+        const bool made = rte_flow_validate(far, &attr, pattern, actions, &error) == 0 &&
+                          rte_flow_create(far, &attr, pattern, actions, &error) != nullptr;
+        return made ? "" : error.message;
+    }
+};
+
+rte_flow_item_ipv4 with_fragment_offset(std::uint16_t bits) {
+    rte_flow_item_ipv4 ip{};
+    ip.hdr.fragment_offset = rte_cpu_to_be_16(bits);
+    return ip;
 }
 
 }  // namespace
@@ -248,9 +300,9 @@ TEST(what_is_set_can_be_read_back) {
     CHECK_EQ(rte_eth_dev_rss_hash_update(far, &rss), 0);
     key[0] = rss.rss_hf = 0;
     CHECK(rte_eth_dev_rss_hash_conf_get(far, &rss) == 0 && key[0] == 7 && rss.rss_hf == RTE_ETH_RSS_NONFRAG_IPV4_TCP);
-    rte_eth_rss_reta_entry64 groups[8] = {{.mask = 1U << 1 | 1U << 2, .reta = {9, 9, 9}}};
-    CHECK_EQ(rte_eth_dev_rss_reta_query(far, groups, 512), 0);
-    CHECK(groups[0].reta[0] == 9 && groups[0].reta[1] == 1 && groups[0].reta[2] == 0);
+    rte_eth_rss_reta_entry64 groups[8] = {{.mask = 1U << 1, .reta = {9, 9}}};
+    CHECK_EQ(rte_eth_dev_rss_reta_query(far, groups, 2), 0);
+    CHECK(groups[0].reta[0] == 9 && groups[0].reta[1] == 1);
 }
 
 TEST(a_send_buffer_flushes_when_full_and_counts_what_a_stopped_queue_leaves) {
@@ -295,4 +347,176 @@ TEST(an_isolated_port_takes_frames_by_its_rules_until_they_are_flushed) {
     CHECK(rte_flow_isolate(far, 1, &error) == 0 && rte_flow_create(far, &attr, pattern, actions, &error) != nullptr);
     CHECK_EQ(bounce(1), 1);
     CHECK(rte_flow_flush(far, &error) == 0 && rte_flow_isolate(far, 0, &error) == 0 && bounce(1) == 0);
+}
+
+TEST(a_port_restarts_with_fewer_or_more_queues_and_a_table_to_fit) {
+    const Ports ports;
+    for (const unsigned queues : {4, 2, 3, 1}) {
+        CHECK_EQ(restart_with(queues), queues == 3 ? 512 : queues);
+        CHECK_EQ(busy_queues(), (1U << queues) - 1);
+    }
+}
+
+TEST(the_rss_table_takes_the_size_that_it_is_given) {
+    const Ports ports;
+    rte_eth_rss_reta_entry64 groups[9] = {{.mask = 0xf}};
+    CHECK_EQ(rte_eth_dev_rss_reta_update(far, groups, 512), -ENOTSUP);
+    restart_with(4);
+    std::ranges::fill(groups[0].reta, 3);
+    CHECK_EQ(rte_eth_dev_rss_reta_update(far, groups, 4), 0);
+    CHECK_EQ(busy_queues(), 0b1000);
+    CHECK_EQ(rte_eth_dev_rss_reta_query(far, groups, 8), -EINVAL);
+
+    groups[0] = {.mask = 0b111, .reta = {0, 2, 2}};
+    rte_eth_dev_info info{};
+    CHECK(rte_eth_dev_rss_reta_update(far, groups, 3) == 0 && rte_eth_dev_stop(far) == 0 &&
+          rte_eth_dev_start(far) == 0);
+    CHECK(rte_eth_dev_info_get(far, &info) == 0 && info.reta_size == 3);
+    CHECK_EQ(busy_queues(), 0b101);
+    for (const std::uint16_t size : {0, 513}) CHECK_EQ(rte_eth_dev_rss_reta_update(far, groups, size), -EINVAL);
+    groups[0].reta[0] = 4;
+    CHECK_EQ(rte_eth_dev_rss_reta_update(far, groups, 3), -EINVAL);
+    groups[0].mask = 0;
+    CHECK(rte_eth_dev_rss_reta_update(far, groups, 3) == -EINVAL &&
+          rte_eth_dev_rss_reta_query(far, groups, 3) == -EINVAL);
+    CHECK_EQ(restart_with(2), 2);
+}
+
+TEST(an_address_is_on_one_list_only) {
+    const Ports ports{{.rxmode = {.offloads = RTE_ETH_RX_OFFLOAD_VLAN_FILTER}}};
+    rte_ether_addr zero{};
+    rte_ether_addr added{{2, 0, 0, 0, 0, 9}};
+    rte_ether_addr twice[] = {{{1, 0, 0x5e, 0, 0, 7}}, {{1, 0, 0x5e, 0, 0, 7}}};
+    CHECK(rte_eth_dev_mac_addr_add(far, &zero, 0) == -EINVAL && rte_eth_dev_mac_addr_add(far, &added, 64) == -EINVAL);
+    CHECK_EQ(rte_eth_dev_set_mc_addr_list(far, &zero, 1), -EINVAL);
+    CHECK_EQ(rte_eth_dev_set_mc_addr_list(far, twice, 2), -EADDRINUSE);
+    CHECK(rte_eth_dev_mac_addr_add(far, &added, 63) == 0 && rte_eth_dev_default_mac_addr_set(far, &added) == -EEXIST);
+    CHECK(rte_eth_dev_mac_addr_remove(far, &added) == 0 && rte_eth_dev_mac_addr_remove(far, &added) == 0);
+
+    CHECK(rte_eth_dev_set_mc_addr_list(far, twice, 1) == 0 && rte_eth_dev_mac_addr_remove(far, twice) == 0);
+    CHECK_EQ(rte_eth_dev_mac_addr_add(far, twice, 0), -EADDRINUSE);
+    CHECK(rte_eth_dev_set_mc_addr_list(far, nullptr, 0) == 0 && rte_eth_dev_mac_addr_add(far, twice, 0) == 0);
+    // A new list leaves alone a group that was added by itself.
+    CHECK(rte_eth_dev_set_mc_addr_list(far, nullptr, 0) == 0 && rte_eth_promiscuous_disable(far) == 0);
+    rte_mbuf* const packet = udp_packet(1);
+    rte_pktmbuf_mtod(packet, rte_ether_hdr*)->dst_addr = twice[0];
+    CHECK(bounce(packet) == 0 && rte_eth_dev_mac_addr_remove(far, twice) == 0);
+    CHECK_EQ(rte_eth_dev_vlan_filter(far, 4096, 0), -EINVAL);
+}
+
+TEST(a_start_with_a_drained_pool_lacks_memory) {
+    const Ports ports;
+    CHECK_EQ(rte_eth_dev_rx_queue_stop(far, 1), 0);
+    std::vector<rte_mbuf*> taken;
+    const auto drain = [&] {
+        while (rte_mbuf* const packet = rte_pktmbuf_alloc(pool("second"))) taken.push_back(packet);
+    };
+    drain();
+    const int queue_result = rte_eth_dev_rx_queue_start(far, 1);
+    rte_eth_dev_stop(far);
+    drain();
+    const int port_result = rte_eth_dev_start(far);
+    rte_pktmbuf_free_bulk(taken.data(), taken.size());
+    CHECK_EQ(port_result, -ENOMEM);
+    CHECK_EQ(queue_result, -ENOMEM);
+    CHECK_EQ(rte_eth_dev_start(far), 0);
+}
+
+TEST(the_first_cleanup_after_an_idle_spell_frees_what_has_left) {
+    const Ports ports;
+    int freed = 0;
+    // A busy host can keep the simulated card from answering within the call's patience.
+    for (unsigned tries = 0; tries < 20 && freed != 3; ++tries) {
+        while (rte_mempool_in_use_count(pool()) > 2 * 128) rte_eth_tx_done_cleanup(near, 0, 0);
+        for (std::uint16_t flow = 0; flow < 3; ++flow) bounce(flow);
+        freed = rte_eth_tx_done_cleanup(near, 0, 0);
+        CHECK(rte_eth_dev_stop(far) == 0 && rte_eth_dev_start(far) == 0);
+    }
+    CHECK_EQ(freed, 3);
+}
+
+TEST(a_rule_takes_all_fragments_or_all_whole_packets) {
+    const Ports ports;
+    const auto none = with_fragment_offset(0), first = with_fragment_offset(1), all = with_fragment_offset(0x3fff);
+    const auto with_flags = with_fragment_offset(0xffff);
+    const auto queues = [] {
+        std::string each;
+        for (const std::uint16_t bits : {0, RTE_IPV4_HDR_DF_FLAG, RTE_IPV4_HDR_MF_FLAG, 185})
+            each += std::to_string(bounce(udp_packet(1, bits)));
+        return each;
+    };
+    {
+        const Rules rules;
+        CHECK_EQ(Rules::add({RTE_FLOW_ITEM_TYPE_IPV4, &first, &all, &all}, 1), "");
+        CHECK_EQ(queues(), "0011");
+    }
+    const Rules rules;
+    CHECK_EQ(Rules::add({RTE_FLOW_ITEM_TYPE_IPV4, &none, nullptr, &with_flags}, 1), "");
+    CHECK_EQ(queues(), "1100");
+    CHECK(Rules::add({RTE_FLOW_ITEM_TYPE_IPV4, &none, &first, &all}, 1).find("0x3fff") != std::string::npos);
+}
+
+TEST(a_rule_takes_ipv6_fragments) {
+    const Ports ports;
+    const Rules rules;
+    rte_flow_item_ipv6 fragment{.has_frag_ext = 1};
+    CHECK_EQ(Rules::add({RTE_FLOW_ITEM_TYPE_IPV6, &fragment, nullptr, &fragment}, 1), "");
+    for (const std::uint8_t next : {IPPROTO_FRAGMENT, IPPROTO_NONE}) {
+        rte_mbuf* const packet = udp_packet(1);
+        std::memcpy(rte_pktmbuf_append(packet, 2), "\0", 2);
+        rte_pktmbuf_mtod(packet, rte_ether_hdr*)->ether_type = RTE_BE16(RTE_ETHER_TYPE_IPV6);
+        auto* const ip = rte_pktmbuf_mtod_offset(packet, rte_ipv6_hdr*, RTE_ETHER_HDR_LEN);
+        *ip = {RTE_BE32(6U << 28), RTE_BE16(8), next};
+        std::memcpy(ip + 1, "\x3b\0\0\x09", 4);  // a later fragment of nothing, with more to come
+        CHECK_EQ(bounce(packet), next == IPPROTO_FRAGMENT ? 1 : 0);
+    }
+    fragment.has_hop_ext = 1;
+    CHECK(Rules::add({RTE_FLOW_ITEM_TYPE_IPV6, &fragment, nullptr, &fragment}, 0).find("cannot") != std::string::npos);
+}
+
+TEST(a_zero_in_last_is_no_range) {
+    const Ports ports;
+    const Rules rules;
+    const rte_flow_item_udp spec{{.src_port = 1, .dst_port = RTE_BE16(9000)}};
+    rte_flow_item_udp last{{.src_port = 1, .dst_port = RTE_BE16(9001)}};
+    CHECK(Rules::add({RTE_FLOW_ITEM_TYPE_UDP, &spec, &last}, 1).find("range") != std::string::npos);
+    last.hdr.dst_port = 0;
+    CHECK_EQ(Rules::add({RTE_FLOW_ITEM_TYPE_UDP, &spec, &last}, 1), "");
+    CHECK(bounce(9000) == 1 && bounce(9001) == 0);
+}
+
+TEST(a_rule_can_be_made_again_after_a_restart_and_goes_with_its_queue) {
+    const Ports ports;
+    const Rules rules;
+    const rte_flow_item udp{RTE_FLOW_ITEM_TYPE_UDP};
+    restart_with(4);
+    CHECK_EQ(Rules::add(udp, 2), "");
+    restart_with(4);
+    CHECK_EQ(busy_queues(), 0b100);
+    CHECK_EQ(Rules::add(udp, 3), "");
+    CHECK(!Rules::add(udp, 1).empty() && busy_queues() == 0b1000);
+    restart_with(2);
+    CHECK_EQ(busy_queues(), 0b11);
+}
+
+TEST(an_rss_action_without_queues_spreads_over_all) {
+    const Ports ports;
+    const Rules rules;
+    const rte_flow_attr attr{.ingress = 1};
+    const rte_flow_item pattern[] = {{}};
+    const rte_flow_action_rss rss{.types = RTE_ETH_RSS_UDP};
+    const rte_flow_action actions[] = {{RTE_FLOW_ACTION_TYPE_RSS, &rss}, {}};
+    CHECK(rte_flow_create(far, &attr, pattern, actions, nullptr) != nullptr && busy_queues() == 0b11);
+}
+
+TEST(what_a_send_buffer_frees_unseen_is_counted_by_the_port) {
+    const Ports ports;
+    std::vector<std::uint64_t> storage(RTE_ETH_TX_BUFFER_SIZE(4) / sizeof(std::uint64_t));
+    auto* const buffer = reinterpret_cast<rte_eth_dev_tx_buffer*>(storage.data());
+    CHECK(rte_eth_tx_buffer_init(buffer, 4) == 0 && rte_eth_dev_tx_queue_stop(near, 0) == 0);
+    const unsigned in_use = rte_mempool_in_use_count(pool());
+    for (std::uint16_t flow = 0; flow < 4; ++flow) CHECK_EQ(rte_eth_tx_buffer(near, 0, buffer, udp_packet(flow)), 0);
+    rte_eth_stats stats{};
+    CHECK(rte_eth_stats_get(near, &stats) == 0 && rte_mempool_in_use_count(pool()) == in_use);
+    CHECK_EQ(stats.oerrors, 4);
 }

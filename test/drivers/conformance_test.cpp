@@ -91,7 +91,8 @@ TEST(a_port_describes_itself_and_refuses_what_it_lacks) {
     CHECK_ERROR(bench.near.start(), "not configured");
     CHECK_ERROR(bench.near.configure({.pool = bench.pool, .queues = info.max_rx_queues + 1}), "at most");
     CHECK_ERROR(bench.near.configure({.pool = bench.pool, .rx_offloads = RxOffload{1U << 30}}), "lacks");
-    CHECK_ERROR(bench.near.configure({.pool = bench.pool, .each_rx_queue = {{}, {}}}), "settings for 2");
+    CHECK_ERROR(bench.near.configure({.pool = bench.pool, .each_rx_queue = {{}, {.deferred = true}}}),
+                "settings for 2");
     CHECK_ERROR(bench.near.set_mtu(info.max_mtu + 1), "MTU");
     bench.near.set_mtu(1400);
     CHECK_EQ(bench.near.mtu(), 1400);

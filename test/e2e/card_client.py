@@ -232,8 +232,9 @@ class Card:
         ours.settimeout(DEADLINE)
         with ours, theirs:
             wire = [] if "--port" in options else ["--port", "keep"]
-            puppet = [*wrapper, sys.executable, "-S", Path(__file__).with_name("card_puppet.py"), theirs.fileno()]
-            self.run = sim(["--manual", "--doorbells", "exact", *wire, *options], puppet, pass_fds=[theirs.fileno()])
+            doorbells = [] if "--doorbells" in options else ["--doorbells", "exact"]
+            puppet = [*wrapper, sys.executable, "-S", Path(__file__).with_name("card_puppet.py")]
+            self.run = sim(["--manual", *doorbells, *wire, *options], puppet, channel=theirs)
             self.channel = ours.makefile("rwb")
         self.scratch = self.allocate(1 << 20)
         if opened:

@@ -2,7 +2,6 @@
 import ctypes
 import os
 import pickle
-import socket
 import sys
 
 for library in ("libibverbs.so.1", "libmlx5.so.1"):
@@ -47,8 +46,10 @@ def take(fd):
         return None
 
 
-with socket.socket(fileno=int(sys.argv[1])).makefile("rwb") as channel:
-    while channel.peek(1):
-        name, *parameters = pickle.load(channel)
-        pickle.dump(globals()[name](*parameters), channel)
-        channel.flush()
+# What the programs that it starts write goes to standard error.
+requests, answers = sys.stdin.buffer, open(os.dup(1), "wb")
+os.dup2(2, 1)
+while requests.peek(1):
+    name, *parameters = pickle.load(requests)
+    pickle.dump(globals()[name](*parameters), answers)
+    answers.flush()

@@ -7,12 +7,26 @@ pytest.register_assert_rewrite("card_client")
 import card_client  # noqa: E402
 import console  # noqa: E402
 import harness  # noqa: E402
+import port_guest  # noqa: E402
 
 # A shell starts a background job with Ctrl-C ignored, and nohup ignores hang-ups. Programs would inherit that, but
 # they do not inherit a handler.
 for number in signal.SIGINT, signal.SIGHUP:
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, signal.default_int_handler if number == signal.SIGINT else lambda *_: None)
+
+
+def pytest_runtest_setup(item):
+    if marker := item.get_closest_marker("linux"):
+        harness.need_guests(*marker.args)
+    elif harness.LINUX:
+        harness.need_guests()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def shared_guests():
+    yield
+    port_guest.close_all()
 
 
 @pytest.fixture

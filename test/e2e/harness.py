@@ -1,7 +1,9 @@
 """What end-to-end tests share: a private network, wires to the simulated card, and programs run on it."""
 import ctypes
+import functools
 import json
 import os
+import platform
 import select
 import shutil
 import signal
@@ -21,8 +23,12 @@ PREFIX = Path(os.environ.get("MILLRACE_PREFIX", "/usr/local"))
 CAPTURES = TOP.parent / "shared" / "captures"
 MODELS = ["cx4lx", "cx5", "cx6dx", "cx7"]
 STRICT = ["--doorbells", "exact", "--awkward", "1"]
-DEADLINE = 60  # seconds; only a failing test waits this long
+# "pf" or "vf" puts every test's card under the real kernel, as physical or as trusted virtual functions.
+LINUX = os.environ.get("MILLRACE_TEST_LINUX", "")
+DEADLINE = 600 if LINUX else 60  # seconds; only a failing test waits this long
 VIOLATION_STATUS = 123
+# Before a command whose rules are to choose among all frames, which a virtual function must first be passed.
+EVERY_FRAME = ["sh", "-c", 'ip link set sim0 promisc on && exec "$@"', "-"] * (LINUX == "vf")
 
 
 def build_option(name):
@@ -39,8 +45,23 @@ def unsanitized(reason):
     return pytest.mark.skipif(bool(SANITIZERS), reason=f"not under a sanitizer: {reason}")
 
 
+def simulated_kernel_only(need):
+    return pytest.mark.skipif(bool(LINUX), reason=f"needs the simulated kernel, for {need}")
+
+
+def not_on_a_linux_vf(reason):
+    return pytest.mark.skipif(LINUX == "vf", reason=f"a virtual function {reason}")
+
+
 def installed(name):
     return str(PREFIX / "bin" / name)
+
+
+def launcher(*options):
+    """The command line of millrace-sim, up to its command."""
+    kernel = ["--linux"] if LINUX and not any(str(word).startswith("--linux") for word in options) else []
+    functions = ["--vf", "trusted"] if LINUX == "vf" and "--vf" not in options else []
+    return [installed("millrace-sim"), *kernel, *functions, *map(str, options), "--"]
 
 
 def need(program):
@@ -48,8 +69,23 @@ def need(program):
     return shutil.which(program, path=os.environ["PATH"] + ":/usr/sbin:/sbin") or pytest.skip(f"needs {program}")
 
 
+@functools.cache
+def guest_objection(kernel):
+    """The first call fetches the kernel, which no test's deadline allows for."""
+    helper, = PREFIX.glob("lib*/**/millrace/prepare-linux")
+    result = subprocess.run([helper, kernel], text=True, capture_output=True)
+    return result.stderr if result.returncode else None
+
+
+def need_guests(kernel=""):
+    if platform.machine() != "x86_64" or SANITIZERS:
+        pytest.skip("needs an x86-64 build without sanitizers, to run in a guest")
+    if objection := guest_objection(kernel):
+        pytest.skip(objection)
+
+
 def pci(port):
-    return f"c0de:00:00.{port}"
+    return {"": f"c0de:00:00.{port}", "pf": f"10000:00:00.{port}", "vf": f"10000:00:0{port + 1}.0"}[LINUX]
 
 
 def mac(port):
@@ -200,23 +236,33 @@ class Tap(PacketSocket):
 
 
 class Sim:
-    """A command running under millrace-sim. `output` is what it has written so far, to both streams."""
+    """A command running under millrace-sim. `output` is what it has written so far, to both streams.
 
-    def __init__(self, folder, options, command, **popen):
+    With a `channel`, that socket is its standard input and output."""
+
+    def __init__(self, folder, options, command, channel=None, **popen):
         folder.mkdir()
         self.report_path, self.trace_path = folder / "report.json", folder / "trace.jsonl"
         self.output = ""
+        trace = [] if "--trace" in options else ["--trace", self.trace_path]
+        words = launcher("--report", self.report_path, *trace, *options)
+        self.in_guest = any(word.startswith("--linux") for word in words)
+        if self.in_guest:
+            popen.setdefault("cwd", folder.parent)  # all that a guest may write to
         self.process = subprocess.Popen(
-            [installed("millrace-sim"), "--report", self.report_path, "--trace", self.trace_path, *map(str, options),
-             "--", *map(str, command)],
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, bufsize=0, **popen)
+            [*words, *map(str, command)], stdin=channel or subprocess.PIPE, stdout=channel or subprocess.PIPE,
+            stderr=subprocess.PIPE if channel else subprocess.STDOUT, bufsize=0, **popen)
         self._seen = 0
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
     def _read(self):
-        while chunk := self.process.stdout.read(65536):
+        while chunk := (self.process.stderr or self.process.stdout).read(65536):
             self.output += chunk.decode(errors="replace")
+
+    def _close_input(self):
+        if self.process.stdin:
+            self.process.stdin.close()
 
     def type(self, *lines):
         self.process.stdin.write("".join(line + "\n" for line in lines).encode())
@@ -233,7 +279,7 @@ class Sim:
 
     def finish(self, status=0):
         """Closes standard input, waits for the end and checks the exit status (None for any). Returns the report."""
-        self.process.stdin.close()
+        self._close_input()
         wait_for(lambda: self.process.poll() is not None, lambda: f"the command to end:\n{self.output}")
         self._reader.join(DEADLINE)
         assert status in (None, self.process.returncode), f"exit status {self.process.returncode}:\n{self.output}"
@@ -257,6 +303,8 @@ class Sim:
     @contextmanager
     def network(self):
         """Moves this thread into the namespace of the simN interfaces, once the command is running."""
+        if self.in_guest:
+            pytest.skip("needs the simulated kernel, for sockets on simN")
         libc = ctypes.CDLL(None, use_errno=True)
         children = Path(f"/proc/{self.process.pid}/task")
         wait_for(lambda: len(list(children.iterdir())) > 1, "the launcher to start its command")
@@ -277,7 +325,7 @@ class Sim:
                 break
             except subprocess.TimeoutExpired:
                 pass
-        self.process.stdin.close()
+        self._close_input()
 
 
 def dpdk_testpmd(*arguments, ports=1, devargs=""):

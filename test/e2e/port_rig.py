@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
+import port_guest
 import pytest
-from harness import BUILD, MODELS, STRICT, installed, pci, wait_for
+from harness import BUILD, LINUX, MODELS, STRICT, launcher, pci, wait_for
 from host import run
 
 PHYSICAL = os.environ.get("MILLRACE_TEST_PORTS")
@@ -183,7 +184,8 @@ class Rig:
 
     def __init__(self, process, log, agent):
         self.process, self.log_path, self.agent = process, log, agent
-        self.report = None  # the simulated card's, once the rig has closed
+        self.has_host = False
+        self.left_its_mark = False  # on the card or the kernel, for a later test to trip over
 
     def __getattr__(self, operation):
         return functools.partial(self.ask, operation)
@@ -192,6 +194,7 @@ class Rig:
         return self.log_path.read_text()
 
     def exchange(self, lines):
+        self.left_its_mark |= any(re.match("fault|shell (?!ip -json|ip link set pf)", line) for line in lines)
         with contextlib.suppress(BrokenPipeError):
             self.process.stdin.write("".join(lines).encode())
         answers = [json.loads(self.process.stdout.readline() or "null") for _ in lines]
@@ -203,7 +206,11 @@ class Rig:
         return [answer["result"] for answer in answers]
 
     def ask(self, operation, **values):
-        return self.exchange([request_line(operation, values)])[0]
+        answer = self.exchange([request_line(operation, values)])[0]
+        if self.has_host and (operation in ("start", "set_filter", "set_promiscuous") or "to" in values):
+            # A host follows its function's filter a moment later, or at once when told its trust again.
+            self.shell(f"ip link set pf{values['port']} vf 0 trust on")
+        return answer
 
     def shell(self, command):
         return self.exchange([f"shell {command}\n"])[0]
@@ -224,6 +231,10 @@ class Rig:
         self.wait_for_link()
         return self.sender, self.receiver
 
+    def cable_end(self, port):
+        """The interface that takes the port's link down with it."""
+        return f"pf{port.number}" if self.has_host else port.info.interface
+
     def wait_for_link(self):
         wait_for(lambda: self.sender.link()["up"] and self.receiver.link()["up"], "the link; is there a cable?")
 
@@ -241,31 +252,60 @@ class Rig:
         assert self.process.wait(timeout=120) == 0, self.log()
 
 
-def command_for(card, arguments, sim, report):
+def command_for(card, arguments, sim):
     if PHYSICAL:
-        ports, launcher = physical_ports(), []
+        ports, start = physical_ports(), []
         assert not sim, "mark this test simulated_only"
         arguments += ",dv_flow_en=0" * card.verbs
     else:
-        ports = SIMULATED_PORTS
-        launcher = [installed("millrace-sim"), "--model", card.model, *STRICT]
-        launcher += ["--report", report, *sim.split(), *["--deny", "devx"] * card.verbs, "--"]
+        ports = ["mlx5_0", "mlx5_1"]
+        start = launcher("--model", card.model, *STRICT, *sim.split(), *["--deny", "devx"] * card.verbs)
     named = [word for port in ports for word in ("-a", f"{port},{arguments.strip(',')}".rstrip(","))]
-    return launcher, [BUILD / "test/ethdev/port-agent", "--no-huge", "--no-telemetry", *named]
+    return start, [BUILD / "test/ethdev/port-agent", "--no-huge", "--no-telemetry", *named]
+
+
+@contextlib.contextmanager
+def rig_of_its_own(start, agent, killed):
+    with tempfile.TemporaryDirectory() as folder:
+        log, report = Path(folder, "log"), Path(folder, "report.json")
+        start = start and [*start[:-1], "--report", report, "--"]
+        with log.open("w") as errors:
+            process = subprocess.Popen(
+                start + agent, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors
+            )
+        process.stdout = open(os.dup(process.stdout.fileno()), "rb")  # buffered, for readline
+        try:
+            yield Rig(process, log, agent)
+        finally:
+            process.stdin.close()  # upon which the agent puts the ports back as it found them
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(timeout=60)
+            process.terminate()
+            process.stdout.close()
+            print(log.read_text())
+        assert not start or killed or json.loads(report.read_text())["objects_alive"] == {}
+
+
+@contextlib.contextmanager
+def rig_in_a_shared_guest(start, agent):
+    turn = port_guest.Turn(start, agent)
+    rig = Rig(turn, turn.log, agent)
+    try:
+        yield rig
+    finally:
+        turn.close()
+        turn.wait()
+        print(rig.log())
+        turn.end(reusable=not rig.left_its_mark)
 
 
 @contextlib.contextmanager
 def cabled(card, arguments="", sim="", packets=2048, buffer_bytes=2176, killed=False):
     """Opens both ports with these device arguments. At the end every buffer must be back, and the card content."""
-    with tempfile.TemporaryDirectory() as folder:
-        log, report = Path(folder, "log"), Path(folder, "report.json")
-        launcher, agent = command_for(card, arguments, sim, report)
-        with log.open("w") as errors:
-            process = subprocess.Popen(
-                launcher + agent, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors
-            )
-        process.stdout = open(os.dup(process.stdout.fileno()), "rb")  # buffered, for readline
-        rig = Rig(process, log, agent)
+    start, agent = command_for(card, arguments, sim)
+    shares = LINUX and start and not sim and not killed
+    with rig_in_a_shared_guest(start, agent) if shares else rig_of_its_own(start, agent, killed) as rig:
+        rig.has_host = LINUX == "vf" and "--vf" not in sim and "netdev" not in sim
         try:
             rig.make_pool(packets=packets, buffer_bytes=buffer_bytes)
             rig.sender, rig.receiver = Port(rig, 0), Port(rig, 1)
@@ -275,13 +315,3 @@ def cabled(card, arguments="", sim="", packets=2048, buffer_bytes=2176, killed=F
             if PHYSICAL and refusal.number == errno.ENOTSUP:
                 pytest.skip(str(refusal))
             raise
-        finally:
-            process.stdin.close()  # upon which the agent puts the ports back as it found them
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(timeout=60)
-            process.terminate()
-            process.stdout.close()
-            print(rig.log())
-        if launcher:
-            rig.report = json.loads(report.read_text())
-            assert killed or rig.report["objects_alive"] == {}

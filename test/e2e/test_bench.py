@@ -14,10 +14,10 @@ RECORDED = {"compressed": 46.7, "full": 56.9, "compat-compressed": 46.6, "compat
 TOLERANCE = 1.03
 
 
-def bench(folder, races, *options):
+def bench(folder, races, *options, samples=2):
     chosen = [word for race in races for word in ("--only", race)]
-    done = subprocess.run([installed("millrace-bench"), "--runs=1", "--samples=2", "--json", folder / "results.json",
-                           *chosen, *options], text=True, capture_output=True)
+    done = subprocess.run([installed("millrace-bench"), "--runs=1", f"--samples={samples}",
+                           "--json", folder / "results.json", *chosen, *options], text=True, capture_output=True)
     assert done.returncode == 0, done.stderr
     return json.loads((folder / "results.json").read_text()), done.stdout
 
@@ -63,7 +63,7 @@ def test_dpdk_is_on_its_fastest_path_and_runs_far_more_instructions(tmp_path):
 @pytest.mark.full
 def test_every_race_runs_and_puts_no_more_on_the_bus_than_dpdk(tmp_path):
     need_dpdk()
-    results, _ = bench(tmp_path, [], "--no-instructions", "--samples=16")
+    results, _ = bench(tmp_path, [], "--no-instructions", samples=16)
     sending = {race: sides for race, sides in results.items() if sides["dpdk"].get("doorbells")}
     assert len(sending) >= 20
     for race, sides in sending.items():

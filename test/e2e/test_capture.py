@@ -9,10 +9,11 @@ import subprocess
 import time
 
 import pytest
-from harness import STRICT, installed, ip, mac, need, pci, read_pcap, wait_for, write_pcap
+from harness import (DEADLINE, STRICT, installed, ip, mac, need, pci, read_pcap, simulated_kernel_only, wait_for,
+                     write_pcap)
 from scapy.layers.inet import IP, UDP
 from scapy.layers.inet6 import IPv6
-from scapy.layers.l2 import Dot1Q, Ether
+from scapy.layers.l2 import ARP, Dot1Q, Ether
 
 CAPTURE = [installed("millrace-capture"), "--no-huge", "--no-telemetry"]
 
@@ -105,14 +106,173 @@ def test_pcap_has_every_frame_with_the_cards_time(capture, tap, out, model):
 
 
 @pytest.mark.parametrize("options, pack, numbers, line", [
-    (["--sequence-offset", 2], ">2xI", [5, 6, 9, 10, 8, 11, 20], "2 gaps, 10 missing, 1 late or repeated, 0 restarts"),
+    (["--sequence-offset", 2], ">2xI", [5, 6, 9, 10, 8, 11, 20], "2 gaps, 9 missing, 1 late, 0 repeated, 0 restarts"),
     (["--sequence-offset", 3, "--sequence-bytes", 2, "--sequence-order", "little"], "<3xH",
-     [65534, 65535, 0, 2, 40000, 40001], "1 gaps, 1 missing, 0 late or repeated, 1 restarts")])
+     [65534, 65535, 0, 2, 40000, 40001], "1 gaps, 1 missing, 0 late, 0 repeated, 1 restarts")])
 def test_gaps_in_the_sequence_are_reported(capture, tap, options, pack, numbers, line):
     run = capture("--mode", "strip", "--header-bytes", 4, "--payload-bytes", 60, "--count", len(numbers), *options)
     tap.send(*(frame(struct.pack(pack, n).ljust(64, b"x")) for n in numbers))
     run.finish()
     assert f"Sequence: {line}" in run.output
+
+
+HEAD = frame(bytes(24), chksum=0)[:42]
+
+
+def numbered(number, size=8, port=5000, host=1):
+    """From 10.0.0.HOST, quicker than scapy. The IP checksum holds, since the identifier makes up for the host."""
+    return (HEAD[:18] + struct.pack(">H", (2 - host) % 0xffff) + HEAD[20:29] + bytes([host]) + HEAD[30:34]
+            + struct.pack(">H", port) + HEAD[36:] + (number % 256 ** size).to_bytes(size, "big").ljust(24, b"\0"))
+
+
+def replay(tmp_path, frames, *options, **streams):
+    """Captures from a file, with standard output and standard error apart."""
+    command = [installed("millrace-sim"), "--port", f"pcap:in={write_pcap(tmp_path / 'in', frames)}", "--", *CAPTURE,
+               "--", "--udp-port", 9999, "--mode", "strip", "--ring-mb", 8, *options]
+    return subprocess.run(list(map(str, command)), timeout=DEADLINE,
+                          **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams})
+
+
+def follow(tmp_path, frames, *options, size=8):
+    done = replay(tmp_path, frames, "--out", os.devnull, "--count", len(frames), "--sequence-offset", 0,
+                  "--sequence-bytes", size, *options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.decode()
+
+
+def counts(gaps=0, missing=0, late=0, repeated=0, restarts=0, stray=0):
+    return (f"{gaps} gaps, {missing} missing, {late} late, {repeated} repeated, {restarts} restarts"
+            + f", {stray} stray" * (stray != 0) + "\n")
+
+
+@pytest.mark.parametrize("size, numbers, expected", [
+    (8, [0, 1, 2, 4, 3, 5, 6], counts(late=1)),
+    (8, [0, 1, 2, 4, 4, 5, 6], counts(1, 1, repeated=1)),
+    (8, [0, 0, *range(1, 100)], counts(repeated=1)),
+    (8, [3, 0, 1, 4], counts(1, 1, late=2)),
+    (8, [0, 10, 5], counts(2, 8, late=1)),
+    (8, [*range(99, -1, -1), 100], counts(late=99)),
+    (8, [*range(100), *range(20, 100), 100], counts(repeated=80)),
+    (8, [0, *range(65438, 65539), 2, 1, 65539], counts(2, 65436, late=1, stray=1)),
+    (8, [0, 2, *range(60000, 60100), 1], counts(1, 59997, late=1)),
+    (8, [0, 1, 10 ** 9], counts(1, 10 ** 9 - 2)),
+    (8, [0, 1, 10 ** 9, 2, 2 ** 63, 3], counts(stray=2)),
+    (8, [2 ** 64 - 2, 0, 2 ** 64 - 1, 1], counts(late=1)),
+    (8, [*range(500), *range(100), *range(101, 200)], counts(1, 1, restarts=1)),
+    (8, [*range(500, 600), *range(20)], counts(restarts=1)),
+    (8, [10 ** 6, 10 ** 6 + 1, 0, 2, 1], counts(late=1, restarts=1)),
+    (4, [3 * 10 ** 9, 3 * 10 ** 9 + 1, 0, 1, 2], counts(restarts=1)),
+    (2, [65533, 65534, 1, 0, 2], counts(1, 1, late=1)),
+    (1, [n for n in range(2000) if n not in (255, 256, 700)], counts(2, 3)),
+], ids=lambda value: value.strip() if isinstance(value, str) else "")
+def test_each_number_is_told_for_what_it_is(tmp_path, size, numbers, expected):
+    assert follow(tmp_path, [numbered(n, size) for n in numbers], size=size).endswith(f"Sequence: {expected}")
+
+
+@pytest.mark.parametrize("size, step, reach", [(1, 1, 20), (2, 3, 1000), (4, 1024, 3000), (8, 1, 5)])
+def test_random_loss_reordering_and_repeats_are_counted_exactly(tmp_path, size, step, reach):
+    chance = random.Random(size)
+    kept = [n for n in range(80000) if chance.random() > 0.02]
+    sent = sorted(kept + chance.sample(kept, 500), key=lambda n: n + reach * chance.random())
+    seen, late, newest = set(), 0, -1
+    for n in sent:
+        late += n < newest and n not in seen
+        newest = max(newest, n)
+        seen.add(n)
+    expected = counts(sum(b - a > 1 for a, b in zip(kept, kept[1:])), kept[-1] - kept[0] + 1 - len(kept), late, 500)
+    frames = [numbered(n * step - 5000 * step + 7, size) for n in sent]
+    assert follow(tmp_path, frames, "--sequence-step", step, size=size).endswith(f"Sequence: {expected}")
+
+
+@pytest.mark.parametrize("sizes", [[], ["--payload-bytes", 20, "--header-bytes", 4]], ids=["any", "fixed"])
+@pytest.mark.parametrize("other", [{"port": 5001}, {"host": 2}], ids=["port", "host"])
+def test_senders_are_followed_apart_and_the_total_comes_last(tmp_path, sizes, other):
+    frames = [each for n in range(200) for each in [numbered(n), numbered(n, **other)][:1 if 100 <= n < 150 else 2]]
+    report = follow(tmp_path, frames, *sizes)
+    assert f" port 5000 to 10.0.0.2 port 9999: {counts()}" in report and report.count("50 missing") == 2
+    assert report.endswith(f"Sequence: {counts(1, 50)}")
+
+
+def test_following_numbers_changes_nothing_that_is_written(capture, tap, out):
+    run = capture("--mode", "strip", "--header-bytes", 4, "--payload-bytes", 96, "--sequence-offset", 0, "--count", 4)
+    tap.send(*(frame(datagram(n, 100), vlan=5 * (n % 2)) for n in range(4)))
+    run.finish()
+    assert out.read_bytes() == b"".join(datagram(n, 100)[4:] for n in range(4)) and counts() in run.output
+
+
+@pytest.mark.parametrize("per, varied", [("address", "port"), ("capture", "host")])
+def test_one_counter_may_span_sockets_or_hosts(tmp_path, per, varied):
+    frames = [numbered(n, **{varied: 1 + n % 7}) for n in range(100) if n != 50]
+    assert follow(tmp_path, frames, "--sequence-per", per).endswith(f"Sequence: {counts(1, 1)}")
+
+
+def test_a_step_that_was_not_given_is_suggested(tmp_path):
+    frames = [numbered(1024 * n) for n in range(1000)]
+    assert "give --sequence-step 1024" in follow(tmp_path, frames)
+    assert follow(tmp_path, frames, "--sequence-step", 1024).endswith(f"packets\nSequence: {counts()}")
+
+
+def test_what_cannot_be_followed_is_counted(tmp_path):
+    report = follow(tmp_path, [frame(b"tiny"), *(numbered(0, port=1 + n) for n in range(4099))])
+    assert "4096 senders" in report and "3 packets were not followed" in report and "1 packets were too short" in report
+
+
+def test_repeated_addresses_and_ports_are_all_taken(capture, tap, out):
+    run = capture("--mode", "strip", "--ip", "239.1.2.3", "--ip", "239.1.2.4", "--ip", "239.1.2.3", "--udp-port", 7,
+                  "--source", "10.0.0.1", "--source", "10.0.0.9", "--count", 4)
+    with run.network():
+        assert {"239.1.2.3", "239.1.2.4"} <= set(ip("maddress", "show", "dev", "sim0").split())
+    wanted = [(to, port) for to in ("239.1.2.3", "239.1.2.4") for port in (9999, 7)]
+    tap.send(frame(b"not ours", to="239.1.2.5"),
+             *(frame(datagram(n, 50), port, to) for n, (to, port) in enumerate(wanted)))
+    run.finish()
+    assert out.read_bytes() == b"".join(datagram(n, 50) for n in range(4))
+
+
+STREAM = [frame(datagram(n, 100)) for n in range(20)]
+PAYLOADS = b"".join(datagram(n, 100) for n in range(20))
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/stdout"])
+def test_standard_output_holds_only_data(tmp_path, out, name):
+    done = replay(tmp_path, STREAM, "--count", 20, "--out", name)
+    assert (done.returncode, done.stdout) == (0, PAYLOADS) and b"Captured 20 packets" in done.stderr
+    out.write_bytes(b"earlier")
+    with out.open("ab") as file:
+        assert replay(tmp_path, STREAM, "--count", 20, "--out", name, stdout=file).returncode == 0
+    assert out.read_bytes() == b"earlier" + PAYLOADS
+    done = replay(tmp_path, STREAM, "--count", 20, "--out", name, stderr=subprocess.STDOUT)
+    assert done.returncode == 1 and b"leave out 2>&1" in done.stdout
+
+
+@pytest.mark.parametrize("sink, words", [("pipe", b"Broken pipe"), ("/dev/full", b"No space left")])
+@pytest.mark.parametrize("lost", ["data", "report"])
+def test_a_lost_output_fails_the_run(tmp_path, out, sink, words, lost):
+    if sink == "pipe":
+        reader, sink = os.pipe()
+        os.close(reader)
+    with open(sink, "wb") as file:
+        done = replay(tmp_path, STREAM, "--count", 20, "--out", "-" if lost == "data" else out, stdout=file)
+    assert done.returncode == 1 and words in done.stderr
+    assert lost == "data" or out.read_bytes() == PAYLOADS
+
+
+@pytest.mark.parametrize("length, options", [(100, ["--payload-bytes", 200]), (3000, [])], ids=["short", "jumbo"])
+def test_a_capture_that_dropped_every_packet_fails(capture, tap, length, options):
+    run = capture("--mode", "strip", *options)
+    tap.send(*[frame(bytes(length))] * 5)
+    run.wait_for_output(" 2 s ")
+    run.interrupt(1)
+    assert "every packet was dropped" in run.output
+
+
+@pytest.mark.parametrize("doorbells", ["fast", "exact"])
+def test_a_file_that_starts_with_other_traffic_arrives_at_once(sim, tmp_path, out, doorbells):
+    arp = Ether(src="02:00:00:00:01:00", dst="ff:ff:ff:ff:ff:ff") / ARP(hwsrc="02:00:00:00:01:00", psrc="10.0.0.1")
+    options = ["--udp-port", 9999, "--mode", "strip", "--seconds", 2, "--count", 20, "--ring-mb", 8, "--out", out]
+    sim(["--port", f"pcap:in={write_pcap(tmp_path / 'in', [arp, *STREAM])}", "--doorbells", doorbells],
+        [*CAPTURE, "--", *options]).finish()
+    assert out.read_bytes() == PAYLOADS
 
 
 @pytest.mark.parametrize("group", ["239.1.2.3", "ff15::7"])
@@ -127,11 +287,11 @@ def test_a_group_is_joined_and_ctrl_c_keeps_all(capture, tap, out, group):
     assert "packets/s" in run.output and "Captured 30 packets, 3000 bytes" in run.output
 
 
-def test_seconds_end_an_idle_capture_and_the_mtu_goes_back(capture, out):
+def test_seconds_end_an_idle_capture_and_the_raised_mtu_stays(capture, out):
     run = capture("--mode", "pcap", "--payload-bytes", 8972, "--seconds", 0.2, wrapper=[
         "sh", "-c", '"$@" && ip link show sim0', "sh"])
     run.finish()
-    assert "Captured 0 packets, 24 bytes" in run.output and "mtu 1500" in run.output and read_pcap(out) == []
+    assert "Captured 0 packets, 24 bytes" in run.output and "mtu 9000" in run.output and read_pcap(out) == []
 
 
 @pytest.mark.parametrize("mode, start, record", [("strip", 0, 1000), ("separate", 0, 1000), ("pcap", 24, 1058)])
@@ -148,6 +308,7 @@ def test_a_full_disk_leaves_whole_packets_and_a_true_count(capture, tap, out, mo
         assert out.with_suffix(".headers").stat().st_size == whole * 42
 
 
+@simulated_kernel_only("a FIFO between test and program")
 def test_a_stalled_file_causes_counted_drops_and_no_damage(capture, tap, out):
     os.mkfifo(out)
     pipe = os.open(out, os.O_RDONLY | os.O_NONBLOCK)
@@ -204,6 +365,8 @@ def test_a_refusal_leaves_the_files_as_they_were(sim, tmp_path, out, existing, o
     ("--udp-port 9 --mode stripp", "did you mean strip"), ("--udp-port 9 --mode padded", "--payload-bytes"),
     ("--udp-port 9 --mode raw --ip 10.0.0.256", "10.0.0.256"), ("--udp-port 9 --mode raw --seconds nan", "seconds"),
     ("--udp-port 9 --mode raw --ip 10.0.0.1 --ipv6", "one IP version"),
+    ("--udp-port 9 --mode raw --vlan 1 --vlan 2", "'1' and as '2'"),
+    ("--udp-port 9 --mode raw --sequence-offset 0 --sequence-bytes 1 --sequence-step 65", "quarter"),
     ("--udp-port 9 --mode raw --sequence-bytes 2", "--sequence-offset"),
     ("--udp-port 9 --mode raw --payload-bytes 10 --sequence-offset 7", "past the end")])
 def test_bad_options_are_refused_by_name(out, options, words):

@@ -7,7 +7,7 @@ import pytest
 
 from card_client import (BAD_INPUT_LENGTH, BAD_OP, BAD_PARAM, BAD_RESOURCE, BAD_STATE, COUNT, DROP, ERR, MKEY, MODIFY,
                          RDY, RQ, RST, TAG, TIS, TO_KERNEL, TO_QUEUE, Cq, Refused, Rq, Sq, Thing, command, field)
-from harness import numbered_frame
+from harness import LINUX, numbered_frame, simulated_kernel_only
 
 
 @contextmanager
@@ -32,7 +32,7 @@ def test_each_entry_point_has_its_own_opcodes(card):
     with refused(errno.EINVAL):
         rq.query(command(0x909, 272, MODIFY, number=rq.number))
     with refused(status=BAD_OP):
-        Thing(c, command(0x500, 272))
+        Thing(c, command(0x700, 272))
 
 
 def test_a_command_names_the_object_of_its_handle(card):
@@ -52,7 +52,6 @@ WRONG_QUEUES = [
     (Cq, dict(log_size=4, ring_offset=64), BAD_PARAM),
     (Cq, dict(record_offset=0x7f0000001000), BAD_PARAM),  # a pointer, not an offset
     (Cq, dict(record_offset=4), BAD_PARAM),
-    (Cq, dict(eqn=0), BAD_RESOURCE),
     (Cq, dict(uar=0), BAD_RESOURCE),
     (Cq, dict(umem=0), BAD_RESOURCE),
     (Cq, dict(compress=1, enhanced=1), BAD_PARAM),
@@ -71,7 +70,7 @@ WRONG_QUEUES = [
     (Rq, dict(STRIDING, strides=10), BAD_PARAM),  # 8 strides of 64 bytes
     (Sq, dict(log_stride=4), BAD_PARAM),
     (Sq, dict(wq_type=0), BAD_PARAM),
-    (Sq, dict(tis_count=0), BAD_PARAM),
+    (Sq, dict(tis_count=2), BAD_PARAM),
     (Sq, dict(slots=65536), BAD_PARAM),
     (Sq, dict(tis=1), BAD_RESOURCE),
     (Sq, dict(uar=0), BAD_RESOURCE),
@@ -88,7 +87,9 @@ def test_wrong_queues_are_refused(card):
         except Refused as refusal:
             outcomes.append((kind, values, refusal.status))
     assert outcomes == WRONG_QUEUES
-    Rq(c, slots=32768), Sq(c, slots=32768), Rq(c, **STRIDING, strides=10, stride_size=5)
+    Rq(c, slots=32768), Sq(c, slots=32768), Rq(c, **STRIDING, strides=10, stride_size=5), Sq(c, tis_count=0)
+    with refused(errno.ENOENT):
+        Cq(c, eqn=200)
     with refused(status=BAD_INPUT_LENGTH):
         Thing(c, command(0x908, 64))
 
@@ -163,17 +164,23 @@ def test_destroy_order(card):
     tir = c.tir(indirect=1, table=table.number)
     matcher = c.matcher({})
     flow = c.flow(matcher, {}, (TO_QUEUE, tir))
+    errors = []
     steps = [lambda: c.destroy_flow(flow), tir.destroy, table.destroy, rq.destroy, rq.cq.destroy,
              lambda: c.succeed("mlx5dv_devx_umem_dereg", rq.cq.umem_handle)]
-    for action in (*steps[1:], c.domain.destroy, lambda: c.succeed("ibv_dealloc_pd", c.pd),
-                   lambda: c.succeed("mlx5dv_destroy_flow_matcher", matcher)):
-        with refused(errno.EBUSY):
+    # The kernel keeps track of its own objects, and leaves those of DevX to the firmware.
+    for action in (*steps[1:], c.domain.destroy, lambda: c.succeed("ibv_dealloc_pd", c.pd)):
+        with pytest.raises(Refused) as caught:
             action()
+        errors.append(caught.value.error)
+    assert errors == [errno.EINVAL] * 6 + [errno.EBUSY]
+    with refused(errno.EBUSY):
+        c.succeed("mlx5dv_destroy_flow_matcher", matcher)
     for step in steps:
         step()
     c.succeed("ibv_close_device", c.context)
     alive = c.finish()["objects_alive"]
-    assert alive == {"pd": 1, "umem": 1, "mkey": 1, "transport_domain": 1, "matcher": 1, "uar": 1}
+    left = {"pd": 1, "umem": 1, "mkey": 1, "transport_domain": 1, "matcher": 1, "uar": 1}
+    assert alive == ({} if LINUX else left), "only Linux has cleaned up before the report"
 
 
 def test_registration(card):
@@ -200,7 +207,6 @@ def test_wrong_rules_are_refused(card):
     for error, action in [
         (errno.ENOMEM, lambda: c.flow(late, {}, (TO_QUEUE, tir))),
         (errno.EINVAL, lambda: c.rule(tir, vid=(3, 1))),
-        (errno.EINVAL, lambda: c.flow(c.matcher({"vni": 1}, criteria=1), {}, (TO_QUEUE, tir))),
         (errno.EINVAL, lambda: c.rule((COUNT, counter))),
         (errno.EINVAL, lambda: c.rule(tir, (TAG, 1 << 24))),
         (errno.EINVAL, lambda: c.rule(counter)),
@@ -210,6 +216,7 @@ def test_wrong_rules_are_refused(card):
         with refused(error):
             action()
     c.rule((TO_KERNEL, 0), priority=15)
+    c.flow(c.matcher({"vni": 1}, criteria=1), {}, (TO_QUEUE, tir))
 
 
 def test_denied_rights(card):
@@ -218,12 +225,16 @@ def test_denied_rights(card):
     c = card("--deny", "net-raw")
     with refused(errno.EPERM):
         c.rule((DROP, 0))
-    for denied, other in (("uar-bf", 1), ("uar-nc", 0)):
-        c = card("--deny", denied, opened=False)
-        c.context = c.open_context()
-        c.new_uar(other)
-        with refused(errno.EOPNOTSUPP):
-            c.new_uar(1 - other)
+
+
+@pytest.mark.parametrize("denied, other", [
+    ("uar-bf", 1), pytest.param("uar-nc", 0, marks=simulated_kernel_only("a mapping that Linux always grants"))])
+def test_a_denied_doorbell_mapping_leaves_the_other(card, denied, other):
+    c = card("--deny", denied, opened=False)
+    c.context = c.open_context()
+    c.new_uar(other)
+    with refused(errno.EOPNOTSUPP):
+        c.new_uar(1 - other)
 
 
 def test_command_and_registration_faults(card):
@@ -235,8 +246,8 @@ def test_command_and_registration_faults(card):
         with refused(status=0x0f):
             Thing(c, command(0x816))
     with refused(errno.ENOMEM):
-        c.register(c.memory, 64)
-    c.register(c.memory, 64)
+        c.umem(c.memory, 64)
+    c.umem(c.memory, 64)
     assert c.finish()["faults"] == {"command": 2, "registration": 1}
 
 
@@ -268,7 +279,7 @@ def test_trace_decodes_commands_and_refusals(card):
     rq = Rq(c, user_index=77, ready=False)
     with refused(status=BAD_STATE):
         rq.move(RDY, ERR)
-    created, modified = c.run.trace[-2:]
+    created, modified = [each for each in c.run.trace if each["request"].endswith("_RQ")][-2:]
     assert (created["request"], created["created"]) == ("CREATE_RQ", rq.number)
     assert created["fields"].items() >= {"user_index": 77, "vsd": 1, "wq.log_wq_sz": 6, "cqn": rq.cq.number}.items()
     assert (modified["request"], modified["status"]) == ("MODIFY_RQ", BAD_STATE)

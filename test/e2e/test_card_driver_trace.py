@@ -32,6 +32,10 @@ def commands(run):
              "tis": created[sq["tis_num_0"]], "tir": tir, "rqt": created[tir["indirect_table"]],
              "rq start": of("MODIFY_RQ", lambda fields: fields.get("state") == 1)[-1],
              "sq start": of("MODIFY_SQ", lambda fields: fields.get("state") == 1)[-1]}
+    registered = {fields["access"] for fields in of("reg_mr")}
+    assert len(registered) == 1
+    roles["packet memory"] = {"access": registered.pop()}
+    roles["ring memory"] = {"access": max(fields.get("access", 0) for fields in of("reg_umem"))}
     return {(role, name): "set" if name in REFERENCES else value
             for role, fields in roles.items() for name, value in fields.items()}
 

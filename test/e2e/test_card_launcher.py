@@ -1,6 +1,7 @@
 """millrace-sim itself: its command line, its wires, the kernel interfaces, and the places where it must run."""
 import json
 import os
+import resource
 import shutil
 import signal
 import socket
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+import capture_files
 from card_client import DROP, ERR, Rq, Sq, ethernet
 from harness import (PREFIX, PacketSocket, bring_up_quietly, installed, ip, mac, need, numbered_frame, padded,
                      read_pcap, unsanitized, wait_for, write_pcap)
@@ -37,6 +39,9 @@ def need_interfaces():
     ("--fault rx-eror@1", "rx-error"), ("--fault remove@0", "N"), ("--fault remove@1,port=2", "port"),
     ("--deny memlock", "memlock=BYTES"), ("--deny devx=1", "no value"), ("--compress always,warp", "wrap"),
     ("--model cx5 --clock real-time", "no real-time clock"), ("--awkward x", "--awkward"),
+    ("--model cx5 --model cx7", "'cx5' and as 'cx7'"), ("--port gen:size=64,size=65", "'64' and as '65'"),
+    ("--port pcap:out=a,out=b", "'a' and as 'b'"), ("--fault remove@1,port=0,port=1", "'0' and as '1'"),
+    ("--deny memlock=1 --deny devx --deny memlock=2", "'1' and as '2'"),
     ("--report absent/report", "creating"), ("--report a --trace ./a", "named twice"), ("true", "put -- before")])
 def test_a_wrong_command_line_is_explained_and_nothing_runs(tmp_path, arguments, words):
     result = launch(*arguments.split(), "--", "touch", "ran", cwd=tmp_path)
@@ -47,11 +52,59 @@ def test_wrong_capture_files(tmp_path):
     good, cooked = write_pcap(tmp_path / "good", [FRAME] * 2), write_pcap(tmp_path / "cooked", [FRAME], link_type=113)
     (tmp_path / "text").write_text("not a capture, but long enough to be one")
     (tmp_path / "cut").write_bytes(Path(good).read_bytes()[:-5])
-    for wire, words in [(f"in={cooked}", "needs Ethernet"), ("in=text", "pcap or pcapng"), ("in=cut", "truncated"),
+    for wire, words in [(f"in={cooked}", "not Ethernet"), ("in=text", "pcap or pcapng"), ("in=cut", "truncated"),
                         (f"in={good},out=good", "named twice"), ("out=/dev/full", "No space")]:
         result = launch("--port", f"pcap:{wire}", "--", "true", cwd=tmp_path)
         assert result.returncode == 125 and words in result.stderr
     assert read_pcap(good) == [FRAME] * 2
+
+
+@pytest.mark.parametrize("program, cure", capture_files.COMPRESSORS.items())
+def test_a_compressed_file_is_refused_with_its_unpacker(tmp_path, program, cure):
+    (tmp_path / "in").write_bytes(capture_files.compressed(program))
+    result = launch("--port", "pcap:in=in", "--", "true", cwd=tmp_path)
+    assert result.returncode == 125 and cure in result.stderr
+
+
+@pytest.mark.parametrize("shape", [*capture_files.PCAPNG_SHAPES, "mixed-links"])
+def test_every_valid_shape_of_pcapng_is_read(card, tmp_path, shape):
+    make = capture_files.PCAPNG_SHAPES.get(shape)
+    (tmp_path / "in").write_bytes(make(tmp_path) if make else capture_files.MIXED_LINKS)
+    c = card("--port", f"pcap:in={tmp_path / 'in'}")
+    rq = c.receiver(slots=256, size=512)
+    assert [c.read(buffer, cqe.count) for cqe, buffer in zip(rq.cq.poll(), rq.buffers)] == capture_files.FRAMES
+    assert c.finish()["ports"][0]["drops"] == ({} if make else {"wire_full": 3})
+
+
+@pytest.mark.parametrize("option", ["--trace", "--report"])
+def test_an_output_on_a_full_disk_fails_the_run(option):
+    result = launch(option, "/dev/full", "--", need("ibv_devinfo"))
+    assert result.returncode == 125 and result.stderr.count("writing /dev/full: No space left") == 1
+
+
+def test_help_on_a_full_disk_fails():
+    with open("/dev/full", "w") as full:
+        assert subprocess.run([installed("millrace-sim"), "--help"], stdout=full).returncode == 125
+
+
+def test_a_trace_that_runs_out_of_room_ends_with_a_whole_line(tmp_path):
+    script = f"trap '' XFSZ; ulimit -f 1; exec {need('ibv_devinfo')} -v"
+    result = launch("--trace", tmp_path / "trace", "--", "sh", "-c", script)
+    assert result.returncode == 125 and "File too large" in result.stderr
+    assert [json.loads(line) for line in (tmp_path / "trace").read_text().splitlines()]
+
+
+def test_a_wire_that_runs_out_of_room_ends_with_a_whole_frame(card, tmp_path):
+    c = card("--port", f"pcap:out={tmp_path / 'out'}")
+    sq = Sq(c)
+    room = 24 + 2 * (16 + len(FRAME))
+    resource.prlimit(c.run.process.pid, resource.RLIMIT_FSIZE, (room + 30, resource.RLIM_INFINITY))
+    for _ in range(4):
+        sq.send(ethernet(FRAME))
+    resource.prlimit(c.run.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    c.channel.close()
+    assert c.run.finish(125)["ports"][0]["drops"] == {"wire_full": 2} and "File too large" in c.run.output
+    assert (tmp_path / "out").stat().st_size == room
 
 
 def test_status_input_and_signals_pass_through_and_nothing_is_left_behind(sim, tmp_path):

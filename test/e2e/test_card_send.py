@@ -122,8 +122,13 @@ def test_wrong_descriptors_earn_error_completions(card):
         sq.doorbell()
         outcomes[name] = [syndrome_of(cqe) for cqe in sq.cq.poll()], sq.get("state")
     assert outcomes == {name: ([syndrome, FLUSHED], ERR) for name, (_, _, syndrome) in cases.items()}
-    assert syndrome_of(Sq(c, multi_packet=0).send(good, opcode=EMPW)[0]) == MALFORMED
     assert c.sent() == []
+
+
+def test_a_multi_packet_descriptor_needs_no_permission_as_linux_asks_for_none(card):
+    c = card()
+    assert syndrome_of(Sq(c, multi_packet=0).send(ethernet() + c.data(FRAME), opcode=EMPW)[0]) is None
+    assert c.sent() == [FRAME]
 
 
 def test_a_failed_queue_flushes_and_restarts_from_zero_while_its_cq_carries_on(card):

@@ -154,7 +154,7 @@ def test_a_second_destination_duplicates_frames(card):
     c = card()
     q = Queues(c, 2)
     flows = [c.rule(q.tirs[n], protocol=17) for n in (0, 1, 0)]
-    assert q.receivers(DATAGRAM) == [0, 1]
+    assert q.receivers(DATAGRAM) == [1, 0]
     c.destroy_flow(flows[0])
     c.destroy_flow(flows[1])
     assert q.receivers(DATAGRAM) == [0]

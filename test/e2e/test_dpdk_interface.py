@@ -4,6 +4,7 @@ import re
 import signal
 from pathlib import Path
 
+import host
 import pytest
 from applications import build, check_forwards, eal, run
 from harness import BUILD, STRICT, mac, numbered_frame, wait_for
@@ -112,3 +113,39 @@ def test_a_static_link_needs_no_library_of_ours(example, tmp_path):
 
 def test_ports_and_flow_rules(sim):
     sim(STRICT, [BUILD / "test/dpdk/test-rte-ports"]).finish()
+
+
+ONE_BURST = """
+#include <rte_eal.h>
+#include <rte_ethdev.h>
+int main(int argc, char** argv) {
+    const struct rte_eth_conf conf = {0};
+    struct rte_mbuf* packets[8];
+    if (rte_eal_init(argc, argv) < 0) return 2;
+    struct rte_mempool* pool = rte_pktmbuf_pool_create("pool", 1023, 0, 0, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
+    if (rte_eth_dev_configure(0, 0, 1, &conf) || rte_eth_tx_queue_setup(0, 0, 0, 0, NULL) || rte_eth_dev_start(0) ||
+        rte_pktmbuf_alloc_bulk(pool, packets, 8)) return 2;
+    for (int i = 0; i < 8; ++i) memset(rte_pktmbuf_append(packets[i], 60), 2, 60);
+    if (rte_eth_tx_burst(0, 0, packets, 8) != 8 || rte_eth_dev_stop(0)) return 2;
+    return (rte_eth_dev_close(0) != 0) + 2 * (rte_eth_dev_count_avail() != 0);
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def one_burst(tmp_path_factory):
+    source = tmp_path_factory.mktemp("one_burst") / "main.c"
+    source.write_text(ONE_BURST)
+    return [build(source, source.with_suffix(""), "millrace-dpdk"), *eal()]
+
+
+def test_a_send_error_in_the_last_burst_is_named(sim, one_burst):
+    program = sim(["--port", "sink", "--fault", "tx-error@3"], one_burst)
+    program.finish()
+    assert re.search(r"warning: .*send queue 0.*syndrome", program.output), program.output
+
+
+def test_closing_a_port_tells_of_a_file_that_was_not_written(one_burst, tmp_path):
+    limited = ["sh", "-c", 'trap "" XFSZ; exec prlimit --fsize=100 "$@"', "sh"]
+    result = host.run(*limited, *one_burst, "--no-pci", "--vdev", f"net_pcap0,tx_pcap={tmp_path}/out")
+    assert result.returncode == 1 and "cannot be written" in result.stderr, result

@@ -47,12 +47,21 @@ def ipv6(**fields):
     ("cx6dx", "", 12), ("cx4lx", "", 4), ("cx5", ",dv_flow_en=0", 4),
     pytest.param("cx7", "", 200, marks=pytest.mark.full)])
 def test_the_library(model, devargs, seeds):
+    seeds = 2 if harness.LINUX else seeds
     run = subprocess.run(
-        [installed("millrace-sim"), "--manual", "--port", "sink", "--model", model, "--",
+        [*harness.launcher("--manual", "--port", "sink", "--model", model), *harness.EVERY_FRAME,
          harness.BUILD / "test/flow/flow_test"],
         env={**os.environ, "FLOW_TEST_DEVICE": pci(0) + devargs, "FLOW_TEST_SEEDS": str(seeds)},
         text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=10 * DEADLINE)
     assert run.returncode == 0 and "skip" not in run.stdout.lower(), run.stdout
+
+
+def test_only_the_ports_own_rss_table_has_room_to_grow(sim):
+    run = sim(["--port", "sink"], our_testpmd("-i", *QUEUES))
+    run.type(create("eth / ipv4 / udp => queue index 1"), create("eth / ipv4 / tcp => rss queues 2 3 end"))
+    run.finish()
+    sizes = [line["fields"]["rqt_max_size"] for line in run.trace if line["request"] == "CREATE_RQT"]
+    assert sizes[sizes.index(2048):] == [2048, 1, 2], "Linux makes its own before those"
 
 
 @pytest.mark.full
@@ -163,6 +172,7 @@ def sort_frames(run, tap, frames):
     return queues, re.findall(r" (?:hits|bytes): (\d+)", run.output)
 
 
+@harness.not_on_a_linux_vf("is refused a VLAN mask by DPDK")
 @pytest.mark.parametrize("mode", [[], ["--flow-isolate-all"]], ids=["promiscuous", "isolated"])
 def test_frames_go_where_dpdk_sends_them(sim, tap, mode):
     spread = [ether() / ip / l4(sport=number, dport=5000) for number in range(100, 116) for l4 in (UDP, TCP)

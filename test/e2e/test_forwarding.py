@@ -1,6 +1,9 @@
 """Traffic comes back whole and in order, through Millrace's driver and through DPDK's, on the same card."""
 import os
+import re
+import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -59,6 +62,31 @@ def check_both_ways(sim, taps, command):
 
 def test_the_example_forwards_both_ways(sim, taps):
     check_both_ways(sim, taps, [BUILD / "app/examples/forward"])
+
+
+@pytest.mark.parametrize("example, lcores", [("forward", "0,1"), ("pipeline", "0-2")])
+def test_an_example_accounts_for_every_frame_through_send_errors(sim, example, lcores):
+    run = sim(["--port", "gen:count=60000", "--port", "sink", "--fault", "tx-error@1000,every=10000,port=1"],
+              [BUILD / "app/examples" / example, f"--lcores=({lcores})@({CPUS[0]},{CPUS[-1]})", "--no-huge"])
+    run.wait_for_output("(2 failures so far)")
+    wire = run.interrupt()["ports"]
+    received = int(re.search(r"port 0 .*: received (\d+)", run.output)[1])
+    sent, losses = re.search(r"port 1 .*: received 0, sent (\d+), lost (.*)", run.output).groups()
+    lost = {name: int(count) for count, name in map(str.split, losses.split(", "))}
+    assert int(sent) + sum(lost.values()) == received and lost["tx_dropped_queue_error"] > 0
+    assert int(sent) <= wire[1]["tx_frames"] < int(sent) + lost["tx_dropped_queue_error"]
+
+
+def test_the_example_fails_after_a_file_that_is_cut_off(tmp_path):
+    source = Path(write_pcap(tmp_path / "in.pcap", EVERY_SIZE[:100]))
+    source.write_bytes(source.read_bytes()[:-10])
+    ports = ["--vdev", f"net_pcap0,rx_pcap={source}", "--vdev", f"net_pcap1,tx_pcap={tmp_path}/out.pcap"]
+    with subprocess.Popen([BUILD / "app/examples/forward", LCORES, "--no-huge", "--no-pci", *ports], text=True,
+                          stderr=subprocess.PIPE) as process:
+        assert "in.pcap" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        said = process.stderr.read()
+    assert process.returncode == 1 and "sent 99, lost none" in said and "in.pcap" in said.splitlines()[-1]
 
 
 def test_the_example_builds_against_the_installed_library(sim, taps, tmp_path):

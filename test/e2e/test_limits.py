@@ -174,7 +174,7 @@ TRIALS = {
     "Bytes in a ring of `net_af_packet`": Trial(lambda size: af_packet(
         f"framesz={1 << 20},framecnt={-(-size >> 20)}", "--disable-device-start"), "over 2 GB"),
     "Bytes in a frame of a capture": Trial(captured_frame),
-    "Bytes in a file for `infinite_rx`": Trial(repeated_file, "over 4 GB"),
+    "Bytes in a file for `infinite_rx`": Trial(repeated_file, "over 4 GB", "closed before the end"),
     "Packets in a burst": Trial(option("--burst={} -a", NULL)),
     "Segments in `txpkts`": Trial(lambda count: run_testpmd("--tx-first -a --txpkts=42" + ",1" * (count - 1), NULL)),
     "Bytes in a line of standard input": Trial(lambda size: run_testpmd(eal=NULL, typed="quit".ljust(size) + "\n")),

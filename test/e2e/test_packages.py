@@ -52,9 +52,36 @@ def test_each_cpp_header_compiles_alone():
             input=f"#include <millrace/{header.name}>")
 
 
+ONE_MEMBER_EACH = """
+#include <millrace/millrace.hpp>
+using namespace millrace;
+void use(Eal& eal, Devices& devices, PacketPool& pool) {
+    Port port = devices.start(0, {.pool = pool});
+    Eal{{.no_huge = true}}, Eal{{.lcores = {{.id = 1}}, .allow = {{.name = "05:00.0"}}}};
+    PacketPool{eal, {.packets = 1}}, Mempool{eal, {.elements = 1}};
+    port.set_rss({.symmetric = true}), port.set_filter({.promiscuous = true}), port.set_pause({.send = true});
+    port.configure({.pool = pool, .each_rx_queue = {{.deferred = true}}});
+    port.join({.port = 1}), port.create_flow({.actions = {flow::Rss{.symmetric = true}}});
+    StreamRing{port, {.payload_bytes = 1}}, DirectQueues{port, {.send_blocks = 1}}, Idler{{}, {.spin = {}}};
+}
+"""
+
+
+def test_settings_can_be_left_out_with_no_warning():
+    run("c++", "-std=c++20", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", *includes("millrace"), "-xc++", "-",
+        input=ONE_MEMBER_EACH)
+
+
+def test_the_one_header_brings_in_every_public_one():
+    included = run("c++", "-std=c++20", "-M", *includes("millrace"), "-xc++", "-",
+                   input="#include <millrace/millrace.hpp>")
+    headers = [path.name for path in (PREFIX / "include/millrace").glob("*.hpp")]
+    assert len(headers) > 15 and [name for name in headers if f"/millrace/{name}" not in included] == []
+
+
 def test_the_libraries_are_versioned_and_show_only_their_interface():
     for name in "libmillrace.so", "libmillrace-dpdk.so":
-        assert f"soname: [{name}.0]" in run("readelf", "-d", library_folder() / name)
+        assert f"soname: [{name}.1]" in run("readelf", "-d", library_folder() / name)
     shown = [line.split(maxsplit=2)[2] for line in exports("libmillrace.so").splitlines()]
     assert {"millrace::Port::start()", "millrace_lcore_id", "typeinfo for millrace::Error"} <= set(shown)
     inner = r"(mlx5|software|State|Heap|fmt|nlohmann)::|^std::|^millrace::resolve"
@@ -104,7 +131,7 @@ def test_no_installed_file_could_be_dpdks():
 def test_an_application_links_through_pkg_config(tmp_path, options):
     assert not any("whole-archive" in flag for flag in flags(*options, "millrace"))
     program = build(FORWARD, tmp_path / "forward", *options, "millrace")
-    assert ("[libmillrace.so.0]" in run("readelf", "-d", program)) == (not options)
+    assert ("[libmillrace.so.1]" in run("readelf", "-d", program)) == (not options)
     check_forwards(program, tmp_path, env={})
 
 

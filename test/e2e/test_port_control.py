@@ -5,7 +5,7 @@ import json
 import shlex
 
 import pytest
-from harness import wait_for
+from harness import LINUX, not_on_a_linux_vf, wait_for
 from port_frames import RxOffload, TxOffload, frames_of, numbered, plain
 from port_rig import both_backends, cabled, every_card, on_cards, one_card, refused, simulated_only
 
@@ -37,11 +37,12 @@ def test_the_device_info_agrees_with_the_kernels_tools(card):
         assert ("DevX is not allowed" in rig.log()) == (card.verbs and card.model != "physical")
 
 
+@not_on_a_linux_vf("has no pause settings")
 @both_backends
-def test_close_puts_back_what_was_changed_and_stop_leaves_the_interface_up(card):
+def test_close_puts_back_the_address_and_pause_and_leaves_the_link_and_a_raised_mtu(card):
     with cabled(card) as rig:
         port, interface = rig.receiver, rig.receiver.info.interface
-        was_up = shared_settings(port)["up"]
+        before = shared_settings(port)
         rig.shell(f"ip link set dev {interface} down")
         try:
             found = shared_settings(port)
@@ -55,9 +56,9 @@ def test_close_puts_back_what_was_changed_and_stop_leaves_the_interface_up(card)
             assert shared_settings(port) == dict(found, mtu=1900, mac="02:4d:52:00:00:77", up=True,
                                                  rx=other[found["rx"]], tx=other[found["tx"]])
             port.close()
-            assert shared_settings(port) == found
+            assert shared_settings(port) == dict(found, mtu=1900, up=True)
         finally:
-            rig.shell(f"ip link set dev {interface} {'up' if was_up else 'down'}")
+            rig.shell(f"ip link set dev {interface} mtu {before['mtu']} {'up' if before['up'] else 'down'}")
 
 
 @simulated_only("an interface that may be left changed")
@@ -90,7 +91,8 @@ def test_statistics_count_each_frame_under_dpdks_names(card):
                             f"{way}_q{queue}_packets": 13, f"{way}_q{queue}_bytes": 1600}
                 assert expected.items() <= port.counters().items()
                 wait_for(lambda: port.counters()[f"{way}_broadcast_packets"] >= 3 * turn, "the counter")
-                wait_for(lambda: port.counters()[f"{way}_phy_packets"] >= 13 * turn, "the counter")
+                if not rig.has_host:  # who keeps the port's counters
+                    wait_for(lambda: port.counters()[f"{way}_phy_packets"] >= 13 * turn, "the counter")
             if turn == 1:
                 receiver.strays.clear()
                 rig.start(rx_queues=2, table=[1])  # new queues count from 0, and the port carries on
@@ -104,6 +106,7 @@ def test_statistics_count_each_frame_under_dpdks_names(card):
 
 
 @simulated_only("a port that lets a program send pause frames")
+@not_on_a_linux_vf("has no port counters")
 @one_card
 def test_pause_frames_are_counted(card):
     pause = bytes.fromhex("0180c2000001 024d52000001 8808 0001 0001").ljust(60, b"\0")
@@ -199,7 +202,7 @@ def test_every_doorbell_record_has_a_cache_line_to_itself(card, tmp_path):
         rig.receiver.start()
     commands = [json.loads(line).get("fields", {}) for line in (tmp_path / "trace").read_text().splitlines()]
     records = [(fields[f"{part}dbr_umem_id"], fields[f"{part}dbr_addr"] // 64)
-               for fields in commands for part in ("", "wq.") if f"{part}dbr_addr" in fields]
+               for fields in commands for part in ("", "wq.") if f"{part}dbr_umem_id" in fields]
     assert len(set(records)) == len(records) == 12
 
 
@@ -278,6 +281,7 @@ def test_callbacks_run_in_order_and_can_hold_packets_back(card):
     ("txq_inline_min=18,txq_mpw_en=1", "", "No MPW + INLINE", "txq_mpw_en has no effect"),
     ("mprq_en=1", "", "Enhanced MPW", "rxqs_min_mprq=1"),
     (f"{STRIDING},mprq_log_stride_size=16,mprq_log_stride_num=1", "Striding", "", "must be 6 to 13"),
+    ("fdb_def_rule_en=0,probe_opt_en=1,txq_mem_algn=0,delay_drop=0", "", "", "txq_mem_algn has no meaning here"),
     ("dv_flow_en=0,dv_esw_en=0,class=eth", "", "", "dv_esw_en has no meaning here"),
 ])
 def test_device_arguments_choose_the_burst_functions(card, arguments, receiving, sending, said):
@@ -294,6 +298,8 @@ def test_device_arguments_choose_the_burst_functions(card, arguments, receiving,
     ("rx_vec_en=yes", ["rx_vec_en", "yes"]),
     ("rxq_cqe_comp_en=7", ["0 to 4"]),
     ("tx_pp=500", ["does not support tx_pp"]),
+    ("cmd_fd=3", ["does not support cmd_fd"]),
+    ("mprq_en=1,mprq_en=0", ["mprq_en", "1", "0"]),
 ])
 def test_a_wrong_device_argument_ends_the_program(card, arguments, words):
     with refused("status 1", *words), cabled(card, arguments):
@@ -339,7 +345,8 @@ def test_a_port_without_its_interface_runs_and_says_what_it_cannot_do(card):
     with cabled(card, sim="--deny netdev") as rig:
         _, receiver = rig.start()
         assert (receiver.info.interface, receiver.mtu()) == ("", 1500)
-        assert frames_of(rig.carry(numbered(3))) == numbered(3)
+        if LINUX != "vf":  # which can ask to be promiscuous only through its interface
+            assert frames_of(rig.carry(numbered(3))) == numbered(3)
         with refused("address without DevX") if card.verbs else contextlib.nullcontext():
             receiver.set_promiscuous(on=False)
         own = plain(60, destination="02:00:00:00:00:02")

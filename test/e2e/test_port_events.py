@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from harness import wait_for
+from harness import pci, simulated_kernel_only, wait_for
 from port_frames import RxOffload, assortment, frames_of, noise, numbered, plain
 from port_rig import Card, Refusal, both_backends, cabled, every_card, one_card, refused, simulated_only
 
@@ -38,12 +38,12 @@ def test_the_far_ends_going_down_and_up_arrives_as_events(card):
     with cabled(card) as rig:
         sender, receiver = rig.start()
         ups = [event["kind"] for event in receiver.events()].count("link_up")
-        rig.shell(f"ip link set dev {sender.info.interface} down")
+        rig.shell(f"ip link set dev {rig.cable_end(sender)} down")
         try:
             receiver.wait_for_event("link_down")
             assert receiver.link() == {"up": False, "megabits": 0, "full_duplex": False}
         finally:
-            rig.shell(f"ip link set dev {sender.info.interface} up")
+            rig.shell(f"ip link set dev {rig.cable_end(sender)} up")
         receiver.wait_for_event("link_up", count=ups + 1)
         rig.wait_for_link()
         assert frames_of(rig.carry(numbered(5))) == numbered(5)
@@ -127,7 +127,7 @@ def refuse_each_step(rig, kind, action, after_refusal):
         try:
             action()
         except Refusal as refusal:
-            assert "c0de:00:00.1" in str(refusal)
+            assert pci(1) in str(refusal)
             after_refusal()
         else:
             assert step > 1
@@ -136,7 +136,8 @@ def refuse_each_step(rig, kind, action, after_refusal):
 
 @faults
 @pytest.mark.parametrize("card, kind", [(Card("cx6dx"), "command"), (Card("cx6dx"), "registration"),
-                                        (Card("cx6dx", verbs=True), "registration")], ids=str)
+                                        pytest.param(Card("cx6dx", verbs=True), "registration",
+                                                     marks=simulated_kernel_only("faults without DevX"))], ids=str)
 def test_a_start_that_fails_at_any_step_leaves_nothing_behind(card, kind):
     def check_clean():
         assert (rig.buffers_out()["receive"], rig.receiver.receive(0)) == (0, [])

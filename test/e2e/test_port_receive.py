@@ -3,10 +3,12 @@
 import time
 
 import pytest
+from harness import not_on_a_linux_vf
 from port_frames import (ELSEWHERE, Hash, Rx, RxOffload, assortment, ether, frames_of, noise, numbered, plain, tagged,
                          toeplitz, v4, v6)
 from port_rig import both_backends, cabled, every_card, on_cards, one_card, refused, simulated_only
-from scapy.layers.inet import ICMP, TCP, UDP
+from scapy.layers.inet import ICMP, TCP, UDP, IPOption_LSRR
+from scapy.layers.inet6 import HAO, IPv6ExtHdrDestOpt, IPv6ExtHdrRouting, IPv6ExtHdrSegmentRouting
 
 STRIDING = "mprq_en=1,rxqs_min_mprq=1"
 
@@ -55,6 +57,47 @@ def test_type_checksums_and_tag_are_those_that_scapy_put_there(card, path):
         rig.start()
         got = [(packet.frame, packet.type, packet.flags & ~int(Rx.external)) for packet in rig.carry(frames)]
         assert got == [(frame, kind, 0) for frame, kind, _ in expected]
+
+
+def doubtful_checksums(size):
+    """Frames for which the card clears an "ok" bit, each with the "bad" flags that it truly deserves."""
+    data = noise(size)
+    srh = IPv6ExtHdrSegmentRouting(addresses=["2001:db8::9", "2001:db8::2"], segleft=1)
+    return [(bytes(ether() / layers), flags) for layers, flags in [
+        (v6() / srh / TCP() / data, 0),
+        (v6() / srh / UDP() / data, 0),
+        (v6() / srh / TCP(chksum=1) / data, Rx.l4_bad),
+        (v6() / IPv6ExtHdrRouting(addresses=["2001:db8::9"], segleft=1) / UDP() / data, 0),
+        (v6() / IPv6ExtHdrDestOpt(options=[HAO(hoa="2001:db8::7")]) / TCP() / data, 0),
+        (v4(options=[IPOption_LSRR(routers=["198.18.0.9"])]) / TCP() / data, 0),
+        (v6() / UDP(chksum=0) / data, 0),  # as tunnels may send it
+        (v4(len=9000) / UDP() / data, 0),  # cut short
+        (v4() / TCP(chksum=1) / data, Rx.l4_bad),
+        (v4(chksum=1) / UDP() / data, Rx.ip_bad),
+    ]]
+
+
+@both_backends
+@pytest.mark.parametrize("path, size", [("", 40), ("rx_vec_en=0", 40), ("rxq_cqe_comp_en=0", 40), ("", 2500),
+                                        (STRIDING, 40), (STRIDING, 1000), (f"{STRIDING},rx_vec_en=0", 1000)])
+def test_a_checksum_is_called_bad_only_if_it_is(card, path, size):
+    expected = [each for each in doubtful_checksums(size) for _ in range(9)] + doubtful_checksums(size)
+    jumbo = {"mtu": 3000} if size > 1400 else {}
+    with cabled(card, path) as rig:
+        rig.start(rx_offloads=RxOffload.checksums | (RxOffload.scatter if jumbo else 0), **jumbo)
+        got = rig.carry([frame for frame, _ in expected], burst=5)
+        assert [(packet.frame, packet.flags & (Rx.ip_bad | Rx.l4_bad)) for packet in got] == expected
+
+
+@every_card
+def test_the_vlan_filter_takes_no_service_tag(card):
+    with cabled(card) as rig:
+        _, receiver = rig.start(promiscuous=False, rx_offloads=RxOffload.vlan_filter)
+        receiver.set_filter(vlans=[7])
+        own = plain(60, destination=receiver.mac())
+        service = [frame[:12] + b"\x88\xa8" + vlan.to_bytes(2, "big") + frame[12:]
+                   for frame in (own, tagged(own, 7), plain(60, destination="ff:ff:ff:ff:ff:ff")) for vlan in (7, 8)]
+        assert frames_of(rig.carry([*service, tagged(own, 7), own], count=2)) == [tagged(own, 7), own]
 
 
 @one_card
@@ -107,7 +150,7 @@ def test_any_number_of_queues_and_changes_of_table_and_key(card):
             _, receiver = rig.start(rx_queues=queues, rx_descriptors=128)
             config = receiver.config()
             shares = [config["table"].count(queue) for queue in range(queues)]
-            assert max(shares) <= 1.01 * min(shares)
+            assert sum(shares) == 512 and max(shares) - min(shares) == 1
             check(bytes.fromhex(config["key"]), config["table"])
         largest = [n * n % 12 for n in range(receiver.info.max_rss_table)]
         for key, table in ((KEY, [11, 0, 5, 5]), (noise(40), [11, 0, 5, 5]), (noise(40), largest), (KEY, [9])):
@@ -175,8 +218,10 @@ def test_addresses_and_modes_choose_the_frames(card):
         names = {plain(60, destination=address): name for name, address in addresses.items()}
 
         def check(*beyond_the_usual):
+            # The host of a virtual function passes on only the IPv6 groups that it has asked for.
+            ipv6 = ["ipv6"] if beyond_the_usual or not rig.has_host else []
             assert sorted(names[frame] for frame in admitted(rig, list(names))) == sorted(
-                ["own", "broadcast", "ipv6", *beyond_the_usual])
+                ["own", "broadcast", *ipv6, *beyond_the_usual])
 
         check()
         listed = [addresses[name] for name in ("second", "group", "group", "own", "broadcast", "ipv6")]
@@ -193,7 +238,8 @@ def test_addresses_and_modes_choose_the_frames(card):
         receiver.set_filter()
         check()
         receiver.mac(to=addresses["third"])
-        assert [names[frame] for frame in admitted(rig, list(names))] == ["broadcast", "ipv6", "third"]
+        assert [names[frame] for frame in admitted(rig, list(names))] == [
+            "broadcast", *["ipv6"] * (not rig.has_host), "third"]
 
 
 @both_backends
@@ -207,6 +253,7 @@ def test_a_port_does_not_get_its_own_frames_back_while_another_program_has_it_op
         assert frames_of(rig.carry([plain(61)])) == [plain(61)]
 
 
+@not_on_a_linux_vf("has shorter lists, which test_linux_hosts.py tries")
 @one_card
 def test_the_longest_address_list_works_and_a_longer_one_is_refused(card):
     with cabled(card) as rig:

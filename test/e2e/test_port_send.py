@@ -1,6 +1,7 @@
 """What arrives at the far end of the cable must be what scapy would have built."""
 
 import pytest
+from harness import simulated_kernel_only
 from port_frames import Tx, TxOffload, RxOffload, ether, frames_of, noise, numbered, plain, tagged, v4, v6
 from port_rig import cabled, every_card, on_cards, one_card, simulated_only
 from scapy.layers.inet import IP, TCP, UDP, IPOption_NOP
@@ -217,7 +218,9 @@ def test_frames_are_inlined_up_to_the_threshold(card, arguments, limit):
 
 @simulated_only("a refusal of either kind of doorbell page")
 @one_card
-@pytest.mark.parametrize("kind, arguments", [("uar-bf", ""), ("uar-nc", "tx_db_nc=1")])
+@pytest.mark.parametrize("kind, arguments", [
+    ("uar-bf", ""),
+    pytest.param("uar-nc", "tx_db_nc=1", marks=simulated_kernel_only("a refusal that Linux never gives"))])
 def test_either_kind_of_doorbell_page_will_do(card, kind, arguments):
     with cabled(card, arguments, sim=f"--deny {kind}") as rig:
         rig.start(waitable=True)

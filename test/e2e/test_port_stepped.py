@@ -1,7 +1,7 @@
 """test/mlx5/card_*_test.cpp on the cards that the unit tests leave out."""
 
 import pytest
-from harness import BUILD, installed
+from harness import BUILD, launcher
 from host import run
 from port_rig import on_cards, simulated_only
 
@@ -9,7 +9,7 @@ pytestmark = [pytest.mark.full, simulated_only("stepping by hand")]
 
 
 def run_stepped(options, *selection, **environment):
-    result = run(installed("millrace-sim"), *options, "--manual", "--port", "keep", "--",
+    result = run(*launcher(*options, "--manual", "--port", "keep"),
                  BUILD / "test/mlx5/test-mlx5-stepped", *selection, **environment)
     assert result.returncode == 0, result.stdout + result.stderr
 

@@ -2,13 +2,15 @@
 import os
 import re
 import resource
-import signal
+import select
 import socket
-import struct
 import subprocess
 
+import capture_files
 import pytest
 from applications import eal, frames_in, run, running
+from capture_files import pcap, pcapng
+from console import PROMPT
 from harness import (BUILD, CAPTURES, DEADLINE, STRICT, PacketSocket, bring_up_quietly, installed, ip, numbered_frame,
                      read_pcap, wait_for, write_pcap)
 
@@ -34,28 +36,12 @@ def refusal(*devices):
     return result.stderr
 
 
-def replay(tmp_path, path, expected, says="", arguments=""):
+def replay(tmp_path, path, expected, says="", arguments="", status=0):
     out, log = tmp_path / "out.pcap", tmp_path / "log"
-    with running(forwarder(f"net_pcap0,rx_pcap={path}{arguments}", f"net_pcap1,tx_pcap={out}"), log) as until:
+    with running(forwarder(f"net_pcap0,rx_pcap={path}{arguments}", f"net_pcap1,tx_pcap={out}"), log, status) as until:
         until(lambda: frames_in(out) == expected and says in log.read_text())
     assert read_pcap(out) == [frame[:65535] for frame in expected]
     assert ("warning" in log.read_text()) == bool(says)
-
-
-def pcap(frames, order="<", magic=0xa1b2c3d4, snapshot=262144):
-    records = (struct.pack(order + "4I", 1, 2, len(frame[:snapshot]), len(frame)) + frame[:snapshot]
-               for frame in frames)
-    return struct.pack(order + "I2H4I", magic, 2, 4, 0, 0, snapshot, 1) + b"".join(records)
-
-
-def pcapng(frames, order):
-    def block(kind, body):
-        body += bytes(-len(body) % 4)
-        return struct.pack(order + "2I", kind, len(body) + 12) + body + struct.pack(order + "I", len(body) + 12)
-    return (block(0x0a0d0d0a, struct.pack(order + "I2Hq", 0x1a2b3c4d, 1, 0, -1))
-            + block(1, struct.pack(order + "2HI", 1, 0, 0))
-            + b"".join(block(6, struct.pack(order + "5I", 0, 0, 1, len(frame), len(frame)) + frame)
-                       for frame in frames))
 
 
 @pytest.mark.parametrize("model", ["cx4lx", "cx7"])
@@ -94,21 +80,43 @@ def test_each_format_passes_whole_frames_of_any_size(tmp_path, kind, order):
     replay(tmp_path, tmp_path / "in", LARGE)
 
 
+@pytest.mark.parametrize("shape", capture_files.PCAPNG_SHAPES)
+def test_every_valid_shape_of_pcapng_is_read(tmp_path, shape):
+    (tmp_path / "in").write_bytes(capture_files.PCAPNG_SHAPES[shape](tmp_path))
+    replay(tmp_path, tmp_path / "in", capture_files.FRAMES)
+
+
+def test_frames_of_another_link_type_are_left_out_and_named(tmp_path):
+    (tmp_path / "in").write_bytes(capture_files.MIXED_LINKS)
+    replay(tmp_path, tmp_path / "in", capture_files.FRAMES, "link type 113")
+
+
+@pytest.mark.parametrize("program, cure", capture_files.COMPRESSORS.items())
+def test_a_compressed_file_is_refused_with_its_unpacker(tmp_path, program, cure):
+    (tmp_path / "in").write_bytes(capture_files.compressed(program))
+    assert cure in refusal(f"net_pcap0,rx_pcap={tmp_path / 'in'}")
+
+
+def test_one_queue_reads_every_file(tmp_path):
+    files = [write_pcap(tmp_path / name, frames) for name, frames in (("a", FRAMES[:20]), ("b", FRAMES[20:]))]
+    replay(tmp_path, files[0], FRAMES, arguments=f",rx_pcap={files[1]}")
+
+
 def test_a_file_much_larger_than_the_pool_loses_nothing(tmp_path):
     frames = [numbered_frame(number) for number in range(20000)]
     replay(tmp_path, write_pcap(tmp_path / "in", frames), frames)
 
 
-@pytest.mark.parametrize("content, expected, says", [
-    (pcap([FRAMES[0], FRAMES[40], FRAMES[1]], snapshot=96), FRAMES[:2], "frame of 100 bytes that was snapped to 96"),
-    (pcap([FRAMES[0], b"short", FRAMES[1]]), FRAMES[:2], "frame of 5 bytes"),
-    (pcap(FRAMES)[:-9], FRAMES[:-1], "cut off"),
-    (pcapng(FRAMES, "<")[:-9], FRAMES[:-1], "cut off"),
-    (pcap([FRAMES[0], bytes(300000)], snapshot=400000), FRAMES[:1], "300000"),
+@pytest.mark.parametrize("content, expected, says, status", [
+    (pcap([FRAMES[0], FRAMES[40], FRAMES[1]], snapshot=96), FRAMES[:2], "frame of 100 bytes that was snapped to 96", 0),
+    (pcap([FRAMES[0], b"short", FRAMES[1]]), FRAMES[:2], "frame of 5 bytes", 0),
+    (pcap(FRAMES)[:-9], FRAMES[:-1], "cut off", 1),
+    (pcapng(FRAMES, "<")[:-9], FRAMES[:-1], "cut off", 1),
+    (pcap([FRAMES[0], bytes(300000)], snapshot=400000), FRAMES[:1], "300000", 1),
 ], ids=["snapped", "runt", "cut", "cut-pcapng", "vast"])
-def test_a_flawed_file_is_named_and_only_whole_frames_pass(tmp_path, content, expected, says):
+def test_a_flawed_file_is_named_and_only_whole_frames_pass(tmp_path, content, expected, says, status):
     (tmp_path / "in").write_bytes(content)
-    replay(tmp_path, tmp_path / "in", expected, says)
+    replay(tmp_path, tmp_path / "in", expected, says, status=status)
 
 
 @pytest.mark.parametrize("path", sorted(CAPTURES.glob("*.pcap*")), ids=lambda path: path.name)
@@ -123,7 +131,7 @@ def test_public_captures(tmp_path, path):
     ("net_nul0", "one of net_af_packet, net_null, net_pcap, net_ring"),
     ("net_null0,sizes=64", "did you mean size"),
     ("net_null0,size=6x", "size"),
-    ("net_null0,size=64,size=65", "twice"),
+    ("net_null0,size=64,size=65", "twice, as '64' and as '65'"),
     ("net_ring0,nodeaction=r:0:ATTACH", "no rings named 'r'"),
     ("net_pcap0", "rx_pcap=FILE"),
     ("net_pcap0,rx_pcap=absent", "No such file"),
@@ -153,10 +161,10 @@ def test_a_full_disk_is_an_error():
                          ids=["whole", "cut", "full"])
 def test_testpmd_fails_if_a_file_did(tmp_path, cut, room, says, then):
     def limit_files():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
     (tmp_path / "in").write_bytes(pcap(FRAMES)[:-cut or None])
-    out, size = tmp_path / "out", min(room, len(pcap(FRAMES[:-1] if cut else FRAMES)))
+    whole = max((FRAMES[:count] for count in range(50 if cut else 51) if len(pcap(FRAMES[:count])) <= room), key=len)
+    out, size = tmp_path / "out", len(pcap(whole))
     command = [installed("millrace-testpmd"), *eal(2), "--no-pci", "--vdev=net_pcap0,rx_pcap=in,tx_pcap=out", "--",
                "-i", "--auto-start", "--port-topology=loop"]
     with subprocess.Popen(command, cwd=tmp_path, text=True, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL,
@@ -164,7 +172,121 @@ def test_testpmd_fails_if_a_file_did(tmp_path, cut, room, says, then):
         wait_for(lambda: out.exists() and out.stat().st_size == size, "the last frame")
         errors = process.communicate(then + "quit\n", DEADLINE)[1]
     assert process.returncode == (1 if says else 0), errors
-    assert says in errors and ("error: a capture file" in errors) == bool(says)
+    assert says in errors and ("error: " in errors) == bool(says)
+    assert frames_in(out) == whole and out.stat().st_size == size
+
+
+class Prompt:
+    """millrace-testpmd -i on software ports, which sends a burst of 32 when told to."""
+
+    def __init__(self, device, *options, second=None):
+        """With a second device, it forwards between the two instead."""
+        mode = [f"--vdev={second}", "--"] if second else ["--", "--port-topology=loop", "--forward-mode=rxonly"]
+        self.process = subprocess.Popen(
+            [installed("millrace-testpmd"), *eal(2), "--no-pci", f"--vdev={device}", *mode, "-i", *options],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, bufsize=0)
+        self.output = ""
+        self.ask()
+
+    def ask(self, *lines):
+        prompts, start = max(self.output.count(PROMPT) + len(lines), 1), len(self.output)
+        self.process.stdin.write("".join(line + "\n" for line in lines).encode())
+        while self.output.count(PROMPT) < prompts:
+            assert select.select([self.process.stdout], [], [], DEADLINE)[0], self.output
+            assert (more := self.process.stdout.read(65536)), self.output
+            self.output += more.decode()
+        return self.output[start:]
+
+    def burst(self, length):
+        self.ask(f"set txpkts {length}", "start tx_first", "stop")
+
+    def counts(self):
+        found = re.findall(r"^(\w+): (\d+)$", self.ask("show port xstats 0"), re.M)
+        return {name: int(value) for name, value in found}
+
+    def sent_and_lost(self, reason):
+        counts = self.counts()
+        return counts["tx_good_packets"], counts.get(f"tx_dropped_{reason}", 0)
+
+    def quit(self):
+        self.output += self.process.communicate(b"quit\n", DEADLINE)[0].decode()
+        return self.process.returncode
+
+
+@pytest.fixture
+def prompt():
+    started = []
+    yield lambda *arguments, **more: started.append(Prompt(*arguments, **more)) or started[-1]
+    for each in started:
+        each.process.kill()
+        each.process.wait()
+
+
+INTERFACE_PORTS = ["net_pcap0,iface=near", "net_af_packet0,iface=near", "net_af_packet0,iface=near,qdisc_bypass=0"]
+
+
+def wait_for_link(session, state):
+    wait_for(lambda: f"Link status: {state}" in session.ask("show port info 0"), f"the link to be {state}")
+
+
+@pytest.mark.parametrize("device", INTERFACE_PORTS)
+def test_frames_past_a_lowered_mtu_are_counted(network, prompt, device):
+    """The frames are forwarded from another port, since testpmd refuses to make any that are past the MTU."""
+    cable("near", "far")
+    cable("inlet", "source")
+    far, source = PacketSocket("far"), PacketSocket("source")
+    session = prompt(device, second="net_af_packet1,iface=inlet")
+
+    def offer(*lengths):
+        total = sum(session.sent_and_lost("too_long")) + len(lengths)
+        for length in lengths:
+            source.send(FRAMES[0].ljust(length, b"\0"))
+        wait_for(lambda: sum(session.sent_and_lost("too_long")) == total, session.counts)
+        return session.sent_and_lost("too_long")
+
+    wait_for_link(session, "up")
+    session.ask("start")
+    ip("link", "set", "near", "mtu", "1300")  # below 1280, IPv6 would start afresh and chatter
+    assert offer(*[1400, 1300] * 32) == (32, 32)
+    ip("link", "set", "near", "mtu", "1500")
+    wait_for(lambda: offer(1400)[0] == 33, "the new MTU to be followed")
+    assert [len(frame) for frame in far.take(33)] == [1300] * 32 + [1400]
+
+
+@pytest.mark.parametrize("end", ["near", "far"])
+@pytest.mark.parametrize("device", INTERFACE_PORTS)
+def test_frames_sent_without_a_link_are_counted(network, prompt, device, end):
+    cable("near", "far")
+    session = prompt(device)
+    ip("link", "set", end, "down")
+    wait_for_link(session, "down")
+    session.burst(100)
+    assert session.sent_and_lost("link_down") == (0, 32)
+    ip("link", "set", end, "up")
+    wait_for_link(session, "up")
+    far = PacketSocket("far")
+    session.burst(200)
+    assert session.sent_and_lost("link_down") == (32, 32) and {len(frame) for frame in far.take(32)} == {200}
+    assert session.quit() == 0
+
+
+@pytest.mark.parametrize("device", INTERFACE_PORTS[:2])
+def test_a_deleted_interface_fails_the_run_and_counts_no_drops(network, prompt, device):
+    cable("near", "far")
+    session = prompt(device, "--auto-start")
+    ip("link", "delete", "near")
+    wait_for_link(session, "down")
+    assert {name: count for name, count in session.counts().items() if count} == {}
+    assert session.quit() == 1 and re.search("error: .*near was deleted", session.output)
+
+
+def test_an_exit_leaves_a_raised_mtu_and_the_link(network, prompt):
+    cable("near", "far")
+    assert prompt("net_af_packet0,iface=near", "--max-pkt-len=9018").quit() == 0
+    assert re.search(r"\bUP\b.* mtu 9000", ip("link", "show", "near"))
+    session = prompt("net_af_packet0,iface=near", "--max-pkt-len=1018")
+    ip("link", "set", "near", "mtu", "9500")
+    assert session.quit() == 0 and "mtu 9500" in ip("link", "show", "near")
 
 
 def test_af_packet_takes_jumbo_frames_and_finishes_the_kernels_checksums(network, tmp_path):

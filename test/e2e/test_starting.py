@@ -23,6 +23,7 @@ TROUBLES = {
     "vfio": (f"{NO_RDMA_DEVICE}; ln -sfn vfio-pci $card/driver", "bound to vfio-pci", "-b mlx5_core " + pci(0)),
     "unbound": (f"{NO_RDMA_DEVICE} $card/driver", "bound to no", "-b mlx5_core " + pci(0)),
     "no mlx5_ib": (NO_RDMA_DEVICE, "mlx5_ib", "modprobe mlx5_ib"),
+    "out of reach": (f"{NO_RDMA_DEVICE} $card/net", "neither an RDMA device nor an interface", "on the host"),
     "no ib_uverbs": ("rm -r class/infiniband_verbs $card/infiniband_verbs", "ib_uverbs", "modprobe ib_uverbs"),
     "no device node": (
         "mv class/infiniband_verbs/uverbs0 class/infiniband_verbs/uverbs90; echo 231:282 >$card/*verbs/uverbs0/dev",
@@ -33,12 +34,6 @@ TROUBLES = {
     "first of a bond": (
         "mv $verbs $card/infiniband/mlx5_bond_0; rm class/infiniband/mlx5_0; "
         "ln -s ../../$card/infiniband/mlx5_bond_0 class/infiniband",
-        "hardware bond",
-        "nomaster",
-    ),
-    "second of a bond": (
-        f"{NO_RDMA_DEVICE}; mkdir -p $card/net/sim0/bonding_slave class/infiniband/mlx5_bond_0 "
-        f"bus/pci/devices/{pci(1)}/infiniband/mlx5_bond_0",
         "hardware bond",
         "nomaster",
     ),
@@ -100,6 +95,18 @@ def test_the_program_and_the_doctor_name_the_trouble_and_its_cure(start, script,
     assert cause in stops[0]["text"] and cure in stops[0]["fix"]
 
 
+BOND = "mkdir bond7; for port in class/net/sim?; do ln -s $PWD/bond7 $port/master; done"
+
+
+@pytest.mark.parametrize("port", [0, 1])
+def test_a_hardware_bond_is_known_by_the_one_rdma_device_of_its_ports(start, port):
+    error = error_in(start(f"-a {pci(port)}", f"{BOND}; {NO_RDMA_DEVICE}", status=1))
+    assert "hardware bond" in error and error.endswith(f"ip link set sim{port} nomaster")
+    assert "hardware bond" in start(f"-s {pci(port)}", f"{BOND}; {NO_RDMA_DEVICE}", program="millrace-devbind")
+    assert probed(start(f"-a {pci(port)}", BOND)) == [pci(port)]
+    assert "hardware bond" not in start(f"-s {pci(port)}", BOND, program="millrace-devbind")
+
+
 def test_an_unnamed_card_in_trouble_is_skipped_with_a_warning(start):
     output = start("", TROUBLES["vfio"][0])
     assert re.search("warning: .*bound to vfio-pci", output)
@@ -111,7 +118,11 @@ def test_devbind_shows_the_simulated_card_as_ready(start):
     assert re.search(rf"^{pci(1)} 'ConnectX-6 Dx 101d' .* verbs=mlx5_1 link=Ethernet .* ready$", output, re.M)
 
 
-@pytest.mark.parametrize("device, cause", [("05:00.0", "no PCI device 0000:05:00.0"), (pci(0), "not an mlx5 card")])
+@pytest.mark.parametrize("device, cause", [
+    ("05:00.0", "no PCI device 0000:05:00.0"),
+    ("sim7", "no PCI device with an interface or a Verbs device named sim7"),
+    (pci(0), "not an mlx5 card"),
+])
 def test_a_named_device_that_is_missing_or_foreign_lists_the_usable_ones(start, device, cause):
     error = error_in(start(f"-a {device}", "echo 0x8086 >$card/vendor", status=1))
     assert cause in error and error.endswith(f"usable devices: {pci(1)}")
@@ -128,22 +139,48 @@ def test_a_low_memlock_limit_gives_the_bytes_the_limit_and_the_fix(start):
     assert "limit at 1048576 bytes" in error and "ulimit -l" in error
 
 
-@pytest.mark.parametrize(
-    "route",
-    [
-        "ip route add default dev sim0",
-        "ip -6 route add default dev sim0",
-        "ip link add br0 up type veth peer name far; ip link set far up; ip route add default dev br0; "
-        "mkdir $card/net/sim0/upper_br0",
-    ],
-    ids=["ipv4", "ipv6", "stacked"],
-)
-def test_the_port_with_the_default_route_is_skipped_unless_named(start, network, route):
+VETH = "ip link add up0 up type veth peer name far; ip link set far up"
+BRIDGE = "ip link add br0 up type bridge"
+MACVLAN = "ip link add up0 link sim0 up type macvlan"
+BARE_OBJECTS = "echo 0 >/proc/sys/net/ipv4/nexthop_compat_mode; ip nexthop add id 1 dev sim0"
+USES = {
+    "ipv4": ("ip route add default dev sim0", "sim0"),
+    "ipv6": ("ip -6 route add default dev sim0", "sim0"),
+    "address": ("ip address add 192.0.2.1/24 dev sim0", "sim0"),
+    "another table": ("ip route add default dev sim0 table 1000", "sim0"),
+    "ipv6 in another table": ("ip -6 route add 2001:db8::/32 dev sim0 table 7", "sim0"),
+    "multipath": (f"{VETH}; ip route add default nexthop dev far nexthop dev sim0", "sim0"),
+    "nexthop object": (f"{BARE_OBJECTS}; ip route add default nhid 1", "sim0"),
+    "nexthop group": (f"{VETH}; {BARE_OBJECTS}; ip nexthop add id 2 dev far; ip nexthop add id 3 group 2/1; "
+                      "ip route add default nhid 3", "sim0"),
+    "upper in sysfs": (f"{VETH}; ip route add default dev up0; mkdir $card/net/sim0/upper_up0", "up0"),
+    "upper": (f"{MACVLAN}; ip route add 192.0.2.0/24 dev up0", "up0"),
+    "master": (f"{BRIDGE}; ip link set sim0 master br0", "br0"),
+    "master in sysfs": ("mkdir ovs-system; ln -s $PWD/ovs-system $card/net/sim0/master", "ovs-system"),
+    "master of an upper": (f"{MACVLAN}; {BRIDGE}; ip link set up0 master br0", "br0"),
+}
+
+
+def used_through(start, script):
+    output = start("-s --json", script, program="millrace-devbind")
+    return [each["active_through"] for each in json.loads(output[output.index("{"):])["devices"]]
+
+
+@pytest.mark.parametrize("use, interface", USES.values(), ids=USES)
+def test_a_port_that_the_host_uses_is_skipped_unless_named(start, network, use, interface):
     need("ip")
-    script = f"ip link set sim0 up; {route}"
+    script = f"ip link set sim0 up; {use}"
     output = start("", script)
-    assert f"skipping {pci(0)}, which carries the default route" in output and probed(output) == [pci(1)]
+    assert probed(output) == [pci(1)] and re.search(f"skipping {pci(0)}, .*{interface}.*-a {pci(0)}", output)
     assert probed(start(f"-a {pci(0)}", script)) == [pci(0)]
+    assert used_through(start, script) == [[interface], []]
+
+
+def test_what_every_interface_has_is_no_use(start, network):
+    need("ip")
+    script = ("ip address add fe80::1/64 dev sim0 nodad; ip address add 169.254.0.1/16 dev sim0; "
+              f"{MACVLAN}; {BARE_OBJECTS}; ip link add br0 up type bridge; ip route add default dev br0")
+    assert probed(start("", script)) == [pci(0), pci(1)] and used_through(start, script) == [[], []]
 
 
 def test_it_needs_no_call_newer_than_rdma_core_21():
@@ -167,6 +204,14 @@ def test_devices_and_lcores_are_chosen_in_every_spelling(start):
     assert probed(start(f"-b {pci(0)}")) == [pci(1)]
     assert probed(start(PCIDEVICE_NVIDIA_COM_VF=pci(1))) == [pci(1)]
     assert f"Logical Core {CPU} " in start(script=f"taskset -pc {CPU} $$")
+
+
+def test_a_device_is_named_by_its_interface_or_its_verbs_device(start, tmp_path):
+    assert probed(start("-a sim1")) == probed(start("-a mlx5_1")) == probed(start("-b sim0")) == [pci(1)]
+    assert "rx_vec_en cannot be" in error_in(start("-a mlx5_1,rx_vec_en=7", status=1))
+    assert f"-a names {pci(1)} twice" in error_in(start("-a sim1 -a mlx5_1", status=1))
+    (tmp_path / "commands").write_text("port attach sim1\nport stop 1\ndevice detach mlx5_1\n")
+    assert "error" not in start(f"-a sim0 -- --cmdline-file={tmp_path}/commands")
 
 
 @pytest.mark.parametrize(

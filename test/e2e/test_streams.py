@@ -2,7 +2,7 @@
 import struct
 
 import pytest
-from harness import BUILD, MODELS, STRICT, pci
+from harness import BUILD, EVERY_FRAME, MODELS, STRICT, pci
 from scapy.layers.inet import IP, UDP
 from scapy.layers.l2 import Ether
 
@@ -12,7 +12,8 @@ VERBS = ["--deny", "devx"]
 
 
 def run_tests(sim, card, *names):
-    run = sim(["--manual", "--port", "sink", *card], [BUILD / "test/mlx5/stream/test-mlx5-stream", *names])
+    run = sim(["--manual", "--port", "sink", *card],
+              [*EVERY_FRAME, BUILD / "test/mlx5/stream/test-mlx5-stream", *names])
     report = run.finish()
     assert report["objects_alive"] == {}
     return report["ports"][0]

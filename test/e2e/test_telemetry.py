@@ -6,10 +6,15 @@ import socket
 import stat
 import subprocess
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
+from scapy.layers.inet import IP, UDP
+from scapy.layers.l2 import Ether
 
-from harness import BUILD, DEADLINE, need, numbered_frame, pci, wait_for
+from applications import build
+from console import Console
+from harness import BUILD, DEADLINE, installed, mac, need, numbered_frame, pci, wait_for
 
 CPU = min(os.sched_getaffinity(0))
 
@@ -36,7 +41,8 @@ def test_dpdks_client_reads_every_endpoint(interactive):
     session.wait_for_count(1, "tx_good_packets", 300)
     requests = ["/", "/info", "/help,/ethdev/stats", "/eal/params", "/eal/app_params", "/mempool/list",
                 "/mempool/info,mb_pool_0", "/ethdev/list", "/ethdev/stats,0", "/ethdev/xstats,1", "/ethdev/info,1",
-                "/ethdev/link_status,0"]
+                "/ethdev/link_status,0", "/eal/lcore/list", "/eal/lcore/info,0", "/eal/lcore/usage", "/ethdev/macs,0",
+                "/ethdev/flow_ctrl,0", "/ethdev/rss_info,0"]
     output = subprocess.run(["/usr/bin/python3", need("dpdk-telemetry.py"), "-f", "other"], input="\n".join(requests),
                             check=True, text=True, capture_output=True, timeout=DEADLINE).stdout
     replies = {name: value for line in output.splitlines() for name, value in json.loads(line).items()}
@@ -47,6 +53,50 @@ def test_dpdks_client_reads_every_endpoint(interactive):
     assert replies["/ethdev/stats"]["ibytes"] == 30000 and replies["/ethdev/stats"]["q_ipackets"] == [300] + [0] * 15
     assert replies["/ethdev/xstats"]["tx_good_packets"] == 300
     assert replies["/ethdev/link_status"] == {"status": "UP", "speed": 100000, "duplex": "full-duplex"}
+    assert replies["/eal/lcore/list"] == [0, 1] and replies["/ethdev/macs"] == [mac(0)]
+    assert len(replies["/ethdev/rss_info"]["rss_key"]) == 2 * replies["/ethdev/rss_info"]["rss_key_len"] == 80
+
+
+def test_lcores_settings_and_counters_that_are_not_zero(sim, path):
+    session = Console(sim(["--port", "gen:count=3"], [
+        installed("millrace-testpmd"), "--no-huge", f"--lcores=2@{CPU},7@{CPU}", "--", "-i", "-a", "--rxq=2"]))
+    session.wait_for_count(0, "tx_good_packets", 3)
+    session.ask("mac_addr add 0 02:00:00:00:00:99",
+                "set flow_ctrl rx on tx off 0 0 0 0 mac_ctrl_frame_fwd off autoneg off 0")
+    client, _ = connect(path)
+
+    def value(request):
+        return ask(client, request.encode())[request.partition(",")[0]]
+    assert value("/eal/lcore/list") == [2, 7] and value("/eal/lcore/info,3") is None
+    assert value("/eal/lcore/info,7") == {"lcore_id": 7, "socket": ANY, "role": "RTE", "cpuset": [CPU]}
+    assert value("/ethdev/macs,0") == [mac(0), "02:00:00:00:00:99"]
+    assert value("/ethdev/flow_ctrl,0") == {"rx_pause": "on", "tx_pause": "off", "autoneg": "off"}
+    assert value("/ethdev/rss_info,0")["rss_hf"] == hex(value("/ethdev/info,0")["ethdev_rss_hf"])
+    counters = value("/ethdev/xstats,0,hide_zero=true")
+    assert counters["rx_good_packets"] == 3 and 0 not in counters.values()
+    assert value("/ethdev/xstats,0,hide_zero=false")["rx_errors"] == 0
+
+
+def test_a_c_program_lists_its_rings(sim, path, tmp_path):
+    (tmp_path / "rings.c").write_text("""
+        #include <rte_eal.h>
+        #include <rte_ring.h>
+        int main(int argc, char** argv) {
+            if (rte_eal_init(argc, argv) < 0) return 1;
+            rte_ring_free(rte_ring_create("gone", 8, SOCKET_ID_ANY, 0));
+            rte_ring_enqueue(rte_ring_create("work", 16, SOCKET_ID_ANY, RING_F_SC_DEQ), argv);
+            fputs("ready", stderr);
+            getchar();
+            return rte_eal_cleanup();
+        }""")
+    running = sim([], [build(tmp_path / "rings.c", tmp_path / "rings", "millrace-dpdk"), "--no-huge", "--no-pci"])
+    running.wait_for_output("ready")
+    client, _ = connect(path)
+    assert ask(client, b"/ring/list") == {"/ring/list": ["work"]}
+    assert ask(client, b"/ring/info,gone") == {"/ring/info": None}
+    expected = dict(size=16, mask="0xf", capacity=15, used_count=1, producer_type="MP", consumer_type="SC")
+    assert ask(client, b"/ring/info,work")["/ring/info"].items() >= expected.items()
+    running.finish()
 
 
 def test_stuck_and_garbled_clients_disturb_nothing(interactive, tap, path):
@@ -111,6 +161,25 @@ def test_an_application_has_it_without_asking(sim, path):
     wait_for(lambda: ask(client, b"/ethdev/list") == {"/ethdev/list": [0, 1]}, "both ports")
     wait_for(lambda: ask(client, b"/ethdev/info,1")["/ethdev/info"]["dev_started"], "the last port to start")
     running.interrupt(status=None)
+
+
+def test_a_capture_shows_its_packets_and_lcores(sim, tap, path, tmp_path):
+    running = sim(["--port", tap.wire], [installed("millrace-capture"), "--no-huge", "-l", CPU, "--", "--udp-port", 9,
+                                         "--mode", "raw", "--payload-bytes", 100, "--ring-mb", 8,
+                                         "--out", tmp_path / "out"])
+    running.wait_for_output("Listening")
+    client, _ = connect(path)
+    frame = bytes(Ether(src=mac(1), dst=mac(0)) / IP(src="10.0.0.1", dst="10.0.0.2") / UDP(dport=9) / bytes(100))
+
+    def counted():
+        stats = ask(client, b"/ethdev/stats,0")["/ethdev/stats"]
+        return stats["ipackets"], stats["ibytes"]
+
+    for total in (30, 60):
+        tap.send(*[frame] * 30)
+        wait_for(lambda: counted() == (total, total * len(frame)), counted)
+    assert ask(client, b"/eal/lcore/list") == {"/eal/lcore/list": [CPU]}
+    running.interrupt()
 
 
 def test_forwarding_goes_on_without_a_socket(interactive, runtime_folder):

@@ -147,8 +147,8 @@ def test_a_mistake_at_the_prompt_gets_a_hint_and_the_prompt_again(interactive):
         ("set nbport 1", "Please stop forwarding first"),
     ]:
         assert hint in session.ask(line), line
-    session.run.finish()
-    assert re.search(r"Forward statistics for port 1 .*Port 0 is closed.*Bye\.\.\.\n$", session.run.output, re.S)
+    session.run.finish(status=1)
+    assert re.search(r"Forward statistics for port 1 .*Port 0 is closed.*Bye\.\.\.\n", session.run.output, re.S)
 
 
 def test_settings_are_shown_as_they_were_made(interactive):
@@ -161,8 +161,8 @@ def test_settings_are_shown_as_they_were_made(interactive):
         (["vlan set strip on 0", "vlan set filter on 0", "rx_vlan add 7 0"], "show port info 0", "strip on, filter on"),
         (["mac_addr set 1 02:00:00:00:0a:0b"], "show port summary 1", "1    02:00:00:00:0A:0B"),
         (["mcast_addr add 0 01:00:5e:00:00:09"], "show port 0 mcast_macs", "added: 1\n  01:00:5E:00:00:09"),
-        (["port config 0 rss reta (70,1),(71,0)"], "show port 0 rss reta 128 (0,0xc0)",
-         "index=70, queue=1\nRSS RETA configuration: hash index=71, queue=0\n"),
+        (["port config 0 rss reta (0,1),(1,0)"], "show port 0 rss reta",
+         "index=0, queue=1\nRSS RETA configuration: hash index=1, queue=0\n"),
         (["port config all rss symmetric on"], "show port 1 rss-hash key", "6D5A" * 20),
         (["port config 1 rss-hash-key ipv4-tcp " + "0f" * 40], "show port 1 rss-hash key", "ipv4-tcp\nRSS key:\n0F0F"),
         (["set portlist 1,0", "set corelist 2,1"], "show config fwd",
@@ -172,6 +172,12 @@ def test_settings_are_shown_as_they_were_made(interactive):
         ([f"port attach {pci(1)},rxq_cqe_comp_en=0", "port start 1"], "show port info 1", "Devargs: rxq_cqe_comp_en=0"),
         (["port stop all", "port config all rxq 8", "port config all max-pkt-len 9018", "port start all"],
          "show rxq info 1 7", "RX scattered packets: on"),
+        (["port stop all", "port config all rxq 3", "port start all", "port config 0 rss reta (70,2),(71,0)"],
+         "show port 0 rss reta 128 (0,0xc0)", "index=70, queue=2\nRSS RETA configuration: hash index=71, queue=0\n"),
+        (["port config 0 rss-hash-algo symmetric_toeplitz"], "show port 0 rss-hash algorithm", "symmetric_toeplitz"),
+        (["mcast_addr flush 0"], "show port 0 mcast_macs", "added: 0"),
+        (["port stop 0", "port config 0 rx_offload all on"], "show port 0 rx_offload configuration", "TIMESTAMP"),
+        ([], "show port 1 rxq 2 desc used count", "Used desc count = 0"),
         ([], f"show device info {pci(1)}", "Port id: 1"),
         ([], "help set burst", "set burst <packets>\n    how many"),
     ]:

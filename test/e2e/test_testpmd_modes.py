@@ -10,7 +10,8 @@ from scapy.layers.l2 import GRE, Dot1Q, Ether
 from scapy.layers.vxlan import VXLAN
 
 from console import numbers
-from harness import DEADLINE, ip, mac, need, numbered_frame, private_network, read_pcap, wait_for, write_pcap
+from harness import (DEADLINE, ip, mac, need, not_on_a_linux_vf,
+                     numbered_frame, private_network, read_pcap, wait_for, write_pcap)
 
 NEAR, FAR, PEER = "02:00:00:00:aa:01", "02:00:00:00:aa:02", "02:00:00:00:00:00"
 V4, V6 = dict(src="192.0.2.1", dst="192.0.2.2"), dict(src="2001:db8::1", dst="2001:db8::2")
@@ -55,6 +56,7 @@ def test_max_pkt_len_alone_is_enough_for_jumbo_frames(through):
     assert through(frames, "--max-pkt-len=9000")[0] == frames
 
 
+@not_on_a_linux_vf("sends nothing to its own address over the wire")
 def test_a_tiny_send_queue_loses_nothing(through):
     frames = [numbered_frame(number) for number in range(3000)]
     assert through(frames, "--txd=64", "--burst=512")[0] == frames
@@ -65,7 +67,10 @@ def test_a_tiny_send_queue_loses_nothing(through):
     ("--forward-mode=txonly --txpkts=20,3000,7 --tx-ip=192.0.2.1,192.0.2.2 --tx-udp=5,6", 3027,
      {("192.0.2.1", "192.0.2.2", 5, 6)}),
     ("--forward-mode=txonly --txonly-multi-flow", 64, {(f"198.18.{i}.1", "198.18.0.2", 9, 9) for i in range(256)}),
-    ("--forward-mode=flowgen --flowgen-flows=3", 64, {("10.254.0.0", f"10.253.0.{i}", 1000, 1001) for i in range(3)}),
+    ("--forward-mode=txonly --txonly-multi-flow --txonly-flows=3", 64,
+     {("198.18.0.1", "198.18.0.2", port, 9) for port in (0xc001, 0xc101, 0xc201)}),
+    (f"--forward-mode=flowgen --flowgen-flows=3 --txpkts=62,2 --eth-peer=0,{PEER}", 60,
+     {("10.254.0.0", f"10.253.0.{i}", 1000, 1001) for i in range(3)}),
 ])
 def test_generated_frames(through, arguments, length, flows):
     frames = [Ether(frame) for frame in through([], *arguments.split(), expected=256)[0][:256]]

@@ -53,6 +53,8 @@ def test_completion_history_and_editing(terminal):
     terminal.shows(r"set to 8\ntestpmd>$")
     terminal.press("Up", "Up", "Down", "Left", "4", "Enter")
     terminal.shows(r"set to 48\ntestpmd>$")
+    terminal.press("strat", "Enter")
+    terminal.shows("did you mean start")
     terminal.press("C-d")
     terminal.shows(r"Bye\.\.\.\nstatus 0\nas it was")
 

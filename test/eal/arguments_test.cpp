@@ -116,6 +116,30 @@ TEST(mistakes_are_refused_with_the_cure) {
     CHECK_EQ(detail::hint_at_eal_option("--rxq", false), "");
 }
 
+TEST(only_the_options_that_add_up_in_dpdk_may_repeat) {
+    const EalConfig config = parse(
+        "-a 5:0.0 -w 5:0.1 -b 6:0.0 -b 6:0.1 --vdev net_null0 --vdev net_null1 -d a -d b "
+        "--log-level 4 --log-level pmd:8 -n 4 -n 4");
+    CHECK(config.allow.size() == 2 && config.block.size() == 2 && config.virtual_devices.size() == 2);
+    CHECK_EQ(config.log_levels.size(), 2);
+    for (const char* line : {"-l 0 -l 1", "-m 1 -m 2", "--socket-mem 1 --numa-mem 2", "--huge-dir a --huge-dir b",
+                             "--main-lcore 0 --main-lcore 1", "--file-prefix a --file-prefix b"}) {
+        CHECK_ERROR(parse(line), "given twice");
+    }
+    CHECK_ERROR(parse("--no-telemetry --telemetry"), "leave one out");
+}
+
+TEST(each_of_dpdks_other_options_is_taken_or_refused_by_name) {
+    CHECK(parse("--vfio-intr msix --vfio-vf-token x --create-uio-dev --vmware-tsc-map --force-max-simd-bitwidth=512 "
+                "--no-pci")
+              .no_pci);
+    CHECK_ERROR(parse("--force-max-simd-bitwidth=64"), "rx_vec_en=0");
+    for (const char* name : {"-s", "-S", "-R", "-A", "--syslog", "--log-color", "--trace", "--huge-worker-stack"})
+        CHECK_ERROR(parse(name), format("option {} is not supported", name));
+    CHECK_ERROR(parse("--trace-dir=/tmp"), "--trace-dir is not supported");
+    CHECK_ERROR(parse("-s 1", "  -s N  size\n"), "then --");
+}
+
 TEST(random_values_are_read_or_refused_and_nothing_else) {
     constexpr std::string_view alphabet = "0019a,,-@()[]=:.x*\\^$";
     std::mt19937 random{1};

@@ -135,6 +135,19 @@ TEST(memory_goes_to_the_node_asked_for_or_given_memory) {
     CHECK_ERROR(host.heap({.socket_limits = {0, 0, megabyte}}), "--socket-mem", "node 0-1");
 }
 
+TEST(memory_near_a_node_comes_from_another_if_it_must_and_says_so_once) {
+    const Host host;
+    const auto heap = host.heap({.socket_limits = {16 * megabyte, megabyte}, .no_huge = true});
+    const std::string said = unit::captured_stderr([&] {
+        const Memory fits = heap->allocate_near(megabyte, 64, 1);
+        CHECK_EQ(fits.socket(), 1);
+        for (int round = 0; round < 2; ++round) CHECK_EQ(heap->allocate_near(4096, 64, 1).socket(), 0);
+        CHECK_ERROR(heap->allocate_near(32 * megabyte, 64, 1), "32 MB of memory are needed");
+    });
+    const std::string_view warning = "memory for node 1 comes from node 0";
+    CHECK(said.find(warning) != said.npos && said.find(warning) == said.rfind(warning));
+}
+
 TEST(with_no_pages_reserved_one_line_says_what_is_used) {
     const Host host;
     const auto notices = [&] {

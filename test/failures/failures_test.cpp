@@ -229,6 +229,7 @@ TEST(cpp_striding_and_scattered_queues) {
         opened.sweep(
             striding ? "start striding" : "start scattered", [&] { opened.port.start(); }, "stop",
             [&] { opened.port.stop(); });
+        opened.port.set_mtu(1500);  // a raised one would outlast the port
     }
 }
 

@@ -178,15 +178,16 @@ REPLACE(int, munmap, (void* address, std::size_t bytes)) {
     return pass_on<int>(NEXT(munmap), address, bytes);
 }
 
-millrace::Memory real_allocate(millrace::Eal*, std::size_t, std::size_t,
-                               int) __asm__("__real__ZN8millrace3Eal8allocateEmmi");
-
 // By asking for more than any host has, so that the error is the EAL's own.
-REPLACE(millrace::Memory, __wrap__ZN8millrace3Eal8allocateEmmi,
-        (millrace::Eal * eal, std::size_t bytes, std::size_t alignment, int socket)) {
-    if (refuses(Kind::eal_memory, ENOMEM)) bytes = std::size_t{1} << 45;
-    return real_allocate(eal, bytes, alignment, socket);
-}
+#define REFUSABLE_MEMORY(symbol)                                                                                       \
+    millrace::Memory real##symbol(millrace::Eal*, std::size_t, std::size_t, int) __asm__("__real_" #symbol);           \
+    REPLACE(millrace::Memory, __wrap_##symbol,                                                                         \
+            (millrace::Eal * eal, std::size_t bytes, std::size_t alignment, int socket)) {                             \
+        return real##symbol(eal, refuses(Kind::eal_memory, ENOMEM) ? std::size_t{1} << 45 : bytes, alignment, socket); \
+    }
+
+REFUSABLE_MEMORY(_ZN8millrace3Eal8allocateEmmi)
+REFUSABLE_MEMORY(_ZN8millrace3Eal13allocate_nearEmmi)
 
 #if defined(__SANITIZE_ADDRESS__)
 // The sanitizer must keep malloc, so only operator new is refused. These are its plain and its aligned form.

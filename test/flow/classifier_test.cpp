@@ -76,14 +76,23 @@ bool matches(const Pattern& pattern, const Frame& frame) {
     return std::ranges::all_of(pattern, [&](const Item& item) { return std::visit(reader, item); });
 }
 
-unsigned spread(const Frame& frame, const Rss& rss) {
+bool names_outer_ip(const Pattern& pattern) {
+    for (const Item& item : pattern) {
+        if (std::holds_alternative<Vxlan>(item) || std::holds_alternative<Gre>(item)) break;
+        if (std::holds_alternative<Ipv4>(item) || std::holds_alternative<Ipv6>(item)) return true;
+    }
+    return false;
+}
+
+unsigned spread(const Frame& frame, const Rss& rss, const Pattern& pattern) {
     const Headers& h = frame.outer;
     const HashType version = h.type == ether_type::ipv4 ? HashType::ipv4 | HashType::ipv4_tcp | HashType::ipv4_udp
                                                         : HashType::ipv6 | HashType::ipv6_tcp | HashType::ipv6_udp;
     const HashType types = without(rss.types, without(HashType::all, version));
     const bool ports = !h.first_fragment && ((h.protocol == ip_protocol::tcp && has(types, HashType::tcp)) ||
                                              (h.protocol == ip_protocol::udp && has(types, HashType::udp)));
-    if (!h.is_ip() || !(ports || has(types, HashType::ip))) return rss.queues[0];
+    const bool addresses = has(types, names_outer_ip(pattern) ? HashType::all : HashType::ip);
+    if (!h.is_ip() || !(ports || addresses)) return rss.queues[0];
     const Bytes bytes = frame.bytes();
     static std::map<Bytes, Toeplitz> hashes;
     const Toeplitz& toeplitz = hashes.try_emplace(rss.key, rss.key).first->second;
@@ -94,7 +103,7 @@ Arrival outcome(const Rule& rule, const Frame& frame) {
     Arrival arrival;
     for (const Action& action : rule.actions) {
         if (const auto* queue = std::get_if<Queue>(&action)) arrival.queue = queue->index;
-        if (const auto* rss = std::get_if<Rss>(&action)) arrival.queue = spread(frame, *rss);
+        if (const auto* rss = std::get_if<Rss>(&action)) arrival.queue = spread(frame, *rss, rule.pattern);
         if (const auto* mark = std::get_if<Mark>(&action)) arrival.mark = mark->id;
         arrival.flagged |= std::holds_alternative<Mark>(action) || std::holds_alternative<Flag>(action);
     }

@@ -81,9 +81,9 @@ struct Session {
 bool may_run(const Parsed& parsed) {
     const std::string_view syntax = parsed.command->syntax;
     if (syntax.starts_with("port attach")) return parsed.arguments[0].starts_with("net_");
-    constexpr std::string_view harmless[] = {"help ", "show ",    "clear ",      "set ",     "port ",
-                                             "flow ", "mac_addr", "vlan ",       "rx_vlan ", "tx_vlan ",
-                                             "csum ", "tso|",     "read_clock ", "stop"};
+    constexpr std::string_view harmless[] = {"help ",   "show ",       "clear ",      "set ",  "port ",    "flow ",
+                                             "device ", "mcast_addr ", "mac_addr",    "vlan ", "rx_vlan ", "tx_vlan ",
+                                             "csum ",   "tso|",        "read_clock ", "stop"};
     return !syntax.starts_with("set log ") &&
            std::ranges::any_of(harmless, [&](std::string_view start) { return syntax.starts_with(start); });
 }
@@ -98,7 +98,7 @@ void check_hint(const SyntaxError& error, Words words) {
 
 std::optional<Parsed> parse_line(Words words) {
     try {
-        return parse_command(all_commands(), words);
+        return find_command(words);
     } catch (const SyntaxError& error) {
         check_hint(error, words);
         next_words(all_commands(), words.first(error.position));
@@ -144,7 +144,7 @@ bool commands(std::string_view input) {
 bool telemetry(std::string_view input) {
     using namespace millrace::telemetry;
     static const Session session;
-    static const auto endpoints = standard_endpoints(eal().config());
+    static const auto endpoints = standard_endpoints(eal());
     static const Endpoint echo{"/echo", "Says it back", [](std::string_view parameter) { return Value{parameter}; }};
 
     const std::string text = reply_to(input);

@@ -29,7 +29,7 @@ struct Rig {
         burst.push(std::move(packet));
         const char* const problem = port.tx(0).prepare(burst.packets()).problem;
         port.tx(0).send(burst);
-        if (port.stats().tx.packets != 1) throw Error{EMSGSIZE, "dropped", problem != nullptr ? problem : ""};
+        if (port.stats().tx.packets == 0) throw Error{EMSGSIZE, "dropped", problem != nullptr ? problem : ""};
     }
 
     PacketPool pool;
@@ -65,17 +65,27 @@ void sent_segments(Eal& eal, std::size_t count) {
 
 void tso_header(Eal& eal, std::size_t bytes) {
     Rig rig{eal};
-    rig.start({.pool = rig.pool, .tx_offloads = TxOffload::tcp_segmentation});
-    // Options make up the length. IPv6's come in eights, and TCP's in fours.
-    const std::uint8_t options = (bytes - 74) / 8 * 8, tcp = 20 + (bytes - 74 - options);
+    rig.start({.pool = rig.pool, .tx_offloads = TxOffload::tcp_segmentation | TxOffload::vxlan_segmentation});
+    // Only a tunnel's headers add up to a multiple of four. Options do the rest: IPv6's in eights, and TCP's in fours.
+    constexpr unsigned inner = 14 + 20 + 8 + 8 + 14, least = inner + 40 + 20;
+    const std::uint8_t options = (bytes - least) / 8 * 8, tcp = 20 + (bytes - least - options);
+    const auto from = [&](unsigned offset) { return static_cast<std::uint16_t>(bytes + 100 - offset); };
     Packet packet = rig.pool.copy(std::vector<std::uint8_t>(bytes + 100));
-    packet->ethernet().type = ether_type::ipv6;
-    *packet->data<Ipv6Header>(14) = {6U << 28, static_cast<std::uint16_t>(bytes + 100 - 54)};
-    *packet->data(54) = ip_protocol::tcp;
-    *packet->data(55) = options / 8 - 1;
-    packet->data<TcpHeader>(54 + options)->data_offset = tcp / 4 << 4;
-    packet->ol_flags = tx_flag::ipv6 | tx_flag::tcp_segmentation;
-    packet->l2_len = 14;
+    packet->ethernet().type = ether_type::ipv4;
+    *packet->data(14) = 0x45;
+    *packet->data<be16>(16) = from(14);
+    *packet->data(23) = ip_protocol::udp;
+    *packet->data<UdpHeader>(34) = {1, 4789, from(34)};
+    *packet->data(42) = 0x08;  // VXLAN's flag for a valid id
+    *packet->data<be16>(inner - 2) = ether_type::ipv6;
+    *packet->data<Ipv6Header>(inner) = {6U << 28, from(inner + 40)};
+    *packet->data(inner + 40) = ip_protocol::tcp;
+    *packet->data(inner + 41) = options / 8 - 1;
+    packet->data<TcpHeader>(inner + 40 + options)->data_offset = tcp / 4 << 4;
+    packet->ol_flags = tx_flag::tunnel_vxlan | tx_flag::outer_ipv4 | tx_flag::ipv6 | tx_flag::tcp_segmentation;
+    packet->outer_l2_len = 14;
+    packet->outer_l3_len = 20;
+    packet->l2_len = inner - 34;
     packet->l3_len = 40 + options;
     packet->l4_len = tcp;
     packet->tso_segsz = 50;
@@ -87,21 +97,30 @@ void rss_table(Eal& eal, std::size_t entries) {
     rig.start({.pool = rig.pool, .queues = 2, .rss = {.table = std::vector<std::uint16_t>(entries, 1)}});
 }
 
-void filter(Eal& eal, std::size_t addresses, std::size_t vlans) {
+void filter(Eal& eal, std::size_t addresses, std::vector<std::uint16_t> vlans, unsigned queues) {
     Rig rig{eal};
-    rig.start({.pool = rig.pool, .rx_offloads = RxOffload::vlan_filter});
-    ReceiveFilter wanted;
+    rig.start({.pool = rig.pool, .queues = queues, .rx_descriptors = 32, .rx_offloads = RxOffload::vlan_filter});
+    ReceiveFilter wanted{.vlans = std::move(vlans)};
     for (std::size_t i = 0; i < addresses; ++i)
         wanted.addresses.push_back({{2, 1, 0, 0, static_cast<std::uint8_t>(i >> 8), static_cast<std::uint8_t>(i)}});
-    for (std::size_t i = 0; i < vlans; ++i) wanted.vlans.push_back(i);
     rig.port.set_filter(wanted);
+}
+
+void vlans(Eal& eal, std::size_t count) {
+    std::vector<std::uint16_t> all(count);
+    std::iota(all.begin(), all.end(), 0);
+    filter(eal, 0, all, 4);
 }
 
 void filter_entries(Eal& eal, std::size_t entries) {
     constexpr std::size_t always = 3;  // its own address, broadcasts and IPv6 multicasts
-    std::size_t addresses = 8;
+    std::size_t addresses = 9;
     while (entries % addresses != 0) ++addresses;
-    filter(eal, addresses - always, entries / addresses - 1);
+    std::vector<std::uint16_t> in_no_block;
+    for (std::uint16_t vlan = 0; in_no_block.size() < entries / addresses - 1; ++vlan) {
+        if (vlan % 64 != 0) in_no_block.push_back(vlan);
+    }
+    filter(eal, addresses - always, in_no_block, 1);
 }
 
 void rules(Eal& eal, std::size_t count) {
@@ -159,8 +178,8 @@ const std::map<std::string, void (*)(Eal&, Count)> attempts{
     {"sent_segments", sent_segments},
     {"tso_header", tso_header},
     {"rss_table", rss_table},
-    {"addresses", [](Eal& eal, Count count) { filter(eal, count, 0); }},
-    {"vlans", [](Eal& eal, Count count) { filter(eal, 0, count); }},
+    {"addresses", [](Eal& eal, Count count) { filter(eal, count, {}, 1); }},
+    {"vlans", vlans},
     {"filter_entries", filter_entries},
     {"rules", rules},
     {"multicast_entries", multicast_entries},

@@ -55,7 +55,7 @@ class Card {
 public:
     explicit Card(const Arguments& arguments = {}, std::size_t buffer_bytes = 2176)
         : eal_{EalConfig{.no_huge = true,
-                         .allow = {{"c0de:00:00.0", arguments}},
+                         .allow = {{"mlx5_0", arguments}},
                          .no_telemetry = true,
                          .log_levels = {{log::Level::error}}}},
           pool{eal_, {.packets = 1024, .buffer_bytes = buffer_bytes, .cache_size = 32}},

@@ -29,7 +29,12 @@ def changed(layer, **fields):
 
 
 # Each with its outer and its inner packet type.
-LINKS = [(ETHER, 0x1, 0x10000), (ETHER / Dot1Q(), 0x6, 0x20000), (ETHER / Dot1AD() / Dot1Q(), 0x7, 0x30000)]
+LINKS = [
+    (ETHER, 0x1, 0x10000),
+    (ETHER / Dot1Q(), 0x6, 0x20000),
+    (ETHER / Dot1AD() / Dot1Q(), 0x7, 0x30000),
+    (ETHER / Dot1AD() / Dot1AD() / Dot1Q(), 0x7, 0x30000),
+]
 NETWORKS = [
     (V4, 0x10, 0x100000),
     (changed(V4, options=[IPOption_Router_Alert()]), 0x30, 0x200000),
@@ -80,14 +85,14 @@ def check_stack(frame, side, headers, packet_type):
 def test_every_plain_stack():
     for size, parts in enumerate(itertools.product(LINKS, NETWORKS, TRANSPORTS)):
         link, network, transport = headers = [part[0] for part in parts]
-        frame = link / network / transport / (b"\xfe" * size * 39)
+        frame = link / network / transport / (b"\xfe" * size * 29)
         check_stack(frame, "outer", headers, sum(part[1] for part in parts))
 
 
 @pytest.mark.parametrize("tunnel, tunnel_type, length, has_link", TUNNELS, ids=["vxlan", "geneve", "teb", "gre", "ip"])
 def test_stacks_within_a_tunnel(tunnel, tunnel_type, length, has_link):
     for index, (network, _, network_type) in enumerate(NETWORKS[:4]):
-        link, _, link_type = LINKS[index % 3] if has_link else (b"", 0, 0)
+        link, _, link_type = LINKS[index] if has_link else (b"", 0, 0)
         transport, _, transport_type = TRANSPORTS[index % 2]
         frame = (ETHER / tunnel / link if has_link else ETHER / tunnel) / network / transport / b"odd"
         packet_type = 1 + tunnel_type + link_type + network_type + transport_type

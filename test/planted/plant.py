@@ -36,6 +36,7 @@ SUITES = {
     "test_port_receive.py": AGENT,
     "test_port_control.py": AGENT,
     "test_port_events.py": AGENT,
+    "test_port_sharing.py": AGENT,
 }
 
 

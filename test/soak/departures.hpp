@@ -95,9 +95,13 @@ public:
         collect();
         require(counted.packets + counted.errors() == accepted_, "send took {} packets, and counts {} and {} drops",
                 accepted_, counted.packets, counted.errors());
+        // While the link is down, that is the reason for every packet, whatever else is wrong with it.
+        std::uint64_t for_the_link = counted.dropped(DropReason::link_down);
         for (const DropReason reason : refusals) {
-            require(counted.dropped(reason) == refused_[static_cast<unsigned>(reason)], "{} of {} count as {}",
-                    counted.dropped(reason), refused_[static_cast<unsigned>(reason)], to_string(reason));
+            const std::uint64_t named = counted.dropped(reason), flawed = refused_[static_cast<unsigned>(reason)];
+            require(named <= flawed && flawed - named <= for_the_link, "{} of {} count as {}", named, flawed,
+                    to_string(reason));
+            for_the_link -= flawed - named;
         }
         const std::uint64_t left = collected_ + lost_on_wire() - lost_on_wire_at_first_;
         const std::uint64_t in_doubt = (most_in_descriptor - 1) * (Card::struck(Fault::tx_error) - errors_at_first_) +
@@ -131,7 +135,7 @@ private:
         std::deque<Expected> sent;
     };
 
-    static std::uint64_t lost_on_wire() { return Card::dropped(Drop::send_link_down) + Card::dropped(Drop::wire_full); }
+    static std::uint64_t lost_on_wire() { return Card::dropped(Drop::wire_full); }
 
     void add(Packet packet, Expected expected, unsigned queue) {
         if (!packet) return;

@@ -209,15 +209,16 @@ private:
     std::int64_t unexplained() {
         streaming_.read_all();
         const PortStats stats = port_.stats();
-        require(stats.rx.packets == arrivals_.delivered() && stats.rx.bytes == arrivals_.delivered_bytes(),
-                "receive gave {} packets of {} bytes, and counts {} of {}", arrivals_.delivered(),
-                arrivals_.delivered_bytes(), stats.rx.packets, stats.rx.bytes);
         const StreamStats stream = streaming_.counted();
+        const std::uint64_t packets = arrivals_.delivered() + stream.packets;
+        const std::uint64_t bytes = arrivals_.delivered_bytes() + stream.bytes;
+        require(stats.rx.packets == packets && stats.rx.bytes == bytes,
+                "queues and streams gave {} packets of {} bytes, and the port counts {} of {}", packets, bytes,
+                stats.rx.packets, stats.rx.bytes);
         const std::uint64_t by_rule =
             counts_all_ ? *xstat("rx_rule_drops") + rules_.dropped() : Card::dropped(Drop::rule) - by_rule_at_first_;
         return static_cast<std::int64_t>(arrivals_.offered() - stats.rx.packets - stats.rx.errors() - stats.rx_missed -
-                                         stream.packets - stream.errors() - (has_devx_ ? stream.missed : 0) - by_rule -
-                                         (known_to_card_alone() - known_at_first_));
+                                         by_rule - (known_to_card_alone() - known_at_first_));
     }
 
     void require_balance(const auto& holds) {

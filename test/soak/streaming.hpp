@@ -59,9 +59,12 @@ public:
         if (!ring_) return earlier_;
         StreamStats all = ring_->stats();
         all.packets += earlier_.packets;
+        all.bytes += earlier_.bytes;
         all.missed += earlier_.missed;
         std::ranges::transform(all.faults, earlier_.faults, all.faults.begin(), std::plus{});
-        require(all.packets == delivered_, "streams gave {} packets, and count {}", delivered_, all.packets);
+        require(all.packets == delivered_ && all.bytes == delivered_bytes_,
+                "streams gave {} packets of {} bytes, and count {} of {}", delivered_, delivered_bytes_, all.packets,
+                all.bytes);
         return all;
     }
 
@@ -96,6 +99,7 @@ private:
         if (!batch) return false;
         for (unsigned i = 0; i < batch.count; ++i) arrivals_.accept_from_stream(kept(batch, i));
         delivered_ += batch.count;
+        delivered_bytes_ += std::uint64_t{batch.count} * ring_->layout().frame_bytes;
         held_.emplace_back(batch, batch.count != 0 ? label_of(kept(batch, 0)) : Label{});
         // With the wire quiet meanwhile, the count of what the failure cost is exact.
         if (batch.fault == StreamFault::queue_error) {
@@ -121,6 +125,7 @@ private:
     std::size_t kept_bytes_ = 0;
     std::deque<std::pair<StreamBatch, Label>> held_;
     std::uint64_t delivered_ = 0;
+    std::uint64_t delivered_bytes_ = 0;
     StreamStats earlier_;
 };
 

@@ -93,10 +93,10 @@ TEST(every_command_can_be_reached_by_its_own_syntax) {
         std::vector<std::string_view> words;
         for (std::string_view word : detail::split(command.syntax, ' ')) {
             if (word.starts_with('[')) word = word.substr(1, word.size() - 2);
-            const std::string_view value = word == "<mac>" ? "02:00:00:00:00:01" : "64";
-            words.push_back(word == "<level:1-8>"   ? "8"
-                            : word.starts_with('<') ? value
-                                                    : detail::split(word, '|').back());
+            const std::string_view value = word == "<mac>"              ? "02:00:00:00:00:01"
+                                           : word.starts_with("<bytes") ? "64"
+                                                                        : "8";
+            words.push_back(word.starts_with('<') ? value : detail::split(word, '|').back());
         }
         CHECK_EQ(parse_command(all_commands(), words).command->syntax, command.syntax);
         CHECK(!command.help.empty());

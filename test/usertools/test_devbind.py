@@ -232,11 +232,26 @@ def test_the_doctor_names_missing_rights(tree):
     assert_finding(found, "stop", "64 kB", "ulimit -l")
 
 
+def test_the_doctor_does_not_count_what_a_user_namespace_grants(tree):
+    require("unshare", "-r", "true")
+    found = findings(tree, CARD, within=["prlimit", "--memlock=65536", "unshare", "-r"])
+    assert_finding(found, "stop", "CAP_NET_RAW", "user namespace", "hostUsers")
+    assert_finding(found, "stop", "64 kB")
+
+
+def test_the_doctor_names_a_port_that_is_down_and_cannot_be_brought_up(tree):
+    unprivileged = ["setpriv", "--bounding-set=-net_admin", "--inh-caps=-all"] if os.geteuid() == 0 else []
+    put(tree.path(CARD) / "net/cx0", flags="0x1002")
+    assert_finding(findings(tree, CARD, within=unprivileged), "stop", "CAP_NET_ADMIN", "ip link set cx0 up")
+    put(tree.path(CARD) / "net/cx0", flags="0x1003")
+    assert "is down" not in str(findings(tree, CARD, within=unprivileged))
+
+
 def test_the_doctor_passes_a_healthy_card(tree):
     put(tree.path(CARD), current_link_width=16, max_link_width=16, local_cpulist="0-8191")
     put(tree.path(CARD), current_link_speed="16.0 GT/s PCIe", max_link_speed="16.0 GT/s PCIe")
-    require("unshare", "-rm", "true")
+    require("unshare", "-m", "grep", "-q", " 4294967295$", "/proc/self/uid_map")  # as the host's root
     script = 'mount -t tmpfs none /dev; mkdir /dev/infiniband; : >/dev/infiniband/uverbs90; exec "$@"'
-    found = findings(tree, CARD, within=["unshare", "-rm", "sh", "-ec", script, "sh"])
+    found = findings(tree, CARD, within=["unshare", "-m", "sh", "-ec", script, "sh"])
     assert_finding(found, "ok /dev/infiniband/uverbs90 can be opened")
     assert [line for line in found if not line.startswith("ok") and "millrace-hugepages" not in line] == []

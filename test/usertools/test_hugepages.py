@@ -37,7 +37,8 @@ class TwoNodes:
         put(self.root / "pools" / path.parent.name, nr_hugepages=total)
 
     def __call__(self, arguments):
-        assert self.tool.main(["-p", "2M", *arguments.split()]) == 0
+        words = arguments.split()
+        assert self.tool.main(words if "-p" in words else ["-p", "2M", *words]) == 0
         return self.capsys.readouterr().out
 
     def rows(self):

@@ -38,7 +38,7 @@ def check_fit(device: Device, driver: str | None) -> None:
 def check_idle(device: Device) -> None:
     if active := routes.active_through(device):
         raise Failure(
-            f"{device.address} is active: the host has routes through {', '.join(active)}",
+            f"{device.address} is active: the host uses it through {', '.join(active)}",
             "take those down first, or add --force and lose them",
         )
     if functions := device.virtual_functions:

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from . import binding, doctor, status
-from .cli import Failure, printable
+from .cli import Failure, Parser, printable
 from .pci import Bus, Device
 
 EXAMPLES = """\
@@ -23,14 +23,14 @@ examples:
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         description="Show, check and change which kernel driver has a PCI device.",
         epilog=EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("devices", nargs="*", metavar="DEVICE", help="0000:05:00.0, 05:00.0, 05:00.* or an interface")
     parser.add_argument("-s", "--status", action="store_true", help="list the devices")
-    parser.add_argument("--status-dev", choices=status.GROUPS, help="list one group of them")
+    parser.add_argument("--status-dev", action="append", choices=status.GROUPS, help="list a group; may be repeated")
     action = parser.add_mutually_exclusive_group()
     action.add_argument("-b", "--bind", metavar="DRIVER", help="move the devices to this driver, or to 'none'")
     action.add_argument("-u", "--unbind", action="store_const", dest="bind", const="none", help="the same as -b none")
@@ -77,7 +77,7 @@ def main(arguments: list[str]) -> int:
         with contextlib.redirect_stdout(sys.stderr if options.json else sys.stdout):
             result.update(moves=move(bus, named, options), dry_run=options.dry_run)
     if options.status or options.status_dev:
-        groups = [options.status_dev] if options.status_dev else list(status.GROUPS)
+        groups = list(dict.fromkeys(options.status_dev or status.GROUPS))
         listed = named if named and not options.bind else bus.devices()
         result["devices"] = [status.describe(bus, device) for device in listed if status.group_of(device) in groups]
         show([] if options.json else status.as_text(result["devices"], groups))

@@ -15,7 +15,9 @@ from . import pages, routes, sysfs
 from .pci import MLX5_DRIVER, Bus, Device
 
 OK, NOTE, SLOW, STOP = "ok", "note", "slow", "stop"
-CAP_NET_RAW, CAP_IPC_LOCK = 13, 14
+CAP_NET_ADMIN, CAP_NET_RAW, CAP_IPC_LOCK = 12, 13, 14
+HOSTS_USER_NAMESPACE = "user:[4026531837]"  # fixed by the kernel
+IFF_UP = 1
 SMALL_RUN = 64 << 20
 DEVICE_NODES = Path("/dev/infiniband")
 
@@ -28,9 +30,14 @@ class Finding:
     fix: str = ""
 
 
+def in_user_namespace() -> bool:
+    return sysfs.link_name(Path("/proc/self/ns/user")) not in (None, HOSTS_USER_NAMESPACE)
+
+
 def has_capability(number: int) -> bool:
+    """On the host: Linux's RDMA stack does not heed what a user namespace grants."""
     match = re.search(r"CapEff:\s*(\w+)", sysfs.read(Path("/proc/self/status")))
-    return bool(match and int(match[1], 16) >> number & 1)
+    return bool(match and int(match[1], 16) >> number & 1) and not in_user_namespace()
 
 
 def check_library() -> Finding:
@@ -45,6 +52,10 @@ def check_capabilities() -> Finding:
     if has_capability(CAP_NET_RAW):
         return Finding(OK, "capabilities", "CAP_NET_RAW is held")
     fix = "setcap cap_net_raw,cap_net_admin,cap_ipc_lock+ep PROGRAM  # or run as root"
+    if in_user_namespace():
+        text = "raw queues need CAP_NET_RAW on the host, and what this user namespace grants does not count"
+        fix = f"run outside it (rootful Podman or Docker; hostUsers: true), with: {fix}"
+        return Finding(STOP, "capabilities", text, fix)
     return Finding(STOP, "capabilities", "CAP_NET_RAW is not held, and raw queues need it", fix)
 
 
@@ -105,6 +116,10 @@ def check_kernel(bus: Bus, device: Device) -> Iterator[Finding]:
         fix = f"mstconfig -d {device.address} set MULTI_PORT_VHCA_EN=0  # and reboot"
         yield Finding(STOP, "port mode", "the card is in dual-port RoCE mode", fix)
         return
+    if bound and not device.verbs_device and not device.interfaces and (bus.root / "module" / "mlx5_ib").is_dir():
+        fix = "run this check on the host: the port may be in a hardware bond, or in another namespace"
+        yield Finding(STOP, "namespace", "it has neither an RDMA device nor an interface here", fix)
+        return
     node = bus.verbs_node(device)
     # What a module would have made is the better evidence. Further down a broken chain there is only its name.
     if not (device.verbs_device if bound else (bus.root / "module" / "mlx5_ib").is_dir()):
@@ -124,8 +139,14 @@ def check_port(device: Device) -> Iterator[Finding]:
     if device.is_switchdev:
         fix = f"devlink dev eswitch set pci/{device.address} mode legacy  # or use one of its virtual functions"
         yield Finding(STOP, "switch mode", "the port is in switchdev mode", fix)
+    for interface in device.interfaces[:1]:
+        flags = sysfs.read_number(interface / "flags")
+        if flags is not None and not flags & IFF_UP:
+            text = f"{interface.name} is down, and a program needs CAP_NET_ADMIN to bring it up"
+            level = NOTE if has_capability(CAP_NET_ADMIN) else STOP
+            yield Finding(level, "interface", text, f"ip link set {shlex.quote(interface.name)} up")
     if active := routes.active_through(device):
-        text = f"the host has routes through {', '.join(active)}, and a program on this port can take their traffic"
+        text = f"the host uses it through {', '.join(active)}: programs skip it, or with -a can take that traffic"
         yield Finding(NOTE, "routes", text, "use another port, or a virtual function of this one")
 
 

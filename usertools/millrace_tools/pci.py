@@ -100,6 +100,10 @@ class Device:
         return sorted([*self.path.glob("net/*"), *self.path.glob("virtio*/net/*")])
 
     @property
+    def master(self) -> str | None:
+        return next(filter(None, (sysfs.link_name(path / "master") for path in self.interfaces)), None)
+
+    @property
     def verbs_device(self) -> str | None:
         return next(iter(sysfs.names(self.path / "infiniband")), None)
 
@@ -109,11 +113,14 @@ class Device:
 
     @property
     def is_hardware_bonded(self) -> bool:
-        """Such a bond has one Verbs device, on its first port."""
-        if self.verbs_device:
-            return self.verbs_device.startswith("mlx5_bond")
-        enslaved = any((path / "bonding_slave").exists() for path in self.interfaces)
-        return enslaved and any(self.path.parent.glob("*/infiniband/mlx5_bond*"))
+        """The ports of such a bond share one Verbs device, which udev may have renamed."""
+        if (self.verbs_device or "").startswith("mlx5_bond"):
+            return True
+        if self.driver != MLX5_DRIVER or not self.master:
+            return False
+        neighbours = map(Device, self.path.parent.iterdir())
+        ports = [each for each in neighbours if each.driver == MLX5_DRIVER and each.master == self.master]
+        return len(ports) > 1 and sum(bool(port.verbs_device) for port in ports) == 1
 
     @property
     def is_dual_port(self) -> bool:

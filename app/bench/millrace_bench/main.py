@@ -7,6 +7,8 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
+from millrace_tools import cli
+
 from . import startup
 from .harness import BenchError, Harness, Job, Result
 from .report import Results, as_chart, as_rule_table, as_table
@@ -26,9 +28,9 @@ def output_file(text: str) -> Path:
     return path
 
 
-def parse_arguments() -> argparse.Namespace:
+def parse_arguments(words: list[str]) -> argparse.Namespace:
     names = [race.name for race in RACES]
-    parser = argparse.ArgumentParser(
+    parser = cli.Parser(
         prog="millrace-bench", epilog=f"races: {', '.join(names)}",
         description="Races Millrace against DPDK on the simulated card, for the CPU cost of a packet.")
     parser.add_argument("subject", nargs="?", choices=["packets", "startup", "rules"], default="packets",
@@ -40,7 +42,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--no-dpdk", action="store_true", help="measure Millrace alone")
     parser.add_argument("--json", type=output_file, metavar="FILE", help="write the results here")
     parser.add_argument("--svg", type=output_file, metavar="FILE", help="draw a chart of them here")
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(words)
     if arguments.subject != "packets" and (arguments.only or arguments.svg or arguments.no_dpdk):
         parser.error(f"--only, --svg and --no-dpdk are for the packet races; leave them out of '{arguments.subject}'")
     return arguments
@@ -95,8 +97,15 @@ def measure(harness: Harness, entries: dict[Race, dict[str, Job]], arguments: ar
     return {race.name: {side: best[job] for side, job in sides.items()} for race, sides in entries.items()}
 
 
-def main(programs: Path, parts: Path) -> int:
-    arguments = parse_arguments()
+def save(path: Path, text: str) -> None:
+    try:
+        path.write_text(text)
+    except OSError as error:
+        raise cli.Failure(f"cannot write {path}: {error.strerror}") from error
+
+
+def main(programs: Path, parts: Path, words: list[str]) -> int:
+    arguments = parse_arguments(words)
     harness = Harness(programs / "millrace-sim", parts, startup.has_huge_pages())
     races = [race for race in RACES if not arguments.only or race.name in arguments.only]
     results: dict[str, Result]
@@ -113,12 +122,9 @@ def main(programs: Path, parts: Path) -> int:
             print(as_table(results))
             print(f"\nBoth sides ran on {'reserved 2 MB' if harness.huge_pages else 'small'} pages.")
         if arguments.json:
-            arguments.json.write_text(json.dumps(results, indent=2) + "\n")
+            save(arguments.json, json.dumps(results, indent=2) + "\n")
         if arguments.svg:
-            arguments.svg.write_text(as_chart(results))
-    except (BenchError, startup.StartupError, OSError) as error:
-        print(f"millrace-bench: error: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
+            save(arguments.svg, as_chart(results))
+    except (BenchError, startup.StartupError) as error:
+        raise cli.Failure(str(error)) from error
     return 0

@@ -1,6 +1,8 @@
 // The command table, by family. To add a family, declare it here and list it in all_commands().
 #pragma once
 
+#include <millrace/detail/text.hpp>
+
 #include "console/grammar.hpp"
 #include "output.hpp"
 #include "testpmd.hpp"
@@ -19,6 +21,15 @@ Commands offload_commands();
 Commands flow_commands();
 
 const Commands& all_commands();
+/// DPDK's others, each of which refuses by name.
+const Commands& lacking_commands();
+/// Among both. A SyntaxError comes from the first alone.
+Parsed find_command(Words words);
+
+/// For a setting of DPDK's that would change nothing.
+inline void no_effect(Args args, const char* reason) {
+    log::user.notice("{} has no effect: {}", detail::join(args.line, " "), reason);
+}
 
 /// A handler that calls `action` for the port, or each of the ports, named by the argument at `index`.
 inline auto on_ports(std::size_t index, std::function<void(TestPort&, Args)> action) {

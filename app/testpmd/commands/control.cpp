@@ -31,27 +31,51 @@ void load(Testpmd& testpmd, Args args) {
     if (testpmd.script_depth == deepest_script) {
         throw Error{ELOOP, format("files are loaded {} deep", deepest_script), "does one load itself?"};
     }
-    const std::string path{args[0]};
+    const std::string path{args[1]};
     ++testpmd.script_depth;
     const auto leave = [](unsigned* depth) { --*depth; };
     const std::unique_ptr<unsigned, decltype(leave)> nested{&testpmd.script_depth, leave};
-    run_script(testpmd, path, read_script(path));
+    run_script(testpmd, path, read_script(path), args[0] == "load_echo");
+}
+
+/// DPDK's sections of help, and the first words of the commands in each.
+const std::map<std::string_view, std::string_view> sections{
+    {"control", "start stop top load sleep help quit"},
+    {"display", "show clear read_clock"},
+    {"config", "set mac_addr mcast_addr vlan rx_vlan tx_vlan csum tso"},
+    {"ports", "port"},
+    {"filters", "flow"},
+    {"devices", "device"},
+    {"traffic_management", ""},
+    {"drivers", ""},
+};
+
+std::vector<const Command*> commands_about(Words topic) {
+    if (topic.size() == 1 && topic[0] == "all") return commands_starting_with(all_commands(), {});
+    if (topic.size() != 1 || !sections.contains(topic[0])) return commands_starting_with(all_commands(), topic);
+    std::vector<const Command*> commands;
+    for (const std::string_view word : detail::split(sections.at(topic[0]), ' ')) {
+        for (const Command* command : commands_starting_with(all_commands(), {&word, 1})) {
+            if (std::ranges::count(commands, command) == 0) commands.push_back(command);
+        }
+    }
+    return commands;
 }
 
 void help(Testpmd& /*unused*/, Args args) {
-    const bool everything = args.rest.size() == 1 && args.rest[0] == "all";
     if (args.rest.empty()) {
         const auto first = next_words(all_commands(), {});
         print("Commands start with: {}", detail::join(std::vector<std::string_view>{first.begin(), first.end()}));
-        return print("Type help and the start of one, as in: help show port. Or: help all. Tab completes words.");
+        print("Type help and the start of one, as in: help show port. Tab completes words.");
+        return print("Or a section: help control, display, config, ports, filters, devices or all.");
     }
-    for (const Command* command : commands_starting_with(all_commands(), everything ? Words{} : args.rest)) {
-        print("{}\n    {}", command->usage(), command->help);
-    }
+    const auto commands = commands_about(args.rest);
+    if (commands.empty()) print("Millrace lacks DPDK's commands for {}", args.rest[0]);
+    for (const Command* command : commands) print("{}\n    {}", command->usage(), command->help);
 }
 
 void check_topic(Words words) {
-    if (words.size() == 1 && words[0] == "all") return;
+    if (words.size() == 1 && (words[0] == "all" || sections.contains(words[0]))) return;
     // Matching "help help ..." comes back here for each word, and twice over if it fails.
     if (words.size() > 1 && words[0] == "help") throw SyntaxError{1, {}};
     if (commands_starting_with(all_commands(), words).empty()) parse_command(all_commands(), words);
@@ -67,10 +91,11 @@ Commands control_commands() {
         {"stop", "stop forwarding, and show the counts and any loss", stop},
         {"top [<seconds>]", "watch each queue's rate, each core's load and the drops",
          [](Testpmd& testpmd, Args args) { run_top(testpmd, seconds("top", args[0].empty() ? "1" : args[0])); }},
-        {"load <file>", "run the commands in a file, up to the first that fails", load},
+        {"load|load_echo <file>", "run the commands in a file, up to the first that fails; load_echo prints each",
+         load},
         {"sleep <seconds>", "wait before the next command",
          [](Testpmd& testpmd, Args args) { testpmd.input.sleep_until(Clock::now() + seconds("sleep", args[0])); }},
-        {"help ...", "list the commands that start with these words", help, check_topic},
+        {"help ...", "list the commands that start with these words, or those of a section", help, check_topic},
         {"quit|exit", "close the ports and leave", [](Testpmd& testpmd, Args) { testpmd.quit = true; }},
     };
 }
@@ -92,6 +117,18 @@ const Commands& all_commands() {
         return all;
     }();
     return table;
+}
+
+Parsed find_command(Words words) {
+    try {
+        return parse_command(all_commands(), words);
+    } catch (const SyntaxError& error) {
+        try {
+            return parse_command(lacking_commands(), words);
+        } catch (const SyntaxError&) {
+            throw SyntaxError{error};
+        }
+    }
 }
 
 }  // namespace millrace::testpmd

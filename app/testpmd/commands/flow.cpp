@@ -6,9 +6,18 @@ namespace millrace::testpmd {
 
 namespace {
 
+void refuse_lacking(std::string_view word) {
+    if (word == "user_id")
+        throw Error{ENOTSUP, "user_id is not supported", "name a rule by the number that flow create prints"};
+    if (is_listed(word, "tunnel_set tunnel_match"))
+        throw Error{ENOTSUP, format("{} needs tunnel offload, which is not supported", word),
+                    "match with vxlan or gre"};
+}
+
 // Returns the priority.
 unsigned read_attributes(Cursor& cursor) {
     for (unsigned priority = 0;;) {
+        refuse_lacking(cursor.peek());
         const std::string_view word = cursor.choose({"ingress", "priority", "pattern", "group", "egress", "transfer"});
         if (word == "pattern") return priority;
         if (word == "priority") priority = cursor.number("priority", UINT32_MAX);
@@ -31,18 +40,22 @@ flow::Rule read_rule(Words words, HashType usual_types) {
     return rule;
 }
 
-void check_rule(Words words) {
-    try {
-        read_rule(words, HashType::ip);
-    } catch (const Error&) {
-        return;  // what is not supported is refused when the command runs
-    }
+/// What is not supported is refused when the command runs.
+auto syntax_of(auto read) {
+    return [read](Words words) {
+        try {
+            read(words);
+        } catch (const Error&) {
+            return;
+        }
+    };
 }
 
 std::vector<flow::Id> read_ids(Words words) {
     Cursor cursor{words};
     std::vector<flow::Id> ids;
     do {
+        refuse_lacking(cursor.peek());
         cursor.choose({"rule"});
         ids.push_back(cursor.number("rule", UINT32_MAX));
     } while (!cursor.at_end());
@@ -102,7 +115,7 @@ void query(TestPort& port, Args args) {
 }
 
 void isolate(TestPort& port, Args args) {
-    port.isolate(is_listed(args[1], "1 true yes on"));
+    port.isolate(is_listed(args[1], "1 true yes Y on"));
     print("Ingress traffic on port {} is {} to the defined flow rules", port.id(),
           port.isolated() ? "now restricted" : "not restricted anymore");
 }
@@ -110,17 +123,18 @@ void isolate(TestPort& port, Args args) {
 }  // namespace
 
 Commands flow_commands() {
+    const auto check_rule = syntax_of([](Words words) { read_rule(words, HashType::ip); });
     return {
         {"flow create <port> ...",
          "add a rule: ingress [priority N] pattern eth / ipv4 / udp dst is 9 / end actions queue index 1 / end",
          on_ports(0, create), check_rule},
         {"flow validate <port> ...", "say whether flow create would take this rule", on_ports(0, validate), check_rule},
-        {"flow destroy <port> ...", "remove rules: rule N [rule N]...", on_ports(0, destroy), read_ids},
+        {"flow destroy <port> ...", "remove rules: rule N [rule N]...", on_ports(0, destroy), syntax_of(read_ids)},
         {"flow flush <port>", "remove all rules", on_ports(0, [](TestPort& port, Args) { port.flush_flows(); })},
         {"flow list <port> ...", "list the rules, by priority: [group N]", on_ports(0, list), asks_for_group_0},
         {"flow query <port> <rule:0-4294967295> count [reset]", "show what a rule with the count action has taken",
          on_ports(0, query)},
-        {"flow isolate <port> 0|1|false|true|no|yes|off|on",
+        {"flow isolate <port> 0|1|false|true|no|yes|N|Y|off|on",
          "take only what rules name, and leave the rest to the kernel", on_ports(0, isolate)},
     };
 }

@@ -1,6 +1,4 @@
 // Work that the card takes over: offloads by name, VLAN tags, checksums and segmentation.
-#include <millrace/detail/text.hpp>
-
 #include "commands/commands.hpp"
 
 namespace millrace::testpmd {
@@ -28,13 +26,14 @@ std::map<std::string, Set, std::less<>> named_offloads() {
 }
 
 template <typename Set>
-Command offload_command(const char* way) {
+Command offload_command(const char* way, Set DeviceInfo::*supported) {
     const auto named = named_offloads<Set>();
-    std::string names;
-    for (const auto& [name, offload] : named) names += format("{}{}", names.empty() ? "" : "|", name);
+    std::string names = "all";
+    for (const auto& [name, offload] : named) names += format("|{}", name);
     return {format("port config <ports> {}_offload {} on|off", way, names), "an offload of a stopped port",
-            on_ports(0, [named](TestPort& port, Args args) {
-                switch_offload(port, named.find(args[1])->second, args.on(2));
+            on_ports(0, [named, supported](TestPort& port, Args args) {
+                switch_offload(port, args[1] == "all" ? port.info().*supported : named.find(args[1])->second,
+                               args.on(2));
             })};
 }
 
@@ -133,14 +132,14 @@ void set_segmentation(TestPort& port, Args args) {
 
 Commands offload_commands() {
     return {
-        offload_command<RxOffload>("rx"),
-        offload_command<TxOffload>("tx"),
+        offload_command("rx", &DeviceInfo::rx_offloads),
+        offload_command("tx", &DeviceInfo::tx_offloads),
         {"show port <port> rx_offload|tx_offload capabilities|configuration",
          "the offloads that it has, or that are on", on_ports(0, show_offloads)},
         {"vlan set strip|filter on|off <port>", "take tags off, or filter by them; a started port is restarted",
          live(on_ports(2, set_vlan_offload))},
         {"vlan set extend|qinq_strip on|off <port>", "can only be off", on_ports(2, refuse_qinq)},
-        {"tx_vlan set <port> <vlan:0-4095>", "tag what a stopped port will send, in all modes but io and icmpecho",
+        {"tx_vlan set <port> <tag:0-65535>", "tag what a stopped port will send, in all modes but io and icmpecho",
          on_ports(0, [](TestPort& port, Args args) { set_tag(port, args.number(1)); })},
         {"tx_vlan reset <port>", "do so no more",
          on_ports(0, [](TestPort& port, Args) { set_tag(port, std::nullopt); })},
@@ -153,6 +152,7 @@ Commands offload_commands() {
         {"csum show <port>", "these settings", on_ports(0, show_checksums)},
         {"tso|tunnel_tso set <bytes:0-65535> <port>",
          "in csum mode, have a stopped port cut TCP to this size; 0 for off", on_ports(2, set_segmentation)},
+        {"set port <port> gro|gso off", "as they always are", on_ports(0, [](TestPort&, Args) {})},
         {"tso|tunnel_tso show <port>", "that size", on_ports(1, show_segmentation)},
     };
 }

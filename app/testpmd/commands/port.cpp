@@ -20,20 +20,23 @@ void require_all_stopped(Testpmd& testpmd) {
     throw Error{EBUSY, "Please stop all ports first", "type: port stop all"};
 }
 
-void close_ports(Testpmd& testpmd, Args args) {
-    const auto ports = idle_ports(testpmd, args[1]);
+void close_ports(Testpmd& testpmd, std::string_view word, bool detaches) {
+    const auto ports = idle_ports(testpmd, word);
     if (std::ranges::any_of(ports, &Port::started)) testpmd.ports.stop(ports);
     testpmd.ports.close(ports);
-    if (args[0] == "detach") print("Device is detached\nNow total ports is {}\nDone", testpmd.ports.all().size());
+    if (detaches) print("Device is detached\nNow total ports is {}\nDone", testpmd.ports.all().size());
+}
+
+void detach_device(Testpmd& testpmd, Args args) {
+    close_ports(testpmd, std::to_string(testpmd.ports.named(args[0]).id()), true);
 }
 
 void set_queues(Testpmd& testpmd, Args args) {
     require_all_stopped(testpmd);
     PortOptions wanted = testpmd.options.port;
     const bool rx = direction_of(args[0]) == Direction::rx;
-    unsigned& queues = rx ? wanted.rx_queues : wanted.tx_queues;
-    unsigned& descriptors = rx ? wanted.rx_descriptors : wanted.tx_descriptors;
-    (args[0].ends_with('q') ? queues : descriptors) = args.number(1);
+    if (args[0].ends_with('q')) (rx ? wanted.rx_queues : wanted.tx_queues) = args.number(1);
+    if (args[0].ends_with('d')) (rx ? wanted.rx_descriptors : wanted.tx_descriptors) = args.number(1);
     testpmd.ports.set_queues(wanted);
 }
 
@@ -58,6 +61,26 @@ void switch_queue(TestPort& port, Args args) {
     port.stop_queue(direction_of(args[1]), args.number(2));
 }
 
+void defer_queue(TestPort& port, Args args) {
+    const bool rx = direction_of(args[1]) == Direction::rx;
+    rx ? static_cast<void>(port.rx(args.number(2))) : static_cast<void>(port.tx(args.number(2)));  // or there is none
+    Ports::reconfigure(port, [&](PortConfig& config) {
+        (rx ? config.each_rx_queue : config.each_tx_queue).at(args.number(2)).deferred = args.on(3);
+    });
+}
+
+/// For how other cards' queues are tuned.
+auto needless_when_stopped(const char* reason) {
+    return [reason](Testpmd& testpmd, Args args) {
+        require_all_stopped(testpmd);
+        no_effect(args, reason);
+    };
+}
+
+void refuse_control_frames(bool on) {
+    if (on) throw Error{ENOTSUP, "MAC control frames cannot be forwarded", "give mac_ctrl_frame_fwd off"};
+}
+
 void set_one_pause(TestPort& port, Args args) {
     PauseSettings pause = port.pause();
     (args[0] == "rx" ? pause.receive : args[0] == "tx" ? pause.send : pause.autonegotiate) = args.on(1);
@@ -65,7 +88,7 @@ void set_one_pause(TestPort& port, Args args) {
 }
 
 void set_whole_pause(TestPort& port, Args args) {
-    if (args.on(6)) throw Error{ENOTSUP, "MAC control frames cannot be forwarded", "give mac_ctrl_frame_fwd off"};
+    refuse_control_frames(args.on(6));
     if ((args.number(2) | args.number(3) | args.number(4) | args.number(5)) != 0) {
         print("The card sets its own water marks and pause time, so those given have no effect");
     }
@@ -94,9 +117,11 @@ Commands port_commands() {
     return {
         {"port start <ports>", "start with the present configuration",
          [](Testpmd& testpmd, Args args) { testpmd.ports.start(testpmd.ports.select(args[0])); }},
-        {"port stop <ports>", "stop, so that the configuration can change",
+        {"port stop <ports>", "stop, so that the configuration can change, and remove the flow rules",
          [](Testpmd& testpmd, Args args) { testpmd.ports.stop(idle_ports(testpmd, args[0])); }},
-        {"port close|detach <ports>", "stop, and give the device back", close_ports},
+        {"port close|detach <ports>", "stop, and give the device back",
+         [](Testpmd& testpmd, Args args) { close_ports(testpmd, args[1], args[0] == "detach"); }},
+        {"device detach <device>", "the same, by the device's name", detach_device},
         {"port attach <device>", "open a device, named as for -a; it is left stopped",
          [](Testpmd& testpmd, Args args) { testpmd.ports.attach(args[0]); }},
         {format("port config all rxq|txq <queues:0-{}>", PortOptions::max_queues), "queues on each stopped port",
@@ -109,6 +134,21 @@ Commands port_commands() {
          live(on_ports(0, [](TestPort& port, Args args) { set_mtu(port, args.number(1)); }))},
         {"port <port> rxq|txq <queue:0-65535> start|stop", "one queue of a started port",
          live(on_ports(0, switch_queue))},
+        {"port <port> rxq|txq <queue:0-65535> deferred_start on|off", "leave that queue stopped when its port starts",
+         on_ports(0, defer_queue)},
+        {"port config all drop-en on|off", "no effect: a full queue always drops",
+         needless_when_stopped("the card always drops what a full queue cannot take")},
+        {"port config all txfreet|txrst|rxfreet|txpt|txht|txwt|rxpt|rxht|rxwt <value:0-65535>",
+         "no effect: the driver has no such thresholds", needless_when_stopped("the driver has no such thresholds")},
+        {"set link_check on|off", "look at the links after port start",
+         [](Testpmd& testpmd, Args args) { testpmd.options.port.check_link = args.on(0); }},
+        {"set port setup on iterator|event", "no effect: port attach sets the port up",
+         [](Testpmd&, Args args) { no_effect(args, "port attach sets the port up"); }},
+        {"set flow_ctrl high_water|low_water|pause_time|send_xon <value:0-4294967295> <port>",
+         "no effect: the card sets its own",
+         on_ports(2, [](TestPort&, Args args) { no_effect(args, "the card sets its own"); })},
+        {"set flow_ctrl mac_ctrl_frame_fwd on|off <port>", "can only be off",
+         on_ports(1, [](TestPort&, Args args) { refuse_control_frames(args.on(0)); })},
         {"set flow_ctrl rx|tx|autoneg on|off <port>", "obey pause frames, send them, or negotiate that",
          on_ports(2, set_one_pause)},
         {"set flow_ctrl rx on|off tx on|off <high_water:0-4294967295> <low_water:0-4294967295> <pause_time:0-65535> "

@@ -1,6 +1,4 @@
 // How to forward.
-#include <millrace/detail/text.hpp>
-
 #include "commands/commands.hpp"
 #include "values.hpp"
 
@@ -43,8 +41,27 @@ void set_mode(Testpmd& testpmd, Args args) {
 }
 
 void set_burst(Testpmd& testpmd, Args args) {
-    testpmd.options.forward.burst = args.number(0);
-    print("Number of packets per burst set to {}", args.number(0));
+    testpmd.options.forward.burst = args.number(0) != 0 ? args.number(0) : Stream::recommended_burst;
+    print("Number of packets per burst set to {}", testpmd.options.forward.burst);
+}
+
+void set_segments(Testpmd& testpmd, Args args) {
+    ForwardOptions wanted = testpmd.options.forward;
+    wanted.traffic.segments = parse_segments("txpkts", args[0]);
+    if (testpmd.forwarding.running()) {
+        wanted.mode = &testpmd.forwarding.mode();
+        wanted.check_traffic();
+    }
+    testpmd.options.forward.traffic = wanted.traffic;
+}
+
+void set_defaults(ForwardOptions& options, Args /*unused*/) {
+    options.lcores.clear();
+    options.cores.reset();
+    options.ports.clear();
+    options.port_count.reset();
+    options.peers.clear();
+    options.listed_peers.clear();
 }
 
 void set_verbose(Testpmd& testpmd, Args args) {
@@ -80,11 +97,18 @@ Commands set_commands() {
         {"set portmask|portlist <which>", "which ports forward: a mask, or a list in the order in which they pair",
          replan(choose_ports, false)},
         {"set burst " + burst, "how many packets to move at a time", live(set_burst)},
-        {"port config all burst " + burst, "the same as set burst", live(set_burst)},
-        {"set txpkts <lengths>", "the segments of a generated frame, like 64 or 128,1024",
-         live([](Testpmd& testpmd, Args args) {
-             testpmd.options.forward.traffic.segments = parse_segments("txpkts", args[0]);
-         })},
+        {format("port config all burst <packets:0-{}>", Stream::largest_burst), "the same; 0 for the card's best",
+         live(set_burst)},
+        {"set burst tx delay <microseconds:0-4294967295> retry <times:0-4294967295>",
+         "no effect: every mode retries until the queue takes the packets",
+         [](Testpmd&, Args args) {
+             no_effect(args, "every mode retries at its next turn, until the queue takes the packets");
+         }},
+        {"set default", "one lcore, all ports and their first peers", replan(set_defaults, true)},
+        {"set txpkts <lengths>", "the segments of a generated frame, like 64 or 128,1024", live(set_segments)},
+        {format("set txonly-flows <flows:1-{}>", Generator::most_port_flows), "as --txonly-flows",
+         live([](Testpmd& testpmd, Args args) { testpmd.options.forward.traffic.port_flows = args.number(0); })},
+        {"set txsplit off", "as it always is", [](Testpmd&, Args) {}},
         {"set eth-peer <port> <mac>", "the destination address of what the port sends", live(set_peer)},
         {"set verbose <level:0-65535>", "print packets: 1 those received, 2 those sent, 3 both", live(set_verbose)},
         {"set log <component> <level:1-8>", "the log level, of components that match or of global", set_log_level},
@@ -93,7 +117,8 @@ Commands set_commands() {
         {"set record-burst-stats on|off", "report the sizes of bursts", toggle(&ForwardOptions::record_bursts)},
         {"set xstats-hide-zero on|off", "leave out extended counters that are 0",
          [](Testpmd& testpmd, Args args) { testpmd.options.report.hide_zero_xstats = args.on(0); }},
-        {"set flush_rx on|off", "no effect: frames that wait at start are always forwarded", [](Testpmd&, Args) {}},
+        {"set flush_rx on|off", "off lets the frames of tx_first go on from one start to the next",
+         toggle(&ForwardOptions::flush_rx)},
     };
 }
 

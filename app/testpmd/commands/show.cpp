@@ -21,11 +21,8 @@ void show_summary(Testpmd& testpmd, Args args) {
 }
 
 void show_devices(Testpmd& testpmd, Args args) {
-    auto ports = testpmd.ports.all();
-    const std::string name = DeviceRequest::parse(args[0]).name;
-    if (name != "all") std::erase_if(ports, [&](const TestPort* port) { return port->info().name != name; });
-    if (ports.empty()) throw Error{ENODEV, format("no open port is the device {}", name), "see: show port summary all"};
-    for (const TestPort* port : ports) {
+    for (const TestPort* port :
+         args[0] == "all" ? testpmd.ports.all() : Ports::Selection{&testpmd.ports.named(args[0])}) {
         const DeviceInfo& info = port->info();
         print("\n{0:*<21} Infos for device {1} {0:*<21}", "", info.name);
         print("Driver name: {}\nDevargs: {}\nConnect to socket: {}", info.driver, info.arguments, info.socket);
@@ -34,8 +31,12 @@ void show_devices(Testpmd& testpmd, Args args) {
     }
 }
 
+void show_used_descriptors(TestPort& port, Args args) {
+    const unsigned queue = args.number(2);
+    print("Used desc count = {}", args[1] == "rxq" ? port.rx(queue).waiting() : port.tx(queue).in_flight());
+}
+
 void clear_counters(TestPort& port, Args args) {
-    port.file_failed_before_clearing = port.file_failed();
     port.reset_stats();
     port.at_start = {};
     port.last_shown.reset();
@@ -63,6 +64,8 @@ Commands show_commands() {
         {"show device info <device>", "the device of that name, or all", show_devices},
         {"show rxq|txq info <port> <queue:0-65535>", "one queue of a started port",
          on_ports(1, [](TestPort& port, Args args) { print_queue_info(port, direction_of(args[0]), args.number(2)); })},
+        {"show port <port> rxq|txq <queue:0-65535> desc used count", "frames that wait in a queue",
+         live(on_ports(0, show_used_descriptors))},
         {"show fwd stats all", "what has been forwarded since start",
          [](Testpmd& testpmd, Args) { print_forward_statistics(testpmd); }},
         {"show config fwd", "which lcore forwards from which queue to which",

@@ -178,7 +178,7 @@ std::vector<std::string_view> split_words(std::string_view line) {
 Parsed parse_command(const Commands& commands, Words words) {
     SyntaxError furthest{0, {}};
     for (const Command& command : commands) {
-        Arguments arguments;
+        Arguments arguments{.line = words};
         const auto error = match(command, words, arguments);
         if (!error) return {&command, std::move(arguments)};
         keep_furthest(furthest, *error);

@@ -34,6 +34,8 @@ struct Arguments {
     std::vector<std::string_view> values;
     /// What stands in the place of "...".
     std::vector<std::string_view> rest;
+    /// All the words, for as long as the caller keeps them.
+    Words line;
 
     /// Empty for an optional word that was left out.
     std::string_view operator[](std::size_t index) const { return values.at(index); }

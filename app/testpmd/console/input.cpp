@@ -10,11 +10,16 @@
 namespace millrace::testpmd {
 
 Input::Input() {
-    // Were standard input closed, the next file to be opened would take its place.
-    if (fcntl(STDIN_FILENO, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+    // The next file to be opened would take the place of a closed stream. Writes to this one still fail.
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+        if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+    }
     sigset_t signals;
     sigemptyset(&signals);
-    for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) {
+    for (const int number : {SIGPIPE, SIGXFSZ}) sigaddset(&signals, number);  // the write fails, and is reported
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+    sigemptyset(&signals);
+    for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
         struct sigaction inherited {};
         sigaction(number, nullptr, &inherited);
         if (number != SIGHUP || inherited.sa_handler != SIG_IGN) sigaddset(&signals, number);  // as under nohup

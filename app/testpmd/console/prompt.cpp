@@ -18,10 +18,7 @@ namespace {
 constexpr int history_lines = 1000;
 constexpr std::size_t most_commands_explained = 8;
 
-void show_prompt() {
-    std::fputs(prompt_text, stdout);
-    std::fflush(stdout);
-}
+void show_prompt() { write_text(prompt_text); }
 
 std::string_view common_start(const std::vector<std::string>& words) {
     std::string_view start = words.front();

@@ -1,20 +1,23 @@
 // The actions of a rule, and their settings.
 #include "flow/syntax.hpp"
+#include "hash_names.hpp"
 
 namespace millrace::testpmd {
 
 namespace {
 
 constexpr std::string_view rewriting_actions =
-    "set_* of_* dec_* inc_* mac_swap modify_field vxlan_* nvgre_* l2_* mplso* raw_*";
+    "set_* of_* dec_* inc_* mac_swap modify_field vxlan_* nvgre_* l2_* mplso* raw_* ipv6_ext_* nat64";
 constexpr std::string_view switching_actions = "port_id port_representor represented_port pf vf phy_port";
-constexpr std::string_view other_actions = "passthru meter* security age sample indirect shared conntrack* color";
+constexpr std::string_view other_actions =
+    "passthru meter* security age* sample indirect* shared* conntrack* color quota_* skip_cman";
 
 void refuse_lacking(std::string_view word) {
     const auto refuse = [&](const char* reason, const char* remedy) {
         throw Error{ENOTSUP, format("the action {} {}", detail::printable(word), reason), remedy};
     };
-    if (word == "jump") refuse("needs groups above 0, which are not supported", "order the rules by priority instead");
+    if (is_listed(word, "jump jump_to_table_index"))
+        refuse("needs groups above 0, which are not supported", "order the rules by priority instead");
     if (is_listed(word, rewriting_actions))
         refuse("rewrites headers, which is not supported", "change them in software");
     if (is_listed(word, switching_actions))
@@ -24,20 +27,14 @@ void refuse_lacking(std::string_view word) {
 }
 
 HashType read_types(Cursor& cursor) {
-    using enum HashType;
-    static constexpr struct {
-        std::string_view name;
-        HashType types;
-    } names[] = {{"all", all},           {"ip", ip},
-                 {"tcp", tcp},           {"udp", udp},
-                 {"ipv4", ipv4},         {"ipv4-tcp", ipv4_tcp},
-                 {"ipv4-udp", ipv4_udp}, {"ipv4-frag", ipv4},
-                 {"ipv4-other", ipv4},   {"ipv6", ipv6},
-                 {"ipv6-tcp", ipv6_tcp}, {"ipv6-udp", ipv6_udp},
-                 {"ipv6-frag", ipv6},    {"ipv6-other", ipv6}};
-    HashType types = none;
-    while (const auto* named = cursor.choose_from(names, {"end"})) types = types | named->types;
-    return types == none ? ip : types;
+    for (HashType types = HashType::none;;) {
+        if (std::ranges::count(detail::split(lacking_hash_names, '|'), cursor.peek()) != 0) {
+            throw Error{ENOTSUP, format("the hash type {} is not supported", cursor.peek()), "give ip, tcp or udp"};
+        }
+        const HashName* const named = cursor.choose_from(hash_names, {"end"});
+        if (named == nullptr) return types == HashType::none ? HashType::ip : types;
+        types = types | named->types;
+    }
 }
 
 std::vector<std::uint8_t> parse_key(std::string_view digits) {
@@ -60,6 +57,10 @@ flow::Rss read_rss(Cursor& cursor, HashType usual_types) {
         if (word == "types") rss.types = read_types(cursor);
         if (word == "key") rss.key = cursor.value({"<key>"}, parse_key);
         if (word == "key_len") key_length = cursor.number("length", UINT8_MAX);
+        if (word == "func" && is_listed(cursor.peek(), "simple_xor symmetric_toeplitz_sort")) {
+            throw Error{ENOTSUP, format("the hash function {} is not supported", cursor.peek()),
+                        "give toeplitz or symmetric_toeplitz"};
+        }
         if (word == "func")
             rss.symmetric = cursor.choose({"default", "toeplitz", "symmetric_toeplitz"}) == "symmetric_toeplitz";
         if (word == "level" && cursor.number("level", UINT32_MAX) > 1) {

@@ -49,6 +49,8 @@ Bits read_value(Cursor& cursor, const Field& field) {
     if constexpr (std::is_integral_v<T>) {
         return cursor.number(field.name, (std::uint64_t{1} << field.width) - 1);
     } else {
+        if (std::is_same_v<T, Ipv4Address> && detail::to_number(cursor.peek()))
+            return cursor.number(field.name, UINT32_MAX);
         Bits bits = 0;
         for (const std::uint8_t byte : cursor.value({"<address>"}, T::parse).bytes) bits = bits << 8 | byte;
         return bits;
@@ -136,14 +138,17 @@ const std::vector<ItemSyntax>& items() {
          {field<&Ipv6::source>("src"), field<&Ipv6::destination>("dst"), field<&Ipv6::protocol>("proto"),
           field<&Ipv6::traffic_class>("tc"), field<&Ipv6::flow_label>("flow", 20), field<&Ipv6::hop_limit>("hop"),
           field<&Ipv6::is_fragment>("has_frag_ext")},
-         "length"},
+         "length ipv6_routing_ext"},
         {"tcp",
          Tcp{},
          {field<&Tcp::source_port>("src"), field<&Tcp::destination_port>("dst"), field<&Tcp::flags>("flags")}},
         {"udp", Udp{}, {field<&Udp::source_port>("src"), field<&Udp::destination_port>("dst")}},
         {"icmp", Icmp{}, {field<&Icmp::type>("type"), field<&Icmp::code>("code")}, "ident seq"},
         {"icmp6", Icmp6{}, {field<&Icmp6::type>("type"), field<&Icmp6::code>("code")}},
-        {"vxlan", Vxlan{}, {field<&Vxlan::vni>("vni", 24)}, "last_rsvd flag_*"},
+        {"vxlan",
+         Vxlan{},
+         {field<&Vxlan::vni>("vni", 24)},
+         "first_rsvd second_rsvd third_rsvd last_rsvd flag_* group_policy_id protocol"},
         {"gre",
          Gre{},
          {field<&Gre::protocol>("protocol"),
@@ -159,7 +164,7 @@ const std::vector<ItemSyntax>& items() {
 constexpr std::string_view lacking_items =
     "any invert raw sctp e_tag nvgre mpls fuzzy gtp* geneve* vxlan-gpe arp_eth_ipv4 ipv6_* icmp6_* meta mark tag pppo* "
     "higig2 l2tp* esp ah pfcp ecpri integrity conntrack port_id port_representor represented_port flex ppp meter "
-    "gre_option pf vf phy_port";
+    "gre_option pf vf phy_port random quota aggr_affinity tx_queue ib_bth ptype nsh compare end_set";
 
 void read_relation(Cursor& cursor, const Field& field, Given& given) {
     const Bits all = ~Bits{0} >> (128 - field.width);

@@ -56,9 +56,16 @@ bool has_extensions(const Layers& layers) noexcept {
     return layers.ip_version == 6 && layers.l3_length != sizeof(Ipv6Header);
 }
 
+/// A card looks for IP behind two tags at most. One that it inserts is among them.
+bool has_too_many_tags(const Layers& layers, TxOffload offloads) noexcept {
+    const unsigned room = layers.offset == 0 && has(offloads, TxOffload::vlan_insert) ? 1 : 2;
+    return layers.l2_length > sizeof(EthernetHeader) + room * sizeof(VlanHeader);
+}
+
 /// The flags that hand the card what `offloads` allows and it can be trusted with.
 std::uint64_t work_for_card(Mbuf& packet, const Layers& layers, std::uint32_t l4_length, TxOffload offloads,
                             std::uint16_t segment_size) noexcept {
+    if (has_too_many_tags(layers, offloads)) return 0;
     const std::uint64_t ip = layers.ip_version == 4 ? tx_flag::ip_checksum : 0;
     const std::uint64_t flags = has(offloads, TxOffload::ipv4_checksum) ? ip : 0;
     if (l4_length == 0 || l4_length != layers.end - layers.l4_offset() || has_extensions(layers)) return flags;
@@ -109,7 +116,8 @@ BadChecksums redo_tunnel(Mbuf& packet, const ParsedFrame& parsed, const Checksum
     const std::uint32_t inner_length = l4_coverage(packet, parsed.inner, false);
     std::uint32_t outer_length = l4_coverage(packet, outer, true);
     const bool gre_checksum = has_gre_checksum(packet, outer);
-    const std::uint64_t kind = gre_checksum || has_extensions(outer) ? 0 : tunnel_flag(parsed.packet_type);
+    const bool in_software = gre_checksum || has_extensions(outer) || has_too_many_tags(outer, settings.offloads);
+    const std::uint64_t kind = in_software ? 0 : tunnel_flag(parsed.packet_type);
     std::uint64_t flags =
         kind == 0 ? 0
                   : work_for_card(packet, parsed.inner, inner_length, settings.offloads, settings.tunnel_segment_size);

@@ -22,6 +22,10 @@ const Mode& find_mode(std::string_view name) {
     for (const Mode* mode : modes) {
         if (mode->name == name) return *mode;
     }
+    if (std::ranges::count(detail::split(lacking_modes, '|'), name) != 0) {
+        throw Error{ENOTSUP, format("{} is a forwarding mode of DPDK's, which Millrace lacks", name),
+                    format("choose from {}", detail::join(mode_names()))};
+    }
     throw Error{EINVAL, format("there is no forwarding mode '{}'", name), detail::suggest(name, mode_names())};
 }
 

@@ -17,19 +17,34 @@ struct Traffic {
     std::uint16_t source_port = 9;
     std::uint16_t destination_port = 9;
     bool multi_flow = false;
+    /// With it, multi_flow varies the source port instead of the address.
+    std::optional<unsigned> port_flows;
     unsigned flowgen_flows = 1024;
+    /// How many times flowgen repeats each frame.
+    unsigned flowgen_clones = 0;
 
     unsigned length() const noexcept { return std::reduce(segments.begin(), segments.end()); }
+    /// DPDK's flowgen takes the length to include the frame check sequence.
+    unsigned flowgen_length() const noexcept { return length() - 4; }
 };
 
 struct Stream;
 
 class Generator {
 public:
-    enum class Flows : std::uint8_t { one, by_source, by_destination };
+    enum class Flows : std::uint8_t { one, by_source, by_port, by_destination };
+
+    static constexpr unsigned most_port_flows = 64;
 
     Generator() = default;
-    Generator(const Stream& stream, const Traffic& traffic, Flows flows);
+    static Generator for_txonly(const Stream& stream, const Traffic& traffic, unsigned lcore);
+    /// It has addresses of its own, but takes the stream's Ethernet addresses if `to_peer`.
+    static Generator for_flowgen(const Stream& stream, const Traffic& traffic, bool to_peer);
+
+    /// Starts the payload with `mark`, as far as there is room.
+    void set_mark(std::uint64_t mark) noexcept { std::memcpy(start_.payload, &mark, sizeof mark); }
+    /// Whatever the modes have done to the packet since.
+    static bool has_mark(const Mbuf& packet, std::uint64_t mark) noexcept;
 
     /// Adds a burst to the stream's pending packets, unless some are waiting or the pool is empty.
     void fill(Stream& stream) noexcept;
@@ -42,7 +57,8 @@ private:
         std::uint8_t payload[22];
     };
 
-    void next_flow(Ipv4Header& ip) noexcept;
+    Generator(const Stream& stream, const Traffic& traffic, unsigned length);
+    void next_flow(Start& start) noexcept;
     bool make_chain(Stream& stream) noexcept;
 
     Start start_{};
@@ -51,18 +67,26 @@ private:
     Flows flows_ = Flows::one;
     unsigned flow_count_ = 1;
     unsigned flow_ = 0;
+    unsigned clones_ = 0;
+    unsigned clones_left_ = 0;
+    unsigned cloned_flow_ = 0;
 };
 
 struct alignas(128) Stream {
     static constexpr unsigned largest_burst = 512;
+    /// What a burst size of 0 stands for, as with DPDK's mlx5 driver.
+    static constexpr unsigned recommended_burst = 64;
 
     struct End {
         unsigned port;
         unsigned queue;
+
+        bool operator==(const End&) const = default;
     };
     /// Bits of `watch`. The first two are the verbose level.
     static constexpr unsigned print_received = 1, print_sent = 2, count_bursts = 4;
 
+    /// `sent` is what the send queue took, and `unsent` what it never did. Its own counters have the drops among both.
     enum Count : std::uint8_t { received, sent, unsent, unanswered, bad_ip, bad_l4, bad_outer_ip, bad_outer_l4, kinds };
 
     /// Tops up `pending` to a burst, and returns the newcomers.
@@ -120,6 +144,8 @@ struct alignas(128) Stream {
     PacketPool* pool = nullptr;
     ChecksumSettings checksums;
     Generator generator;
+    /// For tx_first, which sends txonly's frames in any mode.
+    Generator first_generator;
     /// How many bursts there were of each size.
     detail::Counter rx_bursts[largest_burst + 1];
     detail::Counter tx_bursts[largest_burst + 1];
@@ -150,6 +176,9 @@ struct Mode {
 
 extern const Mode io_mode, mac_mode, macswap_mode, five_tuple_swap_mode, rxonly_mode, txonly_mode, flowgen_mode,
     csum_mode, icmpecho_mode;
+
+/// DPDK's others.
+inline constexpr std::string_view lacking_modes = "noisy|ieee1588|shared_rxq|recycle_mbufs";
 
 std::vector<std::string_view> mode_names();
 /// Throws an Error with a suggestion if there is none of that name.

@@ -25,9 +25,9 @@ void print_queue_limits(const char* way, unsigned current, unsigned most, unsign
     print("{}Ds number alignment: 1", way);
 }
 
-void print_hash_types(const DeviceInfo& info) {
+void print_hash_types(const DeviceInfo& info, std::size_t table_size) {
     if (info.hash_types == HashType::none) return print("No RSS offload flow type is supported.");
-    print("Hash key size in bytes: {}\nRedirection table size: {}", info.rss_key_bytes, info.max_rss_table);
+    print("Hash key size in bytes: {}\nRedirection table size: {}", info.rss_key_bytes, table_size);
     const std::string names = to_string(info.hash_types);
     print("Supported RSS offload flow types:\n  {}", detail::join(detail::split(names, ' '), "  "));
 }
@@ -105,7 +105,7 @@ void print_port_info(const Port& port) {
     print("VLAN offload: \n  strip {}, filter {}, extend off, qinq strip off",
           on_off(has(config.rx_offloads, RxOffload::vlan_strip)),
           on_off(has(config.rx_offloads, RxOffload::vlan_filter)));
-    print_hash_types(info);
+    print_hash_types(info, config.rss.table.size());
     print("Minimum size of RX buffer: 64\nMaximum configurable length of RX packet: {}", info.max_mtu + header_and_crc);
     print("Maximum configurable size of LRO aggregated packet: 0");
     print_queue_limits("RX", config.rx_queues.value_or(0), info.max_rx_queues, info.min_descriptors,

@@ -23,8 +23,7 @@ std::string json_members(const Counters& counters) {
 void print_json(const char* type, unsigned port, const std::string& members) {
     const std::chrono::duration<double> time = std::chrono::system_clock::now().time_since_epoch();
     const std::string line = format(R"({{"type":"{}","time":{:.6f},"port":{},{}}})", type, time.count(), port, members);
-    std::fprintf(json_output, "%s\n", line.c_str());
-    std::fflush(json_output);
+    write_text(line + '\n', json_output);
 }
 
 std::string json_queues(std::span<const QueueStats> queues) {
@@ -37,9 +36,22 @@ std::string json_queues(std::span<const QueueStats> queues) {
 }
 
 Counters chosen_xstats(const Port& port, std::span<const std::string> names) {
-    Counters counters = names.empty() ? Counters{} : port.xstats();
-    std::erase_if(counters, [&](const NamedCounter& each) { return std::ranges::count(names, each.name) == 0; });
-    return counters;
+    const Counters all = names.empty() ? Counters{} : port.xstats();
+    Counters chosen;
+    for (const std::string& name : names) {
+        const auto found = std::ranges::find(all, name, &NamedCounter::name);
+        if (found != all.end() && std::ranges::count(chosen, name, &NamedCounter::name) == 0) chosen.push_back(*found);
+    }
+    return chosen;
+}
+
+void print_chosen_xstats(const Counters& now, const Counters& before, double seconds) {
+    if (!now.empty()) print("\n{:31}{:17}Rate (since last show)", "", "Value");
+    for (const auto& [name, value] : now) {
+        const auto earlier = std::ranges::find(before, name, &NamedCounter::name);
+        const auto risen = static_cast<double>(earlier != before.end() ? rise(value, earlier->value) : 0);
+        print("  {:<25}{:>12} {:>15}", name, value, static_cast<std::uint64_t>(risen / seconds));
+    }
 }
 
 /// The commonest sizes: empty bursts first, then two more.
@@ -84,9 +96,7 @@ struct Totals {
                 add_all(on_receive, stream.counts);
                 add_all(rx_bursts, stream.rx_bursts);
             }
-            if (stream.to.port != port.id()) continue;
-            tx_dropped += stream.counts[Stream::unsent].get();
-            add_all(tx_bursts, stream.tx_bursts);
+            if (stream.to.port == port.id()) add_all(tx_bursts, stream.tx_bursts);
         }
     }
 
@@ -124,11 +134,46 @@ struct Totals {
     }
 };
 
-void print_streams(const Forwarding& forwarding) {
+/// A queue, or a port, does not know whose packets it dropped, so streams are charged in proportion to what they sent.
+struct SharedDrops {
+    std::uint64_t dropped = 0, offered = 0;
+
+    std::uint64_t charge(std::uint64_t packets) {
+        const std::uint64_t share = packets >= offered ? dropped : __uint128_t{dropped} * packets / offered;
+        dropped -= share;
+        offered = rise(offered, packets);
+        return share;
+    }
+};
+
+void print_streams(const Forwarding& forwarding, Ports& ports) {
     if (forwarding.streams().size() <= forwarding.port_ids().size()) return;
+    std::map<unsigned, SharedDrops> of_port;
+    std::map<std::pair<unsigned, unsigned>, SharedDrops> of_queue;
+    for (const TestPort* port : ports.all()) {
+        const PortStats now = port->stats();
+        const auto& start = port->at_start.tx_queues;
+        std::uint64_t rest = rise(now.tx.errors(), port->at_start.tx.errors());
+        for (unsigned i = 0; i < now.tx_queues.size(); ++i) {
+            const std::uint64_t dropped = rise(now.tx_queues[i].errors(), i < start.size() ? start[i].errors() : 0);
+            of_queue[{port->id(), i}].dropped = dropped;
+            rest = rise(rest, dropped);
+        }
+        of_port[port->id()].dropped = rest;
+    }
+    const auto offered_by = [](const Stream& stream) {
+        return stream.counts[Stream::sent].get() + stream.counts[Stream::unsent].get();
+    };
+    for (const Stream& stream : forwarding.streams()) {
+        of_port[stream.to.port].offered += offered_by(stream);
+        of_queue[{stream.to.port, stream.to.queue}].offered += offered_by(stream);
+    }
     for (const Stream& stream : forwarding.streams()) {
         const auto count = [&](Stream::Count kind) { return stream.counts[kind].get(); };
-        if (count(Stream::received) + count(Stream::sent) + count(Stream::unsent) == 0) continue;
+        const std::uint64_t offered = offered_by(stream);
+        if (count(Stream::received) + offered == 0) continue;
+        const std::uint64_t dropped =
+            of_port[stream.to.port].charge(offered) + of_queue[{stream.to.port, stream.to.queue}].charge(offered);
         print("\n  ------- Forward Stats for RX Port={:2}/Queue={:2} -> TX Port={:2}/Queue={:2} -------",
               stream.from.port, stream.from.queue, stream.to.port, stream.to.queue);
         const std::string bad = format(
@@ -136,7 +181,7 @@ void print_streams(const Forwarding& forwarding) {
             " RX- bad outer IP checksum: {:<14}",
             count(Stream::bad_ip), count(Stream::bad_l4), count(Stream::bad_outer_l4), count(Stream::bad_outer_ip));
         print("  RX-packets: {:<14} TX-packets: {:<14} TX-dropped: {:<14}{}", count(Stream::received),
-              count(Stream::sent), count(Stream::unsent), &forwarding.mode() == &csum_mode ? bad : "");
+              rise(offered, dropped), dropped, &forwarding.mode() == &csum_mode ? bad : "");
     }
 }
 
@@ -159,7 +204,7 @@ void keep_standard_output_for_json() {
 }
 
 void print_port_statistics(TestPort& port, const ReportOptions& options) {
-    const PortSample now{port.stats(), Clock::now()};
+    const PortSample now{port.stats(), chosen_xstats(port, options.periodic_xstats), Clock::now()};
     const PortSample before = std::exchange(port.last_shown, now).value_or(now);
     const double seconds = std::max(std::chrono::duration<double>{now.time - before.time}.count(), 1e-9);
     const auto rate = [&](QueueStats PortStats::*direction, std::uint64_t QueueStats::*count) {
@@ -172,7 +217,6 @@ void print_port_statistics(TestPort& port, const ReportOptions& options) {
                tx_bps = 8 * rate(&PortStats::tx, &QueueStats::bytes);
     const QueueStats& rx = now.stats.rx;
     const QueueStats& tx = now.stats.tx;
-    const Counters extended = chosen_xstats(port, options.periodic_xstats);
     if (options.json) {
         const Counters counters{{"rx_packets", rx.packets},   {"rx_missed", now.stats.rx_missed},
                                 {"rx_bytes", rx.bytes},       {"rx_errors", rx.errors()},
@@ -183,7 +227,7 @@ void print_port_statistics(TestPort& port, const ReportOptions& options) {
         return print_json(
             "port_stats", port.id(),
             format(R"({},"rx_queues":[{}],"tx_queues":[{}],"xstats":{{{}}})", json_members(counters),
-                   json_queues(now.stats.rx_queues), json_queues(now.stats.tx_queues), json_members(extended)));
+                   json_queues(now.stats.rx_queues), json_queues(now.stats.tx_queues), json_members(now.extended)));
     }
     print("\n  {0:#<24} NIC statistics for port {1:<2} {0:#<24}", "", port.id());
     print("  RX-packets: {:<10} RX-missed: {:<10} RX-bytes:  {}", rx.packets, now.stats.rx_missed, rx.bytes);
@@ -192,7 +236,7 @@ void print_port_statistics(TestPort& port, const ReportOptions& options) {
     print("\n  Throughput (since last show)");
     print("  Rx-pps: {:>12}          Rx-bps: {:>12}", rx_pps, rx_bps);
     print("  Tx-pps: {:>12}          Tx-bps: {:>12}", tx_pps, tx_bps);
-    for (const auto& [name, value] : extended) print("  {:<31}{}", name, value);
+    print_chosen_xstats(now.extended, before.extended, seconds);
     print("  {:#<76}", "");
 }
 
@@ -207,7 +251,7 @@ void print_extended_statistics(const Port& port, const ReportOptions& options) {
 void print_periodic_statistics(Testpmd& testpmd) {
     const Options& options = testpmd.options;
     if (!options.report.json) {
-        if (!options.interactive && isatty(STDOUT_FILENO) != 0) std::fputs("\033[2J\033[1;1H", stdout);
+        if (!options.interactive && isatty(STDOUT_FILENO) != 0) write_text("\033[2J\033[1;1H");
         print("\nPort statistics ====================================");
     }
     for (TestPort* port : testpmd.ports.all()) {
@@ -217,7 +261,7 @@ void print_periodic_statistics(Testpmd& testpmd) {
 
 void print_forward_statistics(Testpmd& testpmd) {
     const Forwarding& forwarding = testpmd.forwarding;
-    print_streams(forwarding);
+    print_streams(forwarding, testpmd.ports);
     Totals all;
     for (const TestPort* port : testpmd.ports.all()) {
         const auto ids = forwarding.port_ids();

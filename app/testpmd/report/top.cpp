@@ -122,12 +122,12 @@ public:
         raw.c_lflag &= ~(ICANON | ECHO | ISIG);
         raw.c_cc[VMIN] = 1;
         tcsetattr(STDIN_FILENO, TCSANOW, &raw);
-        write("\033[?1049h\033[?25l");
+        write_text("\033[?1049h\033[?25l");
     }
     Screen(const Screen&) = delete;
     Screen& operator=(const Screen&) = delete;
     ~Screen() {
-        write("\033[?25h\033[?1049l");
+        write_text("\033[?25h\033[?1049l");
         tcsetattr(STDIN_FILENO, TCSANOW, &saved_);
     }
 
@@ -144,15 +144,10 @@ public:
         for (std::size_t i = 0; i < shown; ++i) text += "\033[K" + lines[i].substr(0, room.ws_col) + "\n";
         text += "\033[J\033[7m q: back to the prompt ";
         if (shown < lines.size()) text += format("({} more lines do not fit) ", lines.size() - shown);
-        write((text + "\033[m").c_str());
+        write_text(text + "\033[m");
     }
 
 private:
-    static void write(const char* text) noexcept {
-        std::fputs(text, stdout);
-        std::fflush(stdout);
-    }
-
     termios saved_{};
 };
 

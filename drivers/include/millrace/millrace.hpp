@@ -1,11 +1,18 @@
 // All that a packet-processing application needs.
 #pragma once
 
+#include <millrace/checksum.hpp>
 #include <millrace/clock.hpp>
 #include <millrace/direct.hpp>
+#include <millrace/dma_memory.hpp>
 #include <millrace/eal.hpp>
+#include <millrace/headers.hpp>
+#include <millrace/parse.hpp>
 #include <millrace/port.hpp>
+#include <millrace/ring.hpp>
 #include <millrace/stream.hpp>
+#include <millrace/telemetry.hpp>
+#include <millrace/toeplitz.hpp>
 
 namespace millrace {
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/eventfd.h>
+
 #include <atomic>
 #include <bit>
 
@@ -44,10 +46,17 @@ public:
         std::uint32_t present;
     };
 
-    /// Each acquires what the other side released in set_failed.
+    /// Each side acquires what the other released in fail() or recover().
     bool failed() const noexcept { return failed_.load(std::memory_order_acquire); }
-    /// The caller's last touch of the queue.
-    void set_failed(bool failed) noexcept { failed_.store(failed, std::memory_order_release); }
+    /// The poller's last touch of the queue, and the data path's only call of the kernel: until the repair, every
+    /// packet for this queue is lost.
+    [[gnu::cold, gnu::noinline]] void fail() noexcept {
+        const int alarm = alarm_;
+        failed_.store(true, std::memory_order_release);
+        eventfd_write(alarm, 1);
+    }
+    void recover() noexcept { failed_.store(false, std::memory_order_release); }
+    void set_alarm(int eventfd) noexcept { alarm_ = eventfd; }
 
     void note(const prm::Cqe& cqe) noexcept {
         const Error error{cqe.wqe_counter, cqe.syndrome(), cqe.vendor_syndrome(), 1};
@@ -57,6 +66,7 @@ public:
 
 private:
     std::atomic<bool> failed_{false};
+    int alarm_ = -1;
     std::atomic<std::uint64_t> error_{0};
 };
 

@@ -35,7 +35,7 @@ constexpr std::uint32_t packet_type_for(unsigned tunnel, unsigned headers) noexc
     return type | (inner ? ptype::inner_l4_nonfrag : ptype::l4_nonfrag);
 }
 
-/// A clear "ok" bit means bad only where the card had a checksum to check.
+/// A clear "ok" bit may mean bad only where there is a checksum. rx_checksums.cpp then has the last word.
 constexpr std::uint16_t flags_for(unsigned checks, unsigned headers) noexcept {
     const std::uint32_t type = packet_type_for(0, headers);
     const std::uint32_t l4 = type & ptype::l4_mask;
@@ -69,6 +69,8 @@ struct RxFields {
     /// The flags that the enabled offloads may set.
     std::uint64_t flag_mask;
     bool real_time_clock;
+    /// Of all the packets since it was last cleared.
+    std::uint64_t flags_seen = 0;
 
     static std::uint32_t packet_type(const prm::Cqe& cqe) noexcept {
         return rx_tables.packet_types[cqe.tunnel & 3][cqe.headers];
@@ -89,9 +91,10 @@ struct RxFields {
         return real_time_clock ? prm::real_time_nanoseconds(stamp) : stamp;
     }
 
-    void fill(Mbuf& packet, const prm::Cqe& cqe, std::uint32_t length) const noexcept {
+    void fill(Mbuf& packet, const prm::Cqe& cqe, std::uint32_t length) noexcept {
         std::memcpy(&packet.data_off, &start, sizeof start);
         packet.ol_flags = flag_mask != 0 ? flags(cqe) : 0;
+        flags_seen |= packet.ol_flags;
         packet.pkt_len = length;
         packet.data_len = length;
         packet.vlan_tci = cqe.vlan_tci;

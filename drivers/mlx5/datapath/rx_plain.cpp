@@ -19,7 +19,7 @@ unsigned receive_scalar(QueueSlot& slot, Mbuf** packets, unsigned count) noexcep
     }
     ring.finish(slot, received, bytes);
     ring.refill<PlainRing::write_wqes>(slot);
-    if (step == PlainRing::Step::failed) ring.health.set_failed(true);
+    if (step == PlainRing::Step::failed) ring.health.fail();
     return received;
 }
 

@@ -40,7 +40,7 @@ MILLRACE_VECTOR inline void write_wqes(const PlainRing& ring, prm::DataSegment* 
         received += taken;
         if (taken == 0 && !take_error(ring, slot)) [[unlikely]] {
             ring.finish(slot, received, bytes);
-            ring.health.set_failed(true);
+            ring.health.fail();
             return received;
         }
     } while (received < count && ring.completions.ready());

@@ -44,6 +44,7 @@ void RxRing::discard(QueueSlot& slot, DropReason reason) noexcept {
         if (cqe->opcode() == prm::CqeOpcode::received) {
             if ((cqe->byte_count & prm::Cqe::filler) == 0) slot.count_drop(reason);
         } else if (cqe->syndrome() != prm::Syndrome::flushed) {
+            health.note(*cqe);
             slot.count_drop(cqe->syndrome() == prm::Syndrome::length ? DropReason::too_long : DropReason::queue_error);
         }
     }

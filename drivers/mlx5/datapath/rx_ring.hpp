@@ -35,6 +35,8 @@ public:
     virtual ~RxRing() = default;
 
     virtual BurstFunction burst() const noexcept = 0;
+    /// The same, and then a check in software of the checksums that the card found fault with.
+    BurstFunction confirming_burst() noexcept;
     virtual const char* mode() const noexcept = 0;
     /// The longest frame that it can deliver.
     virtual std::uint32_t frame_room() const noexcept = 0;
@@ -87,6 +89,9 @@ protected:
 
 private:
     virtual void free_buffers() noexcept = 0;
+    static unsigned receive_and_confirm(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept;
+
+    BurstFunction unconfirmed_burst_ = nullptr;
 };
 
 }  // namespace millrace::mlx5

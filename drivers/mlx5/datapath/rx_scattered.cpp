@@ -86,7 +86,7 @@ unsigned ScatteredRing::receive(QueueSlot& slot, Mbuf** packets, unsigned count)
     }
     ring.finish(slot, received, bytes);
     ring.publish();
-    if (failed) ring.health.set_failed(true);
+    if (failed) ring.health.fail();
     return received;
 }
 

@@ -128,7 +128,7 @@ StridingRing::Outcome StridingRing::take_frame(QueueSlot& slot, const Cqe& cqe, 
 // An error does not say how many strides it took, so even a length error needs a reset.
 void StridingRing::fail() noexcept {
     health.note(*completions.peek());
-    health.set_failed(true);
+    health.fail();
 }
 
 unsigned StridingRing::receive(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept {

@@ -55,6 +55,7 @@ MILLRACE_VECTOR_INLINE std::size_t take_full(RxRing& ring, const Cqe* const cqes
     Half sum{};
     std::uint8_t tunnels = 0;
     std::uint32_t tags = 0;
+    std::uint64_t flags_seen = 0;
     Mbuf* const* packet = run.packets;
     const Cqe* cqe = cqes;
     const auto take = [&]() __attribute__((always_inline, MILLRACE_VECTOR_TARGET)) {
@@ -63,7 +64,9 @@ MILLRACE_VECTOR_INLINE std::size_t take_full(RxRing& ring, const Cqe* const cqes
         sum = add_words(sum, lengths);
         tunnels |= cqe->tunnel;
         tags |= cqe->flow_tag.raw();
-        store_header(*packet++, run.data_distance, WithFlags ? with_high(start, fields.flags(*cqe)) : start, lengths);
+        const std::uint64_t flags = WithFlags ? fields.flags(*cqe) : 0;
+        flags_seen |= flags;
+        store_header(*packet++, run.data_distance, WithFlags ? with_high(start, flags) : start, lengths);
         ++cqe;
     };
     const auto next_is_alike = [&](std::size_t ahead) { return read_once(cqe[ahead].op_own) == alike; };
@@ -84,6 +87,7 @@ MILLRACE_VECTOR_INLINE std::size_t take_full(RxRing& ring, const Cqe* const cqes
     if (ring.completions.enhanced) [[unlikely]] {
         ring.completions.title = cqe[-1];
     }
+    if constexpr (WithFlags) ring.fields.flags_seen |= flags_seen;
     ring.completions.ring.index += taken;
     bytes += first_word(sum);
     return taken;
@@ -94,7 +98,12 @@ MILLRACE_VECTOR_INLINE std::size_t take_minis(RxRing& ring, Cqe* const slots, Ru
     constexpr std::size_t eight = MiniCqe::per_slot;
     RxCompletions& completions = ring.completions;
     const Cqe& title = completions.title;
-    const Half start = start_with(ring.fields, ring.fields.flag_mask != 0 ? ring.fields.flags(title) : 0);
+    std::uint64_t flags = 0;
+    if (ring.fields.flag_mask != 0) {
+        flags = ring.fields.flags(title);
+        ring.fields.flags_seen |= flags;
+    }
+    const Half start = start_with(ring.fields, flags);
     const std::uint64_t vlan = std::uint64_t{title.vlan_tci} << 48;
     const Halves shared = twice(join(vlan, RxFields::packet_type(title)));
     Halves sum{};

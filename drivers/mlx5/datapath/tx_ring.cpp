@@ -69,7 +69,8 @@ unsigned TxRing::count_as_lost(std::uint32_t block, DropReason reason) const noe
     const unsigned segments = control.queue_and_segments & 0xff;
     if (opcode == prm::SendOpcode::nop) return 1;
 
-    std::uint32_t bytes = reinterpret_cast<const prm::EthernetSegment*>(segment(1))->inline_length;
+    const auto& ethernet = *reinterpret_cast<const prm::EthernetSegment*>(segment(1));
+    std::uint64_t bytes = ethernet.inline_length;
     unsigned pieces = 0;
     for (unsigned next = prm::segments_for(prm::inline_offset + bytes); next < segments; ++pieces) {
         const std::uint32_t word = reinterpret_cast<const prm::DataSegment*>(segment(next))->byte_count;
@@ -77,7 +78,12 @@ unsigned TxRing::count_as_lost(std::uint32_t block, DropReason reason) const noe
         bytes += length;
         next += word == length ? 1 : prm::segments_for(sizeof word + length);
     }
-    const unsigned packets = opcode == prm::SendOpcode::multi_packet ? pieces : 1;
+    unsigned packets = opcode == prm::SendOpcode::multi_packet ? pieces : 1;
+    if (opcode == prm::SendOpcode::tso) {
+        const Segmented wire(ethernet.inline_length, bytes - ethernet.inline_length, ethernet.mss);
+        packets = wire.frames;
+        bytes = wire.bytes;
+    }
     slot.packets.subtract(packets);
     slot.bytes.subtract(bytes);
     slot.count_drop(reason, packets);

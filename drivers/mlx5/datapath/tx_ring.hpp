@@ -43,6 +43,15 @@ struct TxRingSetup {
     TxRules rules;
 };
 
+/// What the card puts on the wire for one TSO WQE.
+struct Segmented {
+    Segmented(std::uint32_t header_bytes, std::uint32_t payload_bytes, unsigned mss) noexcept
+        : frames{(payload_bytes + mss - 1) / mss}, bytes{std::uint64_t{frames} * header_bytes + payload_bytes} {}
+
+    std::uint32_t frames;
+    std::uint64_t bytes;
+};
+
 class TxRing {
 public:
     TxRing(const TxRingSetup& setup, QueueSlot& counted_in);
@@ -127,7 +136,7 @@ public:
         }
         while (completions_.written(completions_.index)) {
             if (take_completion()) continue;
-            health.set_failed(true);
+            health.fail();
             return false;
         }
         return true;
@@ -144,7 +153,7 @@ public:
     QueueHealth health;
     const TxRules rules;
     QueueSlot& slot;
-    /// Follows the MTU.
+    /// Follows the MTU. It is 0 while the link is down, so that the test of a packet's length serves for both.
     std::atomic<std::uint32_t> longest_frame{0};
 
 private:

@@ -47,7 +47,7 @@ public:
     /// Of `taken` packets, all were sent that were not refused.
     void finish(unsigned taken) const noexcept {
         ring_.note_mixed();
-        ring_.count_sent(taken - refused_, bytes_);
+        ring_.count_sent(taken - refused_ + further_frames_, bytes_);
     }
 
     bool is_simple(const Mbuf& packet) const noexcept {
@@ -126,7 +126,13 @@ public:
         if (draft.segments > ring_.free_segments()) return false;
         draft.copied == draft.length ? free_packet(packet) : ring_.hold(packet);
         commit(draft.wqe, draft.mss != 0 ? prm::SendOpcode::tso : prm::SendOpcode::send, draft.segments);
-        bytes_ += draft.length + draft.added;
+        if (draft.mss != 0) {
+            const Segmented wire{draft.copied + draft.added, draft.length - draft.copied, draft.mss};
+            further_frames_ += wire.frames - 1;
+            bytes_ += wire.bytes;
+        } else {
+            bytes_ += draft.length + draft.added;
+        }
         return true;
     }
 
@@ -241,6 +247,9 @@ private:
 
     // As in DPDK, an unchained packet's length is its data_len.
     [[gnu::always_inline]] bool write(Draft& draft, const Mbuf& packet) noexcept {
+        if (longest_ == 0) [[unlikely]] {
+            return refuse(DropReason::link_down);
+        }
         draft.flags = packet.ol_flags & rules_.flag_mask;
         draft.length = packet.nb_segs == 1 ? packet.data_len : packet.pkt_len;
         draft.added = (draft.flags & tx_flag::vlan) != 0 ? tag_bytes : 0;
@@ -256,6 +265,7 @@ private:
     std::byte* const aside_;
     std::uint64_t bytes_ = 0;
     unsigned refused_ = 0;
+    unsigned further_frames_ = 0;  // that TSO makes
     Region region_{};
     DropReason refusal_{};
 };

@@ -38,7 +38,8 @@ Error refusal(const Context& context, int error, const std::string& operation, s
     if (status == prm::Status::limit_exceeded || status == prm::Status::no_resources) {
         remedy = "the card has run out of these: use fewer queues";
     } else if (needs_raw_rights(prm::ConstView<prm::Command>{command}.get(prm::Command::opcode))) {
-        remedy = format("{}; if the process has that, {}", raw_rights_remedy, remedy);
+        remedy = in_user_namespace() ? raw_rights_remedy()
+                                     : format("{}; if the process has that, {}", raw_rights_remedy(), remedy);
     }
     return {error,
             format("{}: {}: the firmware refused with status {:#x} ({}), syndrome {:#x}", context.name(), operation,
@@ -81,7 +82,8 @@ void ask(const Context& context, const char* subject, std::span<const std::uint8
 }
 
 prm::Buffer<prm::QueriedNicVport> query_vport(const Context& context) {
-    prm::Buffer<prm::QueriedNicVport> reply;
+    constexpr std::size_t one_listed_address = 8;
+    prm::Buffer<prm::QueriedNicVport> reply{one_listed_address};
     ask(context, "the port", command<prm::Command>(prm::Opcode::query_nic_vport_context).bytes(), reply.bytes());
     return reply;
 }

@@ -25,8 +25,8 @@ void describe_hash(prm::View<TirContext> tir, HashType hashed, const RssConfig& 
 
 class DevxSpreader final : public Spreader {
 public:
-    DevxSpreader(const Domain& domain, std::vector<ReceiveQueue*> queues, RssConfig rss)
-        : domain_{domain}, queues_{std::move(queues)}, rss_{std::move(rss)}, table_{create_table()} {}
+    DevxSpreader(const Domain& domain, std::vector<ReceiveQueue*> queues, RssConfig rss, std::size_t room)
+        : domain_{domain}, queues_{std::move(queues)}, rss_{std::move(rss)}, room_{room}, table_{create_table()} {}
 
     mlx5dv_flow_action_attr destination(HashType traffic) override {
         if (!tirs_.contains(traffic)) tirs_.emplace(traffic, create_tir(traffic));
@@ -45,7 +45,7 @@ public:
     }
 
 private:
-    std::size_t list_bytes() const { return domain_.capabilities.max_rss_table * prm::RqtEntry::size; }
+    std::size_t list_bytes() const { return room_ * prm::RqtEntry::size; }
 
     void describe_table(prm::View<RqtContext> table) const {
         table.set(RqtContext::rqt_actual_size, rss_.table.size());
@@ -57,7 +57,7 @@ private:
     Object create_table() const {
         using Create = prm::Create<RqtContext>;
         const auto create = command<Create>(prm::Opcode::create_rqt, list_bytes());
-        create.at(Create::context).set(RqtContext::rqt_max_size, domain_.capabilities.max_rss_table);
+        create.at(Create::context).set(RqtContext::rqt_max_size, room_);
         describe_table(create.at(Create::context));
         return {domain_.context, "an RSS table", create.bytes()};
     }
@@ -92,6 +92,7 @@ private:
     const Domain& domain_;
     std::vector<ReceiveQueue*> queues_;
     RssConfig rss_;
+    std::size_t room_;
     bool half_updated_ = false;
     Object table_;
     std::map<HashType, Object> tirs_;
@@ -99,9 +100,9 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Spreader> create_spreader(const Domain& domain, std::vector<ReceiveQueue*> queues,
-                                          const RssConfig& rss) {
-    return std::make_unique<DevxSpreader>(domain, std::move(queues), rss);
+std::unique_ptr<Spreader> create_spreader(const Domain& domain, std::vector<ReceiveQueue*> queues, const RssConfig& rss,
+                                          std::size_t room) {
+    return std::make_unique<DevxSpreader>(domain, std::move(queues), rss, room);
 }
 
 }  // namespace millrace::mlx5::devx

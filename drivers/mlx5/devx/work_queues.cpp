@@ -102,6 +102,7 @@ public:
     void flush() override { States::move(rq_, QueueState::error); }
     void make_ready() override { States::move(rq_, QueueState::reset, QueueState::ready); }
     unsigned take_events() noexcept override { return events_->take_events(); }
+    bool has_own_counter() const noexcept override { return counter_.has_value(); }
     std::optional<std::uint32_t> out_of_buffer() override { return read_drop_counter(counter_); }
 
 private:

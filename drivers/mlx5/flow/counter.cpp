@@ -13,41 +13,65 @@ flow::Hits FlowCounter::read() const {
     return {counts.get(prm::TrafficCounter::packets), counts.get(prm::TrafficCounter::octets)};
 }
 
-std::shared_ptr<FlowCounter> Tally::common() try {
-    if (enabled_ && !common_) common_ = std::make_shared<FlowCounter>(context_);
+void report_uncounted(const std::string& cause) noexcept {
+    driver_log.warning("{}; going on without, so frames at a failed queue or a drop rule will not be counted", cause);
+}
+
+// Going without is for good, so one refusal is not enough.
+std::shared_ptr<FlowCounter> Tally::common() {
+    for (unsigned attempt = 1; enabled_ && !common_; ++attempt) {
+        try {
+            common_ = std::make_shared<FlowCounter>(context_);
+        } catch (const Error& error) {
+            if (means_removed(error.code().value())) throw;
+            if (attempt == 1) continue;
+            report_uncounted(error.cause());
+            enabled_ = false;
+        }
+    }
     return common_;
-} catch (const Error& error) {
-    if (means_removed(error.code().value())) throw;
-    throw Error{error.code().value(), error.cause(), "try again, or do without: add rx_count_en=0 to the device"};
+}
+
+void Tally::read(Readings::value_type& own) {
+    const std::uint64_t frames = own.first->read().packets;
+    own_frames_ += frames - std::exchange(own.second, frames);
+}
+
+void Tally::read_last_time(Readings::iterator own) {
+    read(*own);
+    if (next_ == own) ++next_;
+    own_.erase(own);
 }
 
 void Tally::include(const std::shared_ptr<FlowCounter>& own) {
     if (!enabled_) return;
     for (auto next = own_.begin(); some_overdue_ && next != own_.end();) {
-        const auto earlier = next++;
-        if (earlier->use_count() != 1) continue;
-        retired_ += (*earlier)->read().packets;
-        own_.erase(earlier);
+        if (const auto earlier = next++; earlier->first.use_count() == 1) read_last_time(earlier);
     }
     some_overdue_ = false;
-    own_.insert(own);
+    own_.emplace(own, 0);
+    if (due_ != 0) ++due_;
 }
 
 void Tally::retire(const std::shared_ptr<FlowCounter>& own) noexcept {
     try {
-        if (!own_.contains(own)) return;
-        retired_ += own->read().packets;
-        own_.erase(own);
+        if (const auto found = own_.find(own); found != own_.end()) read_last_time(found);
     } catch (const std::exception& error) {
         some_overdue_ = true;
         driver_log.warning("a rule's counter stays until another is made: {}", error.what());
     }
 }
 
-std::uint64_t Tally::frames() const {
-    std::uint64_t frames = retired_ + (common_ ? common_->read().packets : 0);
-    for (const auto& counter : own_) frames += counter->read().packets;
-    return frames;
+// Round and round, so that a queue which fails again and again keeps no counter from its turn.
+bool Tally::read_due(std::size_t most) {
+    due_ = std::min(due_, own_.size());
+    for (; due_ != 0 && most != 0; --due_, --most, ++next_) {
+        if (next_ == own_.end()) next_ = own_.begin();
+        read(*next_);
+    }
+    return due_ == 0;
 }
+
+std::uint64_t Tally::frames() const { return own_frames_ + (common_ ? common_->read().packets : 0); }
 
 }  // namespace millrace::mlx5

@@ -1,7 +1,7 @@
 // The card's counts of what rules have taken. They need DevX.
 #pragma once
 
-#include <set>
+#include <map>
 
 #include <millrace/flow.hpp>
 
@@ -20,27 +20,44 @@ private:
     devx::Object object_;
 };
 
+/// Says that the driver goes on without the counters that it puts on rules by default.
+void report_uncounted(const std::string& cause) noexcept;
+
 /// The frames of many rules together. A rule has room for one counter, so those that count for themselves are added in.
 class Tally {
 public:
     Tally(const Context& context, bool enabled) : context_{context}, enabled_{enabled} {}
+    Tally(const Tally&) = delete;
+    Tally& operator=(const Tally&) = delete;
 
     bool enabled() const noexcept { return enabled_; }
-    /// For a rule with no counter of its own. Null unless enabled.
+    /// For a rule with no counter of its own. Null unless enabled, which it ceases to be if the card refuses one.
     std::shared_ptr<FlowCounter> common();
     void include(const std::shared_ptr<FlowCounter>& own);
     /// Once its rule is gone. One that was not included is ignored.
     void retire(const std::shared_ptr<FlowCounter>& own) noexcept;
-    /// Takes a firmware command for each counter.
+
+    /// Makes every included counter due to be read.
+    void outdate() noexcept { due_ = own_.size(); }
+    /// Reads up to `most` of those that are due, with a firmware command for each. True once none is.
+    bool read_due(std::size_t most);
+    /// Reads the common counter, and takes the others as they were last read.
     std::uint64_t frames() const;
 
 private:
+    using Readings = std::map<std::shared_ptr<FlowCounter>, std::uint64_t>;
+
+    void read(Readings::value_type& own);
+    void read_last_time(Readings::iterator own);
+
     const Context& context_;
-    const bool enabled_;
+    bool enabled_;
     std::shared_ptr<FlowCounter> common_;
-    std::set<std::shared_ptr<FlowCounter>> own_;
-    std::uint64_t retired_ = 0;
-    bool some_overdue_ = false;  // have lost their rule, but could not be read a last time
+    Readings own_;
+    Readings::iterator next_ = own_.end();
+    std::size_t due_ = 0;
+    std::uint64_t own_frames_ = 0;  // with those of retired counters
+    bool some_overdue_ = false;     // have lost their rule, but could not be read a last time
 };
 
 }  // namespace millrace::mlx5

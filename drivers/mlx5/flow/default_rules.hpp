@@ -1,7 +1,7 @@
 // The rules that make a port take the frames of its filter.
 #pragma once
 
-#include <set>
+#include <map>
 
 #include <millrace/detail/driver.hpp>
 
@@ -9,8 +9,11 @@
 
 namespace millrace::mlx5 {
 
+/// With the classes of traffic that each tells apart.
+using FilterRules = std::map<Match, HashType>;
+
 /// No two of them overlap. An isolated port has none.
-std::set<Match> default_rules(const detail::PortSetup& setup, const MacAddress& own);
+FilterRules default_rules(const detail::PortSetup& setup, const MacAddress& own);
 
 /// Whether the frames of those rules are hashed at all.
 inline bool uses_hash(const PortConfig& config) noexcept {

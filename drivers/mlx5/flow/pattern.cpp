@@ -170,8 +170,8 @@ private:
     void add_icmp(const Icmp& icmp, bool parsed, prm::Field<MatchMisc3> type, prm::Field<MatchMisc3> code) {
         if (!parsed && (icmp.type.mask | icmp.code.mask) != 0) {
             refuse(ENOTSUP, "names a type or code, which this port cannot match",
-                   "leave those out, or use DevX on a ConnectX-5 or later, with FLEX_PARSER_PROFILE_ENABLE=2 set by "
-                   "mstconfig");
+                   "leave those out, or use DevX on a ConnectX-5 or later; before ConnectX-6 Dx, also set "
+                   "FLEX_PARSER_PROFILE_ENABLE=2 with mstconfig");
         }
         set(Sections::misc3, type, icmp.type);
         set(Sections::misc3, code, icmp.code);

@@ -101,7 +101,9 @@ void RuleSet::update(Rule& rule) {
     const Placement placement = place(rule.first, state.fate.hashed, multicast_rules_, SIZE_MAX / 2);
     std::vector<RuleTable::Claim> claims;
     for (const Piece& piece : placement.pieces) {
-        if (state.active) claims.push_back(table_.claim(piece.match, &state, actions_for(state, piece.traffic)));
+        if (!state.active) break;
+        claims.push_back(
+            table_.claim(piece.match, &state, actions_for(state, piece.traffic), state.fate.needs_counter));
     }
     state.claims = std::move(claims);
     cuts_ += placement.cuts - std::exchange(state.cuts, placement.cuts);

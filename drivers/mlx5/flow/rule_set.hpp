@@ -17,6 +17,8 @@ struct Fate {
     HashType hashed = HashType::none;
     std::uint32_t tag = 0;
     std::shared_ptr<FlowCounter> counter;
+    /// False if the counter is the driver's own idea, which the rule can do without.
+    bool needs_counter = false;
 };
 
 class RuleSet {
@@ -43,6 +45,8 @@ public:
     /// Puts the rule on the card. Only Fate::Kind::deliver needs a spreader.
     void activate(Rule& rule, std::shared_ptr<Spreader> spreader);
     static void deactivate(Rule& rule) noexcept;
+
+    bool lacks_a_counter() const noexcept { return table_.lacks_a_counter(); }
 
 private:
     enum class Hole : std::uint8_t { opens, closes };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "flow/counter.hpp"
+
 namespace millrace::mlx5 {
 
 namespace {
@@ -23,6 +25,11 @@ std::uint8_t sections_in(const Match::Bytes& mask) {
     return sections;
 }
 
+// The kernel joins like rules of two programs in one entry, and a card may allow an entry just one counter.
+bool may_be_the_counter(int refusal, const RuleTable::Actions& actions) {
+    return (refusal == EINVAL || refusal == EOPNOTSUPP) && actions.back().type == MLX5DV_FLOW_ACTION_COUNTERS_DEVX;
+}
+
 // Returns if it has nothing to add to the errno.
 void explain_refusal(const Context& context, int refusal, const Match& match, const RuleTable::Actions& actions) {
     // Multicast rules share one table, whatever their priority.
@@ -35,11 +42,9 @@ void explain_refusal(const Context& context, int refusal, const Match& match, co
         throw Error{EEXIST, format("{}: another program has a rule for the same frames", context.name()),
                     format("stop that program{}", or_move)};
     }
-    // The kernel joins like rules of two programs in one entry, and a card may allow an entry just one counter.
-    if (refusal == EINVAL && actions.back().type == MLX5DV_FLOW_ACTION_COUNTERS_DEVX) {
-        throw Error{EINVAL, format("{}: the kernel refuses a steering rule with a counter", context.name()),
-                    "if another program takes the same frames, stop it; or add rx_count_en=0 to the device, and "
-                    "leave out the count action"};
+    if (may_be_the_counter(refusal, actions)) {
+        throw Error{refusal, format("{}: the kernel refuses a steering rule with a counter", context.name()),
+                    "if another program takes the same frames, stop it; or leave out the count action"};
     }
 }
 
@@ -47,13 +52,13 @@ void explain_refusal(const Context& context, int refusal, const Match& match, co
 
 int destroy_flow(ibv_flow* flow) noexcept { return ibv_destroy_flow(flow); }
 
-RuleTable::Claim RuleTable::claim(Match match, const void* owner, Actions actions) {
+RuleTable::Claim RuleTable::claim(Match match, const void* owner, Actions actions, bool needs_counter) {
     if (match.is_multicast()) match.table = 0;  // they share one, whatever this says
     Entry fresh;
     fresh.claimants.reserve(1);  // so that no entry is left without a claim
     const auto place = entries_.try_emplace(match, std::move(fresh)).first;
     Slot& slot = *place;
-    slot.second.claimants.push_back({owner, std::move(actions)});
+    slot.second.claimants.push_back({owner, std::move(actions), needs_counter});
     Claim held{&slot, {this, owner, place}};
     if (!slot.second.flow) install(slot);
     return held;
@@ -72,10 +77,23 @@ void RuleTable::install(Slot& slot) {
             context_.require(mlx5dv_create_flow_matcher(context_.get(), &request), "creating a rule's mask")};
     });
     Parameters value{match.value};
-    Actions& actions = entry.claimants.front().actions;
-    ibv_flow* const flow = mlx5dv_create_flow(entry.matcher.get(), value.get(), actions.size(), actions.data());
-    if (flow == nullptr) explain_refusal(context_, errno, match, actions);
+    Claimant& first = entry.claimants.front();
+    const auto create = [&] {
+        return mlx5dv_create_flow(entry.matcher.get(), value.get(), first.actions.size(), first.actions.data());
+    };
+    ibv_flow* flow = create();
+    const bool drops_counter = flow == nullptr && !first.needs_counter && may_be_the_counter(errno, first.actions);
+    if (drops_counter) {
+        first.actions.pop_back();
+        flow = create();
+    }
+    if (flow == nullptr) explain_refusal(context_, errno, match, first.actions);
     entry.flow.reset(context_.require(flow, "creating a steering rule"));
+    if (drops_counter && !lacks_a_counter_.exchange(true)) {
+        report_uncounted(
+            format("{}: the kernel refuses a rule its counter, as it may if another program takes the same frames",
+                   context_.name()));
+    }
 }
 
 // Dropping an owner's last claim, rather than its first, keeps its place in the line.

@@ -1,6 +1,8 @@
 // Entries in the kernel's root tables. A hit takes the frame; a miss leaves it to the kernel's interface.
 #pragma once
 
+#include <atomic>
+
 #include "context.hpp"
 #include "flow/match.hpp"
 #include "flow/shared_objects.hpp"
@@ -23,6 +25,7 @@ private:
     struct Claimant {
         const void* owner;
         Actions actions;
+        bool needs_counter;
     };
     struct Entry {
         std::vector<Claimant> claimants;
@@ -44,7 +47,9 @@ public:
     explicit RuleTable(const Context& context) : context_{context} {}
 
     /// An owner may claim again what it holds, for the same actions, and then drop the older claim with no gap.
-    Claim claim(Match match, const void* owner, Actions actions);
+    /// A counter comes last among them. Without `needs_counter`, it is left out if the kernel refuses it.
+    Claim claim(Match match, const void* owner, Actions actions, bool needs_counter);
+    bool lacks_a_counter() const noexcept { return lacks_a_counter_; }
 
 private:
     void install(Slot& slot);
@@ -53,6 +58,7 @@ private:
     const Context& context_;
     SharedObjects<std::pair<unsigned, Match::Bytes>, mlx5dv_flow_matcher> matchers_;
     Entries entries_;
+    std::atomic<bool> lacks_a_counter_{false};
 };
 
 }  // namespace millrace::mlx5

@@ -52,15 +52,6 @@ Wishes read_actions(const flow::Rule& rule, const Context& context) {
     return wishes;
 }
 
-// The table is as long as DPDK's, so that each flow stays on its queue when an application moves over.
-std::vector<std::uint16_t> repeated(const std::vector<std::uint16_t>& queues, std::size_t most) {
-    constexpr std::size_t usual_size = 512;
-    if (std::has_single_bit(queues.size())) return queues;
-    std::vector<std::uint16_t> table(std::min(most, std::max(usual_size, std::bit_ceil(queues.size()))));
-    for (std::size_t i = 0; i < table.size(); ++i) table[i] = queues[i % queues.size()];
-    return table;
-}
-
 }  // namespace
 
 Match Steering::match_for(const flow::Pattern& pattern, unsigned priority) const {
@@ -82,9 +73,10 @@ std::shared_ptr<Spreader> Steering::spreader_for(flow::Id id, const std::optiona
                     "destroy the rule, or configure more queues"};
     }
     return spreaders_.get({queues, target->types, target->key}, [&] {
-        return backend_.create_spreader(
-            queues_,
-            {.types = target->types, .key = target->key, .table = repeated(queues, capabilities_.max_rss_table)});
+        const RssConfig rss{.types = target->types,
+                            .key = target->key,
+                            .table = detail::rss_table_over(queues, capabilities_.max_rss_table)};
+        return backend_.create_spreader(queues_, rss, rss.table.size());
     });
 }
 
@@ -107,23 +99,38 @@ void Steering::start_flows() {
 }
 
 void Steering::apply_filter(const detail::PortSetup& setup, const MacAddress& own) {
-    const std::set<Match> wanted = default_rules(setup, own);
+    const FilterRules wanted = default_rules(setup, own);
     if (!port_spreader_ || !port_spreader_->update(setup.config.rss)) {
-        std::shared_ptr<Spreader> next = backend_.create_spreader(queues_, setup.config.rss);
+        std::shared_ptr<Spreader> next =
+            backend_.create_spreader(queues_, setup.config.rss, capabilities_.max_rss_table);
         clear_filter();
         port_spreader_ = std::move(next);
     }
-    // All classes, since the types that are hashed can change under the rules.
-    const HashType hashed = uses_hash(setup.config) ? HashType::all : HashType::none;
-    for (const Match& match : wanted) {
-        if (filter_.contains(match)) continue;
-        const Fate fate{.hashed = hashed, .counter = delivered_.common()};
-        decltype(filter_) record{{match, {}}};  // made first, so that no rule gets to the card without one
-        record.begin()->second = rules_.add(match, "the port's filter", fate, true, port_spreader_);
-        filter_.merge(record);
+    // A rule cannot change what it hashes, so it goes first. That is rare, and concerns only tagged group addresses.
+    remove_from_filter(
+        [&](const Match& match, HashType hashed) { return wanted.contains(match) && wanted.at(match) != hashed; });
+    for (const auto& [match, hashed] : wanted) {
+        if (!filter_.contains(match)) add_to_filter(match, hashed);
     }
+    remove_from_filter([&](const Match& match, HashType /*hashed*/) { return !wanted.contains(match); });
+}
+
+void Steering::add_to_filter(const Match& match, HashType hashed) try {
+    const Fate fate{.hashed = hashed, .counter = delivered_.common()};
+    decltype(filter_) record{{match, {}}};  // made first, so that no rule gets to the card without one
+    record.begin()->second = rules_.add(match, "the port's filter", fate, true, port_spreader_);
+    filter_.merge(record);
+} catch (const flow::RuleError&) {
+    throw;
+} catch (const Error& error) {
+    if (error.code().value() != ENOSPC) throw;
+    throw Error{ENOSPC, format("{}: the kernel's steering tables have no room for the port's filter", context_.name()),
+                "list fewer addresses or VLANs, or use all-multicast or promiscuous mode"};
+}
+
+void Steering::remove_from_filter(const std::function<bool(const Match&, HashType)>& goes) {
     for (auto rule = filter_.begin(); rule != filter_.end();) {
-        const bool stays = wanted.contains(rule->first);
+        const bool stays = !goes(rule->first, rule->second->second.fate.hashed);
         if (!stays) rules_.remove(rule->second);
         rule = stays ? std::next(rule) : filter_.erase(rule);
     }
@@ -153,7 +160,7 @@ Steering::Attachment Steering::attach(const flow::Pattern& pattern, unsigned pri
     const Match match = match_for(pattern, priority);
     const RssConfig one_queue{.types = HashType::none, .key = std::vector<std::uint8_t>(key_bytes), .table = {0}};
     const auto added = rules_.add(match, "a stream's rule", {.counter = std::move(counter)}, true,
-                                  backend_.create_spreader({&queue}, one_queue));
+                                  backend_.create_spreader({&queue}, one_queue, 1));
     return {&*added, [this, added](RuleSet::Rule* /*unused*/) {
                 const std::lock_guard later_lock{mutex_};
                 rules_.remove(added);
@@ -177,6 +184,7 @@ void Steering::create(flow::Id id, const flow::Rule& rule) {
     Wishes wishes = read_actions(rule, context_);
     Fate& fate = wishes.fate;
     fate.counter = wishes.counts ? std::make_shared<FlowCounter>(context_) : common_counter(fate.kind);
+    fate.needs_counter = wishes.counts;
     if (wishes.counts && fate.kind == Fate::Kind::deliver) delivered_.include(fate.counter);
     Flow* flow = nullptr;
     try {
@@ -207,6 +215,16 @@ flow::Hits Steering::hits(flow::Id id) {
 std::uint64_t Steering::delivered() {
     const std::lock_guard lock{mutex_};
     return delivered_.frames();
+}
+
+void Steering::outdate_counters() noexcept {
+    const std::lock_guard lock{mutex_};
+    delivered_.outdate();
+}
+
+bool Steering::read_counters(std::size_t most) {
+    const std::lock_guard lock{mutex_};
+    return delivered_.read_due(most);
 }
 
 std::uint64_t Steering::dropped() {

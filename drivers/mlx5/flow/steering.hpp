@@ -31,9 +31,13 @@ public:
     void stop() noexcept;
     bool started() const noexcept { return started_; }
 
-    bool counts() const noexcept { return delivered_.enabled(); }
-    /// Frames sent towards the port's own queues.
+    /// False too once the card or the kernel has refused one of those counters.
+    bool counts() const noexcept { return delivered_.enabled() && dropped_.enabled() && !rules_.lacks_a_counter(); }
+    /// Frames sent towards the port's own queues. Those of rules that count for themselves are as last read.
     std::uint64_t delivered();
+    /// As Tally::outdate() and read_due(), for those rules.
+    void outdate_counters() noexcept;
+    bool read_counters(std::size_t most);
     /// Frames taken by drop rules that have no count action. Adding those would take a command for each.
     std::uint64_t dropped();
 
@@ -59,6 +63,8 @@ private:
     std::shared_ptr<FlowCounter> common_counter(Fate::Kind kind);
     void start_flows();
     void apply_filter(const detail::PortSetup& setup, const MacAddress& own);
+    void add_to_filter(const Match& match, HashType hashed);
+    void remove_from_filter(const std::function<bool(const Match&, HashType)>& goes);
     void clear_filter() noexcept;
 
     const Context& context_;

@@ -39,6 +39,7 @@ struct GeneralCaps {
     static constexpr Flag<GeneralCaps> bf{0x260, 1};
     static constexpr Flag<GeneralCaps> pad_tx_eth_packet{0x262, 1};
     static constexpr Field<GeneralCaps> log_bf_reg_size{0x26b, 5};
+    static constexpr Flag<GeneralCaps> lag_master{0x27b, 1};
     static constexpr Field<GeneralCaps> max_wqe_sz_sq{0x290, 16};
     static constexpr Field<GeneralCaps> max_wqe_sz_rq{0x2b0, 16};
     static constexpr Field<GeneralCaps> max_flow_counter_31_16{0x2c0, 16};
@@ -61,6 +62,7 @@ struct GeneralCaps {
     static constexpr Field<GeneralCaps> log_max_current_uc_list{0x3fb, 5};
     static constexpr Field<GeneralCaps, TimestampSupport> sq_ts_format{0x440, 2};
     static constexpr Field<GeneralCaps, TimestampSupport> rq_ts_format{0x442, 2};
+    static constexpr Field<GeneralCaps> steering_format_version{0x444, 4};  // 0 is ConnectX-5's, 1 ConnectX-6 Dx's
     static constexpr Field<GeneralCaps> log_max_uctx{0x463, 5};
     static constexpr Field<GeneralCaps> log_max_umem{0x46b, 5};
     static constexpr Field<GeneralCaps> device_frequency_khz{0x4e0, 32};

@@ -17,6 +17,7 @@ enum class Opcode : std::uint16_t {
     alloc_q_counter = 0x771,
     query_q_counter = 0x773,
     alloc_transport_domain = 0x816,
+    query_lag = 0x842,
     create_tir = 0x900,
     modify_tir = 0x901,
     query_tir = 0x903,
@@ -131,6 +132,10 @@ struct QueriedCaps : Reply {
 struct QueriedNicVport : Reply {
     static constexpr std::size_t size = 272;
     static constexpr Nested<QueriedNicVport, NicVportContext> context{0x80};
+};
+
+struct QueriedLag : Reply {
+    static constexpr Field<QueriedLag> lag_state{0x5d, 3};  // 0 without a bond
 };
 
 struct QueriedVportState : Reply {

@@ -192,7 +192,10 @@ struct NicVportContext {
     static constexpr Field<NicVportContext> mtu{0x130, 16};
     static constexpr Flag<NicVportContext> promisc_mc{0x781, 1};
     static constexpr Flag<NicVportContext> promisc_all{0x782, 1};
+    static constexpr Field<NicVportContext> allowed_list_size{0x794, 12};
     static constexpr Bytes<NicVportContext> permanent_address{0x7b0, 6};
+    /// The list follows the context, with 8 bytes to an entry. A plain query gives the unicast one.
+    static constexpr Bytes<NicVportContext> first_listed_address{0x810, 6};
 };
 
 }  // namespace millrace::prm

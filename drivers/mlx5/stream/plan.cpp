@@ -39,7 +39,8 @@ const char* describe(StreamMethod method) {
 
 StreamPlan::StreamPlan(const StreamConfig& config, const Capabilities& card, bool can_split, bool compress) {
     // With the tag gone, tagged and untagged packets land alike.
-    shape.strip_vlan = config.mode == StreamMode::strip && has(card.rx_offloads, RxOffload::vlan_strip);
+    shape.strip_vlan =
+        (config.mode == StreamMode::strip || config.strip_vlan) && has(card.rx_offloads, RxOffload::vlan_strip);
     shape.waitable = true;
     shape.own_counter = true;
     // Compressed completions share one timestamp.

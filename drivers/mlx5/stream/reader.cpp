@@ -150,6 +150,7 @@ inline void StreamReader::advance(std::uint64_t slots) noexcept {
     advance(slots);
     batch.end = handed_out_ = start_;
     packets_.add(count);
+    bytes_.add(std::uint64_t{count} * batch.frame_bytes);
     if (window_ < plan_.slots) post();
 }
 
@@ -255,7 +256,7 @@ void StreamReader::fail(const Cqe& cqe, StreamBatch& batch) noexcept {
     posted_ = start_;
     post_place_ = place_;
     wqes_posted_ = 0;
-    health.set_failed(true);
+    health.fail();
 }
 
 void StreamReader::skip(std::uint64_t slots) noexcept {
@@ -305,7 +306,7 @@ void StreamReader::clear() noexcept {
 }
 
 StreamStats StreamReader::stats() const noexcept {
-    StreamStats stats{.packets = packets_.get()};
+    StreamStats stats{.packets = packets_.get(), .bytes = bytes_.get()};
     for (unsigned kind = 0; kind < stream_fault_kinds; ++kind) stats.faults[kind] = faults_[kind].get();
     return stats;
 }

@@ -79,6 +79,7 @@ private:
     be32* const record_;
     const be32 key_;
     const bool real_time_;
+    detail::Counter bytes_;
     detail::Counter faults_[stream_fault_kinds];
 };
 

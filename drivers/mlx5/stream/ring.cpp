@@ -11,6 +11,13 @@ namespace {
 
 constexpr std::size_t page_bytes = 4096;
 
+constexpr std::pair<StreamFault, DropReason> drop_reason_of[] = {
+    {StreamFault::too_short, DropReason::too_short},
+    {StreamFault::too_long, DropReason::too_long},
+    {StreamFault::bad_checksum, DropReason::bad_checksum},
+    {StreamFault::wrong_headers, DropReason::wrong_headers},
+    {StreamFault::queue_error, DropReason::queue_error}};
+
 StreamPlan plan_for(const Attachments::Parts& parts, const StreamConfig& config) {
     if (config.timestamps && !has(parts.capabilities.rx_offloads, RxOffload::timestamp)) {
         throw Error{ENOTSUP, format("{} has no clock", parts.context.name()), "leave out timestamps"};
@@ -20,7 +27,7 @@ StreamPlan plan_for(const Attachments::Parts& parts, const StreamConfig& config)
 
 Memory allocate_for(const Attachments::Parts& parts, const StreamConfig& config, const StreamPlan& plan) {
     if (!config.memory.empty()) return {};
-    return parts.eal.allocate(plan.layout.memory_bytes, page_bytes, parts.context.socket());
+    return parts.eal.allocate_near(plan.layout.memory_bytes, page_bytes, parts.context.socket());
 }
 
 std::optional<SplitKey> key_for(const Context& context, const StreamPlan& plan, const ibv_mr& region) {
@@ -34,7 +41,6 @@ public:
     Ring(const Attachments::Parts& parts, const StreamConfig& config)
         : Queue{parts.context, unused_slot_, Direction::rx, 0},
           plan_{plan_for(parts, config)},
-          mtu_{parts.kernel.hold_mtu(plan_.layout.mtu)},
           own_memory_{allocate_for(parts, config, plan_)},
           memory_{config.memory.empty() ? own_memory_.data() : config.memory.data()},
           region_{parts.context.pin({memory_, plan_.layout.memory_bytes})},
@@ -54,6 +60,8 @@ public:
           steered_{parts.context, steering_.counts()} {
         renew_for_start();
         reader_.post();
+        // Last, since these outlive the ring: one that is refused leaves the interface as it was.
+        mtu_ = parts.kernel.hold_mtu(plan_.layout.mtu);
         parts.kernel.bring_up();
     }
 
@@ -80,6 +88,15 @@ public:
         return stats;
     }
 
+    void add_counts_to(PortStats& totals) noexcept override {
+        const StreamStats own = stats();
+        totals.rx.packets += own.packets;
+        totals.rx.bytes += own.bytes;
+        if (queue_->has_own_counter()) totals.rx_missed += own.missed;
+        for (const auto& [fault, reason] : drop_reason_of)
+            totals.rx.drops[static_cast<std::size_t>(reason)] += own.dropped(fault);
+    }
+
     detail::StreamReader& reader() noexcept override { return reader_; }
     int fd() const noexcept override { return queue_->event_fd; }
 
@@ -102,7 +119,7 @@ private:
 
     QueueSlot unused_slot_;  // the reader keeps counts of its own
     const StreamPlan plan_;
-    const KernelPort::MtuHold mtu_;
+    KernelPort::MtuHold mtu_;
     const Memory own_memory_;
     std::byte* const memory_;
     const Handle<ibv_mr, ibv_dereg_mr> region_;

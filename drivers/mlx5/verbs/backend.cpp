@@ -17,7 +17,8 @@ public:
     std::unique_ptr<SendQueue> create_send_queue(unsigned blocks) override {
         return verbs::create_send_queue(context_, blocks);
     }
-    std::unique_ptr<Spreader> create_spreader(std::vector<ReceiveQueue*> queues, const RssConfig& rss) override {
+    std::unique_ptr<Spreader> create_spreader(std::vector<ReceiveQueue*> queues, const RssConfig& rss,
+                                              std::size_t /*room*/) override {
         return verbs::create_spreader(context_, queues, rss);
     }
 
@@ -25,7 +26,9 @@ public:
     std::optional<std::uint32_t> out_of_buffer() override {
         const char* const device = context_.get()->device->ibdev_path;
         const auto line = detail::read_line(format("{}/ports/1/hw_counters/out_of_buffer", device));
-        return detail::to_number(line.value_or(""));
+        if (line) return detail::to_number(*line);
+        // Sysfs has the counters only in the device's own network namespace, and so not in a pod.
+        return verbs::read_port_counter(context_, "out_of_buffer");
     }
 
 private:

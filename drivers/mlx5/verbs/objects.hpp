@@ -12,6 +12,9 @@ std::unique_ptr<SendQueue> create_send_queue(const Context& context, unsigned bl
 std::unique_ptr<Spreader> create_spreader(const Context& context, std::span<ReceiveQueue* const> queues,
                                           const RssConfig& rss);
 
+/// One of those that `rdma statistic` shows; nothing if the kernel does not give it.
+std::optional<std::uint64_t> read_port_counter(const Context& context, std::string_view name);
+
 /// For a queue from create_receive_queue.
 ibv_wq* work_queue_of(ReceiveQueue& queue) noexcept;
 

@@ -123,7 +123,8 @@ static __rte_always_inline uint16_t rte_eth_tx_burst(uint16_t port, uint16_t que
 
 uint16_t rte_eth_tx_prepare(uint16_t port, uint16_t queue, struct rte_mbuf** packets, uint16_t count);
 int rte_eth_rx_queue_count(uint16_t port, uint16_t queue);
-/* Frees all that have left, even if `wanted` is fewer. */
+/* Frees all that have left, even if `wanted` is fewer. Short of `wanted`, or with 0, it waits up to 10 ms for the rest.
+ */
 int rte_eth_tx_done_cleanup(uint16_t port, uint16_t queue, uint32_t wanted);
 
 typedef void (*buffer_tx_error_fn)(struct rte_mbuf** unsent, uint16_t count, void* argument);
@@ -141,13 +142,19 @@ int rte_eth_tx_buffer_set_err_callback(struct rte_eth_dev_tx_buffer* buffer, buf
                                        void* argument);
 void rte_eth_tx_buffer_drop_callback(struct rte_mbuf** unsent, uint16_t count, void* unused);
 void rte_eth_tx_buffer_count_callback(struct rte_mbuf** unsent, uint16_t count, void* counter);
+/* Stands in for the drop callback, and counts the packets in the port's oerrors. */
+void millrace_dpdk_drop_unsent(uint16_t port, uint16_t queue, struct rte_mbuf** unsent, uint16_t count);
 
 static inline uint16_t rte_eth_tx_buffer_flush(uint16_t port, uint16_t queue, struct rte_eth_dev_tx_buffer* buffer) {
     const uint16_t held = buffer->length;
     const uint16_t sent = held == 0 ? 0 : rte_eth_tx_burst(port, queue, buffer->pkts, held);
     buffer->length = 0;
-    if (unlikely(sent != held))
+    if (likely(sent == held)) return sent;
+    if (buffer->error_callback == rte_eth_tx_buffer_drop_callback) {
+        millrace_dpdk_drop_unsent(port, queue, buffer->pkts + sent, (uint16_t)(held - sent));
+    } else {
         buffer->error_callback(buffer->pkts + sent, (uint16_t)(held - sent), buffer->error_userdata);
+    }
     return sent;
 }
 static __rte_always_inline uint16_t rte_eth_tx_buffer(uint16_t port, uint16_t queue,

@@ -31,7 +31,7 @@ enum rte_flow_item_type {
 struct rte_flow_item {
     enum rte_flow_item_type type;
     const void* spec;
-    const void* last; /* ranges are refused */
+    const void* last; /* the one range taken is IPv4's fragment_offset from 1 to 0x3fff: all fragments */
     const void* mask;
 };
 
@@ -59,6 +59,9 @@ struct rte_flow_item_ipv4 {
 
 struct rte_flow_item_ipv6 {
     struct rte_ipv6_hdr hdr;
+    /* Of these, only has_frag_ext can be matched. */
+    uint32_t has_hop_ext : 1, has_route_ext : 1, has_frag_ext : 1, has_auth_ext : 1, has_esp_ext : 1, has_dest_ext : 1,
+        has_mobil_ext : 1, has_hip_ext : 1, has_shim6_ext : 1, reserved : 23;
 };
 
 struct rte_flow_item_icmp {

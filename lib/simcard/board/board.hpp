@@ -57,12 +57,20 @@ enum class Kind : std::uint8_t {
     qp,
     queue_counter,
     flow_counter,
+    eq,
+    rmp,
+    xrcd,
+    xrc_srq,
+    flow_table,
+    flow_group,
+    // The simulated kernel's own.
     matcher,
     flow,
 };
-inline constexpr std::array<std::string_view, 17> kind_names{
-    "context", "pd",  "uar", "umem", "mkey",          "transport_domain", "tis",     "cq",  "rq",
-    "sq",      "rqt", "tir", "qp",   "queue_counter", "flow_counter",     "matcher", "flow"};
+inline constexpr std::array<std::string_view, 23> kind_names{
+    "context", "pd",   "uar",     "umem",       "mkey",       "transport_domain", "tis",          "cq",
+    "rq",      "sq",   "rqt",     "tir",        "qp",         "queue_counter",    "flow_counter", "eq",
+    "rmp",     "xrcd", "xrc_srq", "flow_table", "flow_group", "matcher",          "flow"};
 inline std::string_view name_of(Kind kind) { return kind_names[static_cast<unsigned>(kind)]; }
 
 /// Counts all its entries, and keeps the first ones.
@@ -87,6 +95,7 @@ struct Board {
     std::atomic<std::int64_t> real_time_offset{0};  // from the monotonic clock; set at the first open
     Bell card_bell, launcher_bell;
     Counter launcher_rounds;
+    std::atomic<int> trace_error{0};  // the errno value that ended the trace
     Journal violations, refusals;
     std::array<Counter, kind_names.size()> alive;
     std::array<Port, max_ports> ports;
@@ -103,6 +112,7 @@ inline Board& board() { return *Board::instance; }
 inline const Settings& settings() { return board().settings; }
 inline const Model& model() { return models[settings().model_index]; }
 
+inline std::uint64_t guid_of(unsigned port) { return 0x020000fffe000001 + port; }
 std::string pci_address(unsigned port);
 std::string interface_name(unsigned port);
 std::string firmware_version();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include <millrace/detail/options.hpp>
 #include <millrace/detail/text.hpp>
 #include <millrace/error.hpp>
 
@@ -24,6 +25,11 @@ void Faults::add(std::string_view text, unsigned port_count) {
     }
     Plan plan{.kind = static_cast<Fault>(found - fault_names.begin()),
               .next = parse_number("a fault's N", parts[0].substr(at + 1), 1, INT64_MAX)};
+    if (!knows_whose_commands && (plan.kind == Fault::command || plan.kind == Fault::registration)) {
+        throw Error{ENOTSUP, "without DevX, the card cannot tell a program's commands from Linux's own",
+                    "leave out --linux or --deny devx"};
+    }
+    millrace::detail::SingleValues given;
     for (const std::string_view part : std::span{parts}.subspan(1)) {
         if (part.starts_with("every=")) {
             plan.every = parse_number("a fault's every", part.substr(6), 1, INT64_MAX);
@@ -32,6 +38,7 @@ void Faults::add(std::string_view text, unsigned port_count) {
         } else {
             throw Error{EINVAL, format("fault '{}' has an unknown setting '{}'", text, part), form};
         }
+        given.note(format("a fault's {}", part.substr(0, part.find('='))), part.substr(part.find('=') + 1));
     }
     const std::lock_guard lock{mutex_};
     if (count_ == plans_.size()) {

@@ -26,6 +26,8 @@ public:
     }
     std::uint64_t struck(Fault kind) const { return struck_[static_cast<unsigned>(kind)]; }
 
+    bool knows_whose_commands = true;
+
 private:
     struct Plan {
         Fault kind;

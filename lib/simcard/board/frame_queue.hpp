@@ -13,6 +13,11 @@ using Bytes = std::span<const std::uint8_t>;
 
 inline constexpr std::size_t header_length = 14, min_frame = 60, max_frame = 16384, fcs_length = 4;
 
+template <typename T>
+Bytes bytes_of(const T& value) {
+    return {reinterpret_cast<const std::uint8_t*>(&value), sizeof value};
+}
+
 class FrameQueue {
 public:
     FrameQueue() {}  // NOLINT(modernize-use-equals-default): the storage stays untouched until it is used

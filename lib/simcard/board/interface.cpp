@@ -92,6 +92,7 @@ void refresh_interfaces() {
         InterfaceState state;
         read_addresses(port.interface_index, state);
         if (read_link(port.interface_index, state)) port.interface = state;
+        port.interface_changes.add();
     }
     board().card_bell.ring();
     board().launcher_bell.ring();

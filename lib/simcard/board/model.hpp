@@ -25,6 +25,7 @@ struct Model {
     bool real_time_clock;
     bool general_caps_2;
     bool matches_icmp;
+    unsigned steering_format;  // from 1 on, ICMP takes no flex parser
 
     unsigned min_log_strides() const { return few_strides ? 3 : 9; }
 };
@@ -64,7 +65,8 @@ inline constexpr std::array<Model, 4> models{{
      .mini_tag_and_headers = true,
      .real_time_clock = true,
      .general_caps_2 = true,
-     .matches_icmp = true},
+     .matches_icmp = true,
+     .steering_format = 1},
     {.name = "cx7",
      .pci_id = 0x1021,
      .vf_pci_id = 0x101e,
@@ -80,12 +82,20 @@ inline constexpr std::array<Model, 4> models{{
      .enhanced_compression = true,
      .real_time_clock = true,
      .general_caps_2 = true,
-     .matches_icmp = true},
+     .matches_icmp = true,
+     .steering_format = 2},
 }};
 
 /// What all models have in common.
 namespace limits {
 inline constexpr unsigned log_objects = 19;  // of each kind
+inline constexpr unsigned log_contexts = 15;
+inline constexpr unsigned event_queues = 64;
+inline constexpr unsigned log_flow_table_size = 22;
+inline constexpr unsigned log_flow_destinations = 6;
+inline constexpr unsigned log_address_list = 7;
+inline constexpr unsigned log_vlan_list = 11;
+inline constexpr unsigned virtual_functions = 8;  // of each port
 inline constexpr unsigned log_cq_size = 22;
 inline constexpr unsigned log_wq_size = 15;
 inline constexpr unsigned log_rqt_size = 11;

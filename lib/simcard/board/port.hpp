@@ -89,10 +89,12 @@ struct Port {
     bool launcher_listens = false;  // the launcher takes what is sent, from `outbound`
     bool patient = false;           // the wire waits for the receiver
     Generator generator;
+    Mac factory_address{};
 
     std::atomic<int> interface_index{0};  // of simN; 0 if there is none
     SharedMutex interface_mutex;
     InterfaceState interface;
+    Counter interface_changes;
     std::atomic<bool> receive_pause{true}, send_pause{true};
     std::atomic<std::int64_t> flap_ends{0};
     Counter flaps;

@@ -1,6 +1,7 @@
 #include "engine/clock.hpp"
 
 #include "board/board.hpp"
+#include "packet/headers.hpp"
 
 namespace simcard::clock {
 
@@ -9,6 +10,12 @@ void start() {
     std::int64_t time = now(CLOCK_REALTIME), unset = 0;
     if (settings().rollover >= 0) time += second - time % second - settings().rollover;
     board().real_time_offset.compare_exchange_strong(unset, time - monotonic);
+}
+
+bool offers(millrace::prm::TimestampFormat format) {
+    using enum millrace::prm::TimestampFormat;
+    return format == device_default || (format == free_running && settings().clock != ClockMode::real_time) ||
+           (format == real_time && settings().clock != ClockMode::free_running);
 }
 
 std::uint64_t ticks(std::int64_t monotonic) {
@@ -24,18 +31,12 @@ std::uint64_t timestamp(std::int64_t monotonic, bool real_time) {
     return time / second << 32 | time % second;
 }
 
-void publish(mlx5_ib_clock_info& page) {
-    constexpr unsigned shift = 23, counter_bits = 41;
+Registers read_registers() {
+    Registers registers{};
     const std::int64_t monotonic = now();
-    const std::uint32_t sign = page.sign;
-    __atomic_store_n(&page.sign, sign | MLX5_IB_CLOCK_INFO_KERNEL_UPDATING, __ATOMIC_SEQ_CST);
-    page.nsec = monotonic + board().real_time_offset;
-    page.cycles = ticks(monotonic);
-    page.shift = shift;
-    page.mult = ((std::uint64_t{millisecond} << shift) + model().clock_khz / 2) / model().clock_khz;
-    page.mask = (std::uint64_t{1} << counter_bits) - 1;
-    page.overflow_period = 300 * second;
-    __atomic_store_n(&page.sign, sign + 2, __ATOMIC_SEQ_CST);
+    store64(&registers[free_running_offset], ticks(monotonic));
+    if (settings().clock != ClockMode::free_running) store64(&registers[real_time_offset], timestamp(monotonic, true));
+    return registers;
 }
 
 }  // namespace simcard::clock

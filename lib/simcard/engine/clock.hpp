@@ -1,19 +1,22 @@
 // The card's two clocks: free-running ticks since power-on, and seconds and nanoseconds.
 #pragma once
 
-#include <rdma/mlx5-abi.h>
-
+#include <array>
 #include <cstdint>
+
+#include "prm/contexts.hpp"
 
 namespace simcard::clock {
 
-/// Where the 64-bit tick count lies in the clock's register page.
-inline constexpr unsigned register_offset = 0x10;
+/// Where the clocks lie in a function's BAR, and the two within that page.
+inline constexpr unsigned page_offset = 0x1000, free_running_offset = 0, real_time_offset = 0x40;
+using Registers = std::array<std::uint8_t, real_time_offset + 8>;
 
 void start();
+bool offers(millrace::prm::TimestampFormat format);
 std::uint64_t ticks(std::int64_t monotonic);
 std::uint64_t timestamp(std::int64_t monotonic, bool real_time);
-/// Rewrites the page from which programs convert ticks to the time of day.
-void publish(mlx5_ib_clock_info& page);
+/// The start of that page, as it reads now.
+Registers read_registers();
 
 }  // namespace simcard::clock

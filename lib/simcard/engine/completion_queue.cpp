@@ -1,8 +1,5 @@
 #include "engine/completion_queue.hpp"
 
-#include <rdma/ib_user_verbs.h>
-#include <sys/eventfd.h>
-
 #include "engine/function.hpp"
 
 namespace simcard {
@@ -38,7 +35,7 @@ Completion Completion::error(Source source, std::uint32_t queue, std::uint8_t sy
 }
 
 CompletionQueue::CompletionQueue(Owner owner, CqSpec cq_spec) : ObjectOf{owner}, spec{std::move(cq_spec)} {
-    check_parameter(spec.ring.pinned->writable, "a CQ's umem needs local write access");
+    check_parameter(spec.ring.writable, "a CQ's umem needs local write access");
     check_parameter(!spec.enhanced || model().enhanced_compression, "this card has no enhanced compression layout");
     if (spec.compress && spec.mini_format > MiniFormat::checksum) {
         check_parameter(spec.mini_format == MiniFormat::checksum_and_stride ? model().mini_stride_index
@@ -47,8 +44,8 @@ CompletionQueue::CompletionQueue(Owner owner, CqSpec cq_spec) : ObjectOf{owner},
     }
     // With fast doorbells an arming shows only in the record, where a first one can be all zeros. So begin with the
     // sequence number before the first.
-    if (!function.sees_doorbells() && spec.record.pinned->writable && spec.record.word(arm_word) == 0) {
-        store32(spec.record.start + 4 * arm_word, 3U << sequence_shift);
+    if (!function.sees_doorbells() && spec.record.writable && spec.record.word(arm_word) == 0) {
+        store32(spec.record.at(4 * arm_word), 3U << sequence_shift);
     }
     function.completion_queues.push_back(this);
 }
@@ -64,7 +61,7 @@ bool CompletionQueue::has_room(unsigned count) const {
 
 std::uint8_t* CompletionQueue::slot(std::uint32_t index) const {
     const std::size_t position = spec.collapsed ? 0 : index & (size() - 1);
-    return spec.ring.start + (position + 1) * spec.entry_size - sizeof(mlx5_cqe64);
+    return spec.ring.at((position + 1) * spec.entry_size - sizeof(mlx5_cqe64));
 }
 
 // The last two bytes hand the slot over, so they go last.
@@ -190,8 +187,9 @@ std::size_t CompletionQueue::write_next(std::span<const Completion> rest) {
         write_full(rest.front());
         return 1;
     }
-    port().counters.compressed_sessions.add();
-    port().counters.compressed_completions.add(length);
+    PortCounters& counters = serves_program ? port().counters : function.kernel_counters;
+    counters.compressed_sessions.add();
+    counters.compressed_completions.add(length);
     spec.enhanced ? write_enhanced_block(rest.first(length)) : write_basic_session(rest.first(length));
     return length;
 }
@@ -215,7 +213,10 @@ void CompletionQueue::overrun() {
                                     "record; make it larger, or update the record",
                                     name(), size()));
     broken = true;
-    notify(true);
+    constexpr unsigned syndrome_at = Event::data_at + 11, overrun_syndrome = 1;
+    Event event = Event::of(Event::cq_error, number);
+    event[syndrome_at] = overrun_syndrome;
+    function.raise(event);
 }
 
 void CompletionQueue::flush() {
@@ -234,16 +235,16 @@ void CompletionQueue::flush() {
         batch.clear();
         batch.swap(pending_);
     }
-    if (!broken && (armed_ || !subscribers.empty())) raise_completion_event();
+    if (!broken && (armed_ || record_is_watched)) raise_completion_event();
 }
 
 // Each event moves the expected sequence number on. Repeating the last one asks for an event that has been sent.
 void CompletionQueue::arm(std::uint32_t word) {
-    if (broken || sequence_of(word) == ((completion_events - 1) & 3)) return;
-    if (sequence_of(word) != (completion_events & 3)) {
+    if (broken || sequence_of(word) == ((events_ - 1) & 3)) return;
+    if (sequence_of(word) != (events_ & 3)) {
         return report_violation(port(), format("{} was armed with sequence number {} after {} events; advance it once "
                                                "for each event received",
-                                               name(), sequence_of(word), completion_events));
+                                               name(), sequence_of(word), events_));
     }
     if (spec.record.word(arm_word) != word) {
         report_violation(port(), format("{} was armed through the UAR with a word that is not in its doorbell record; "
@@ -253,45 +254,22 @@ void CompletionQueue::arm(std::uint32_t word) {
     armed_ = word;
 }
 
+bool CompletionQueue::armed() const {
+    if (broken) return false;
+    return function.sees_doorbells() ? armed_.has_value() : sequence_of(spec.record.word(arm_word)) == (events_ & 3);
+}
+
 void CompletionQueue::raise_completion_event() {
     if (!function.sees_doorbells()) {
         const std::uint32_t word = spec.record.word(arm_word);
-        armed_ = sequence_of(word) == (completion_events & 3) ? std::optional{word} : std::nullopt;
+        armed_ = sequence_of(word) == (events_ & 3) ? std::optional{word} : std::nullopt;
     }
     // Ethernet frames are never solicited.
     if (!armed_ || (*armed_ & MLX5_CQ_DB_REQ_NOT_SOL) != 0 || (*armed_ & index_mask) == producer_index()) return;
     armed_.reset();
-    ++completion_events;
-    port().counters.events.add();
-    notify(false);
-}
-
-void CompletionQueue::notify(bool error) {
-    constexpr std::uint8_t cq_error_event = 4, overrun_syndrome = 1;
-    std::array<std::uint8_t, 64> entry{};
-    store32(&entry[error ? 32 : 56], number);
-    if (error) {
-        entry[1] = cq_error_event;
-        entry[43] = overrun_syndrome;
-        ++error_events;
-    }
-    for (const Subscriber& subscriber : subscribers) {
-        if (subscriber.errors == error) subscriber.tell(entry);
-    }
-}
-
-void CompletionQueue::Subscriber::tell(const std::array<std::uint8_t, 64>& entry) const {
-    if (counter) {
-        eventfd_write(counter->get(), 1);
-    } else if (file->type == EventFile::Type::async) {
-        file->post(bytes_of(ib_uverbs_async_event_desc{.element = cookie, .event_type = IBV_EVENT_CQ_ERR}));
-    } else if (file->type == EventFile::Type::devx) {
-        file->post(bytes_of(std::pair{cookie, entry}));
-    } else {
-        // Without data, the events of one subscription merge while they wait.
-        if (file->type == EventFile::Type::devx_without_data) file->withdraw(cookie);
-        file->post(bytes_of(cookie));
-    }
+    ++events_;
+    if (serves_program) port().counters.events.add();
+    spec.eq->post(Event::of(Event::completion, number));
 }
 
 }  // namespace simcard

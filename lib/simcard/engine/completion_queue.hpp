@@ -3,8 +3,7 @@
 
 #include <infiniband/mlx5dv.h>
 
-#include "engine/events.hpp"
-#include "engine/memory.hpp"
+#include "engine/event_queue.hpp"
 
 namespace simcard {
 
@@ -21,11 +20,10 @@ struct CqSpec {
     Region ring, record;
     unsigned log_size = 0, entry_size = 64;
     std::shared_ptr<Uar> uar;
+    std::shared_ptr<EventQueue> eq;
     bool ignore_overrun = false, collapsed = false;
     bool compress = false, enhanced = false;
     MiniFormat mini_format = MiniFormat::hash;
-    /// Verbs chooses the clock here, and not on the work queue.
-    prm::TimestampFormat verbs_timestamps = prm::TimestampFormat::device_default;
 };
 
 struct Completion {
@@ -40,16 +38,6 @@ struct Completion {
 
 class CompletionQueue : public ObjectOf<Kind::cq> {
 public:
-    struct Subscriber {
-        std::shared_ptr<EventFile> file;  // or else an eventfd:
-        std::shared_ptr<millrace::detail::FileDescriptor> counter;
-        std::uint64_t cookie = 0;
-        bool errors = false;  // instead of completions
-
-        /// Passes on an event queue entry, in the form that the channel takes.
-        void tell(const std::array<std::uint8_t, 64>& entry) const;
-    };
-
     CompletionQueue(Owner owner, CqSpec cq_spec);
     ~CompletionQueue() override;
 
@@ -61,12 +49,14 @@ public:
     void flush();
     /// The program stored `word` at the UAR's CQ doorbell.
     void arm(std::uint32_t word);
+    /// Whether the program has asked for an event that is yet to come.
+    bool armed() const;
     std::uint32_t consumer_index() const { return broken ? 0 : spec.record.word(0) & index_mask; }
     std::uint32_t producer_index() const { return produced_ & index_mask; }
 
     const CqSpec spec;
-    std::vector<Subscriber> subscribers;
-    unsigned completion_events = 0, error_events = 0;
+    bool serves_program = false;
+    bool record_is_watched = false;
     /// Overrun, or unmapped: it takes no more entries.
     bool broken = false;
 
@@ -86,10 +76,10 @@ private:
     void check_slot_is_invalid();
     void overrun();
     void raise_completion_event();
-    void notify(bool error);
 
     std::vector<Completion> pending_;
     std::uint32_t produced_ = 0;
+    unsigned events_ = 0;
     std::optional<Completion> previous_;  // enhanced layout: the last entry, if a block may follow it
     std::optional<std::uint32_t> armed_;
     bool stale_slot_reported_ = false;

@@ -1,53 +1,87 @@
-// One PCI function as one process sees it: its objects, and the work that it does on them each round.
+// One PCI function, physical or virtual: its objects, its vport, and the work that it does on its queues.
 #pragma once
 
+#include <utility>
+
+#include "engine/flow_table.hpp"
 #include "engine/send_queue.hpp"
-#include "engine/steering.hpp"
 
 namespace simcard {
 
+class Switch;
+
+/// A function's place on its port's switch.
+struct Vport {
+    /// Set by the physical function. It outlasts a reset of the function itself.
+    struct Grant {
+        enum class Link : std::uint8_t { down, up, as_the_port } link = Link::as_the_port;
+        Mac permanent_address{};
+        std::uint64_t node_guid = 0;
+        std::optional<std::uint16_t> inserted_tag;
+        bool strips_tag = false, reports_next_change = false, has_unreported_change = false;
+    } grant;
+    /// Asked for by the function. Only what the physical function then puts in the FDB has any effect.
+    struct Wish {
+        std::vector<Mac> unicast, multicast;
+        std::vector<std::uint16_t> vlans;
+        bool all_multicast = false, promiscuous = false;
+    } wish;
+    unsigned mtu = InterfaceState{}.mtu;
+    bool loops_unicast = false, loops_multicast = false;
+    /// Only on a switch with virtual functions. Otherwise the port's counts are the function's.
+    Direction received, sent;
+};
+
 class Function {
 public:
-    Function(Port& own_port, bool exact_doorbells);
+    /// Anyone may use an object of this context, and the kernel, which is context 0, may use any.
+    static constexpr std::uint32_t shared_uid = 0xffff;
+
+    Function(Switch& own_switch, Port& own_port, Bus& own_bus, unsigned own_vport_number);
+    Function(const Function&) = delete;
+    Function& operator=(const Function&) = delete;
 
     /// Gives an object its number. For Object alone, as is forget().
     std::uint32_t enrol(Object& object);
     void forget(const Object& object);
+    /// Destroys every object, whatever state it is in.
+    void reset();
 
     Object* lookup(Kind kind, std::uint32_t number) const;
     /// The object that a command of context `uid` refers to.
-    template <typename T>
-    std::shared_ptr<T> find(std::uint32_t uid, std::uint32_t number) const {
-        Object* object = lookup(T::object_kind, number);
-        firmware_requires(object != nullptr && object->uid == uid, prm::Status::bad_resource,
-                          "this context has no {} {:#x}", name_of(T::object_kind), number);
-        return std::static_pointer_cast<T>(object->shared_from_this());
-    }
+    Object& find(Kind kind, std::uint32_t uid, std::uint32_t number) const;
     const Mkey* mkey(std::uint32_t key) const;
+    /// Those that belong to programs' contexts.
+    std::size_t count_in_contexts(Kind kind) const;
 
-    /// For Rule alone.
-    void add_rule(const Rule& rule);
-    void remove_rule(const Rule& rule);
-
-    /// A round is start_round(), then send_posted() and receive(), then write_completions(). True if there was work.
+    /// A round is start_round(), then send_posted() and the switch's intake, then write_completions(). Each is true if
+    /// there was work. Without `for_programs`, only the kernel's own queues are served.
     void start_round();
-    bool send_posted();
-    /// A patient wire gives way to `senders_behind`, so that a forwarder does not find its send queue full.
-    bool receive(bool senders_behind);
-    bool has_send_backlog() const;
-    bool write_completions();
+    bool send_posted(bool for_programs);
+    bool write_completions(bool for_programs);
     /// The same, with nothing held back.
     void flush_completions();
+    bool has_send_backlog() const;
 
-    /// A frame that a send queue of `domain` has built.
-    void send(Bytes frame, const TransportDomain& domain);
-    /// The program stored 8 bytes at `offset` in a UAR page.
+    /// To each EQ that has asked for its type.
+    void raise(const Event& event);
+    bool link_up() const;
+    void watch_link();
+
+    /// A store at `offset` in a UAR page.
     void store_to_uar(std::uint32_t page, unsigned offset, Bytes value);
+    /// For a host that shows no doorbells: from now on the card looks for that CQ's arming in its record.
+    void watch_arming(std::uint32_t cq) const;
+    /// Some of the host's memory has gone.
     void check_mappings();
     /// For --manual, where no thread can be between its doorbell record and its doorbell.
     void check_doorbells_rung();
 
-    bool sees_doorbells() const { return exact_doorbells_; }
+    bool sees_doorbells() const { return bus.traits.shows_doorbells; }
+    bool is_physical() const { return vport_number == 0 && settings().role == Role::physical; }
+    /// Differs for all functions of the card.
+    unsigned id() const { return port.index + max_ports * vport_number; }
+    FlowTable*& root(TableType type) { return roots[static_cast<unsigned>(type)]; }
     /// Below `bound`, and the same for the same seed.
     unsigned random(unsigned bound);
     /// An awkward card often puts work off until a later round.
@@ -55,51 +89,40 @@ public:
     std::int64_t round_start() const { return round_start_; }
     /// For timestamps: the time of this round, but never the same twice.
     std::int64_t next_instant() { return instant_ += 8; }
-    void note_command() { last_command_ = now(); }
 
+    Switch& port_switch;
     Port& port;
+    Bus& bus;
+    const unsigned vport_number;
+    Vport vport;
+    std::array<FlowTable*, table_types> roots{};
+    std::vector<EventQueue*> event_queues;
     std::vector<CompletionQueue*> completion_queues;
     std::vector<WorkQueue*> work_queues;
-    /// The kernel turns local loopback on for a second context, or a queue pair that asks.
-    unsigned contexts = 0, loopback_requests = 0;
+    /// The report is of programs, so the kernel's own queues count here.
+    PortCounters kernel_counters;
 
 private:
     struct Numbers {
         std::unordered_map<std::uint32_t, Object*> objects;
         std::uint32_t issued = 0;
     };
-    struct Target {
-        Target(const Tir* chosen, Bytes frame, const Headers& headers, std::uint32_t tag)
-            : tir{chosen}, arrival{frame, headers, tag} {}
-        const Tir* tir;
-        ReceiveQueue* queue = nullptr;
-        Arrival arrival;
-    };
-    struct Route {
-        std::vector<Target> targets;
-        std::vector<FlowCounter*> counters;
-        RuleSpec::Fate fate = RuleSpec::Fate::kernel;
-    };
 
-    void plan_route(Bytes frame, const Headers& headers);
-    void add_to_route(const FlowEntry& entry, Bytes frame, const Headers& headers);
-    void follow_route(Bytes frame, const TransportDomain* sender);
-    bool program_has_settled();
-    bool must_wait(Bytes frame);
-    bool take_from_wire(Bytes frame);
-    unsigned generate(unsigned limit);
+    void ring_event_queue(std::uint32_t page, bool arms, Bytes value);
+    void arm_completion_queue(std::uint32_t page, Bytes value);
+    void ring_send_queue(std::uint32_t page, unsigned offset, Bytes value);
+    SendQueue* send_queue(std::uint32_t number) const;
+    void announce_link(bool up);
 
-    const bool exact_doorbells_;
     std::uint64_t random_state_;
     std::array<Numbers, kind_names.size()> numbers_;
     mutable const Mkey* last_key_ = nullptr;
-    std::map<unsigned, FlowTable> tables_;
-    Route route_;
-    std::int64_t round_start_ = 0, instant_ = 0, last_command_ = 0;
-    bool steering_settled_ = false;
-    unsigned rounds_given_way_ = 0;
-    std::optional<std::uint64_t> consumed_at_change_;
-    std::vector<std::vector<std::uint8_t>> generated_;
+    std::int64_t round_start_ = 0, instant_ = 0;
+    bool link_was_up_;
+    std::uint64_t flaps_seen_;
+    struct {
+        std::uint32_t page, offset, queue;
+    } last_doorbell_{};
 };
 
 }  // namespace simcard

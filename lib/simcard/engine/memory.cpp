@@ -1,42 +1,11 @@
 #include "engine/memory.hpp"
 
 #include <algorithm>
-#include <cinttypes>
-#include <cstdio>
-#include <set>
 
 #include "engine/function.hpp"
 
 namespace simcard {
 namespace {
-
-// Never destroyed, because a program may unmap memory after its static destructors have run.
-std::set<Pinned*>& all_pinned() {
-    static auto* const all = new std::set<Pinned*>;
-    return *all;
-}
-std::uint64_t locked_bytes = 0;
-
-std::uint64_t whole_pages(const Pinned& range) {
-    const std::uint64_t lead = reinterpret_cast<std::uintptr_t>(range.start) % page_size();
-    return (lead + range.size + page_size() - 1) / page_size() * page_size();
-}
-
-bool overlap(const std::uint8_t* a, std::size_t a_length, const std::uint8_t* b, std::size_t b_length) {
-    return a < b + b_length && b < a + a_length;
-}
-
-// Asking for the map, where pinning would fault the pages in, lets a test register more than the machine has.
-bool process_has_mapped(std::uint64_t address, std::uint64_t end, bool writable) {
-    const std::unique_ptr<FILE, int (*)(FILE*)> maps{std::fopen("/proc/self/maps", "re"), std::fclose};
-    if (!maps) return true;
-    std::uint64_t from = 0, to = 0;
-    char rights[5];
-    while (address < end && std::fscanf(maps.get(), "%" SCNx64 "-%" SCNx64 " %4s%*[^\n]", &from, &to, rights) == 3) {
-        if (from <= address && address < to && rights[0] == 'r' && (!writable || rights[1] == 'w')) address = to;
-    }
-    return address >= end;
-}
 
 struct Transfer {
     std::uint8_t* buffer;
@@ -51,9 +20,41 @@ std::optional<std::string> transfer_indirect(const Mkey& key, const Access& acce
         const std::uint64_t repetition = offset / key.block_bytes, within = offset % key.block_bytes;
         const Mkey::Entry& entry = *std::prev(std::ranges::upper_bound(key.entries, within, {}, &Mkey::Entry::offset));
         const std::size_t count = std::min<std::uint64_t>(data.length, entry.offset + entry.bytes - within);
-        const Access part{access.pd, entry.key, entry.address + repetition * entry.step + within - entry.offset};
+        const Access part{access.function, access.pd, entry.key,
+                          entry.address + repetition * entry.step + within - entry.offset};
         if (auto problem = transfer(part, {data.buffer, count, data.write})) return problem;
         offset += count;
+        data.buffer += count;
+        data.length -= count;
+    }
+    return std::nullopt;
+}
+
+std::optional<std::string> copy(const Access& access, std::uint64_t bus_address, Transfer data) {
+    std::uint8_t* const memory = access.function.bus.memory(bus_address, data.length);
+    if (memory == nullptr) {
+        report_violation(access.function.port,
+                         format("a posted buffer at {:#x} (lkey {:#x}) was unmapped; stop the queue and deregister the "
+                                "memory first",
+                                access.address, access.key));
+        return "the buffer was unmapped";
+    }
+    std::memcpy(data.write ? memory : data.buffer, data.write ? data.buffer : memory, data.length);
+    if (data.write) evict(memory, data.length);
+    return std::nullopt;
+}
+
+std::optional<std::string> transfer_direct(const Mkey& key, const Access& access, Transfer data) {
+    const PageList& list = key.umem ? key.umem->list : key.list;
+    const std::uint64_t lead =
+        key.umem ? key.umem->lead + key.umem_offset : key.start & ((std::uint64_t{1} << list.log_page_size) - 1);
+    for (std::uint64_t position = lead + access.address - key.start; data.length != 0;) {
+        if (position >= list.bytes() || list.pages[position >> list.log_page_size] == 0)
+            return format("lkey {:#x} has no page for {:#x}", access.key, access.address);
+        const auto [bus_address, left] = list.find(position);
+        const std::size_t count = std::min<std::uint64_t>(data.length, left);
+        if (auto problem = copy(access, bus_address, {data.buffer, count, data.write})) return problem;
+        position += count;
         data.buffer += count;
         data.length -= count;
     }
@@ -65,9 +66,9 @@ std::optional<std::string> transfer(const Access& access, Transfer data) {
         if (!data.write) std::memset(data.buffer, 0, data.length);
         return std::nullopt;
     }
-    const Mkey* key = access.pd.function.mkey(access.key);
+    const Mkey* key = access.function.mkey(access.key);
     if (key == nullptr || !key->usable) return format("lkey {:#x} names no memory key", access.key);
-    if (key->pd.get() != &access.pd) return format("lkey {:#x} belongs to another protection domain", access.key);
+    if (key->pd.get() != access.pd) return format("lkey {:#x} belongs to another protection domain", access.key);
     if (!(data.write ? key->writable : key->readable)) {
         return format("lkey {:#x} lacks local {} access", access.key, data.write ? "write" : "read");
     }
@@ -76,18 +77,9 @@ std::optional<std::string> transfer(const Access& access, Transfer data) {
         return format("{} bytes at {:#x} lie outside lkey {:#x}, which covers {} bytes from {:#x}", data.length,
                       access.address, access.key, key->length, key->start);
     }
-    if (!key->entries.empty()) return transfer_indirect(*key, access, data);
-
-    std::uint8_t* memory = key->memory.start + offset;
-    if (!key->memory.pinned->is_mapped(memory, data.length)) {
-        report_violation(key->port(), format("a posted buffer at {:#x} (lkey {:#x}) was unmapped; stop the queue and "
-                                             "deregister the memory first",
-                                             access.address, access.key));
-        return "the buffer was unmapped";
-    }
-    std::memcpy(data.write ? memory : data.buffer, data.write ? data.buffer : memory, data.length);
-    if (data.write) evict(memory, data.length);
-    return std::nullopt;
+    if (key->mode == prm::MkeyAccess::pages) return transfer_direct(*key, access, data);
+    if (key->mode == prm::MkeyAccess::physical) return copy(access, access.address, data);
+    return transfer_indirect(*key, access, data);
 }
 
 }  // namespace
@@ -105,54 +97,49 @@ void evict(const void* bytes, std::size_t length) {
     std::atomic_thread_fence(std::memory_order_seq_cst);
 }
 
-Pinned::Pinned(Function& function, std::uint64_t address, std::uint64_t length, bool for_writing)
-    : start{reinterpret_cast<std::uint8_t*>(address)}, size{length}, writable{for_writing} {
-    kernel_requires(length != 0 && address + length > address, EINVAL, "cannot pin {} bytes at {:#x}", length, address);
-    kernel_requires(settings().memlock != 0, EPERM, "the locked-memory limit is 0");
-    kernel_requires(whole_pages(*this) <= settings().memlock - locked_bytes, ENOMEM,
-                    "pinning {} more bytes passes the locked-memory limit of {}", length, settings().memlock);
-    kernel_requires(process_has_mapped(address, address + length, writable), EFAULT,
-                    "the {} bytes at {:#x} are not all mapped for {}", length, address,
-                    writable ? "writing" : "reading");
-    kernel_requires(!board().faults.strikes(Fault::registration, function.port.index), ENOMEM,
-                    "a registration fault struck");
-    locked_bytes += whole_pages(*this);
-    all_pinned().insert(this);
+void PageList::set(std::size_t first, Bytes entries) {
+    const std::size_t count = entries.size() / 8;
+    pages.resize(std::max(pages.size(), first + count));
+    for (std::size_t index = 0; index < count; ++index) pages[first + index] = load64(&entries[8 * index]);
 }
 
-Pinned::~Pinned() {
-    locked_bytes -= whole_pages(*this);
-    all_pinned().erase(this);
-}
-
-bool Pinned::is_mapped(const std::uint8_t* from, std::size_t length) const {
-    return holes_.empty() ||
-           std::ranges::none_of(holes_, [&](Bytes hole) { return overlap(hole.data(), hole.size(), from, length); });
-}
-
-bool Pinned::note_unmapped(const std::uint8_t* from, std::size_t length) {
-    bool any = false;
-    for (Pinned* range : all_pinned()) {
-        if (!overlap(range->start, range->size, from, length)) continue;
-        range->holes_.emplace_back(from, length);
-        any = true;
+Region::Region(Bus& bus, const char* what, const PageList& list, std::uint64_t start, std::size_t length,
+               std::size_t alignment)
+    : size{length},
+      bus_{&bus},
+      log_page_size_{list.log_page_size},
+      lead_{start & ((std::uint64_t{1} << log_page_size_) - 1)} {
+    check_parameter(start <= list.bytes() && length <= list.bytes() - start,
+                    "the {} of {} bytes does not lie within its {} pages", what, length, list.pages.size());
+    check_parameter(list.find(start).first % alignment == 0, "the {} is not aligned to {} bytes", what, alignment);
+    for (std::uint64_t done = 0; done < length;) {
+        const auto [address, left] = list.find(start + done);
+        const std::size_t count = std::min(length - done, left);
+        const std::uint8_t* const memory = bus.memory(address, count);
+        check_parameter(memory != nullptr, "the {} has bytes at {:#x}, where there is no memory", what, address);
+        pages_.push_back(reinterpret_cast<std::uintptr_t>(memory) - (done == 0 ? lead_ : 0));
+        on_bus_.emplace_back(address, count);
+        done += count;
     }
-    return any;
 }
 
-Region Region::pin(Function& function, std::uint64_t address, std::size_t size, bool for_writing) {
-    const auto pinned = std::make_shared<Pinned>(function, address, size, for_writing);
-    return {pinned, pinned->start, size};
+bool Region::is_mapped() const {
+    return std::ranges::all_of(on_bus_, [&](const auto& part) { return bus_->memory(part.first, part.second); });
+}
+
+void Umem::require_within(const char* what, std::uint64_t offset, std::uint64_t size) const {
+    const std::uint64_t room = list.bytes() - lead;
+    check_parameter(offset <= room && size <= room - offset &&
+                        (size == 0 || function.bus.memory(list.find(lead + offset + size - 1).first, 1) != nullptr),
+                    "the {} ({} bytes at offset {:#x}) does not lie within its umem", what, size, offset);
 }
 
 Region Umem::region(const char* what, std::uint64_t offset, std::uint64_t size, std::size_t alignment) {
-    check_parameter(offset <= memory.size && size <= memory.size - offset,
-                    "the {} ({} bytes at offset {:#x}) does not lie within its umem of {} bytes", what, size, offset,
-                    memory.size);
-    std::uint8_t* start = memory.start + offset;
-    check_parameter(reinterpret_cast<std::uintptr_t>(start) % alignment == 0, "the {} is not aligned to {} bytes", what,
-                    alignment);
-    return {{shared_from_this(), &memory}, start, size};
+    require_within(what, offset, size);
+    Region part{function.bus, what, list, lead + offset, size, alignment};
+    part.writable = writable;
+    part.source = shared_from_this();
+    return part;
 }
 
 std::optional<std::string> dma_read(const Access& access, std::span<std::uint8_t> into) {

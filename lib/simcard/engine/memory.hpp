@@ -1,59 +1,72 @@
-// The program's memory as the card may reach it: pinned ranges, and the keys that name them.
+// The host's memory as the card may reach it: lists of pages, and the keys that name them.
 #pragma once
-
-#include <unistd.h>
 
 #include <optional>
 
+#include "engine/bus.hpp"
 #include "engine/object.hpp"
+#include "packet/headers.hpp"
 
 namespace simcard {
 
-/// The host's, which on arm64 may be 16 or 64 KiB. A UAR takes a whole one, as on a card without `uar_4k`.
-inline std::uint32_t page_size() { return getpagesize(); }
+/// Pages of one size, which follow each other for the card wherever they lie on the bus.
+struct PageList {
+    /// The low bits of an entry (MTT), which only a umem's list has to set.
+    static constexpr std::uint64_t readable = 1, writable = 2, flag_bits = 7;
 
-/// A range that the kernel has pinned. Real pinned pages outlive their mapping, so a program that unmaps them gets
-/// no fault: the card just goes on using pages that the program can no longer see.
-class Pinned {
-public:
-    Pinned(Function& function, std::uint64_t address, std::uint64_t length, bool for_writing);
-    Pinned(const Pinned&) = delete;
-    Pinned& operator=(const Pinned&) = delete;
-    ~Pinned();
+    /// `entries` are big-endian.
+    void set(std::size_t first, Bytes entries);
+    std::uint64_t bytes() const { return std::uint64_t{pages.size()} << log_page_size; }
+    /// The bus address of a position within bytes(), and how much of its page is left from there.
+    std::pair<std::uint64_t, std::uint64_t> find(std::uint64_t position) const {
+        const std::uint64_t size = std::uint64_t{1} << log_page_size, within = position & (size - 1);
+        return {(pages[position >> log_page_size] & ~flag_bits) + within, size - within};
+    }
 
-    bool is_mapped(const std::uint8_t* from, std::size_t length) const;
-    /// True if it overlaps any pinned range.
-    static bool note_unmapped(const std::uint8_t* from, std::size_t length);
-
-    std::uint8_t* const start;
-    const std::uint64_t size;
-    const bool writable;
-
-private:
-    std::vector<Bytes> holes_;
+    unsigned log_page_size = prm::log_adapter_page;
+    std::vector<std::uint64_t> pages;
 };
 
-/// Part of a pinned range: a ring or a doorbell record.
-struct Region {
-    std::shared_ptr<const Pinned> pinned;
-    std::uint8_t* start = nullptr;
-    std::size_t size = 0;
+/// A ring or a doorbell record. Its pages are looked up once, and no entry lies across two.
+class Region {
+public:
+    Region(Bus& bus, const char* what, const PageList& list, std::uint64_t start, std::size_t length,
+           std::size_t alignment);
 
-    static Region pin(Function& function, std::uint64_t address, std::size_t size, bool for_writing);
-    bool is_mapped() const { return pinned->is_mapped(start, size); }
+    std::uint8_t* at(std::size_t offset) const {
+        const std::uint64_t position = lead_ + offset;
+        return reinterpret_cast<std::uint8_t*>(pages_[position >> log_page_size_] +
+                                               (position & ((std::uint64_t{1} << log_page_size_) - 1)));
+    }
     /// Word `index` of a doorbell record.
     std::uint32_t word(unsigned index) const {
-        return __builtin_bswap32(__atomic_load_n(reinterpret_cast<std::uint32_t*>(start) + index, __ATOMIC_ACQUIRE));
+        return __builtin_bswap32(__atomic_load_n(reinterpret_cast<std::uint32_t*>(at(0)) + index, __ATOMIC_ACQUIRE));
     }
+    bool is_mapped() const;
+
+    std::size_t size;
+    bool writable = true;
+    /// The umem that it lies in, if any.
+    std::shared_ptr<Object> source;
+
+private:
+    Bus* bus_;
+    unsigned log_page_size_;
+    std::uint64_t lead_;
+    std::vector<std::uintptr_t> pages_;
+    std::vector<std::pair<std::uint64_t, std::size_t>> on_bus_;
 };
 
+/// Pages that a program may name by offset.
 struct Umem : ObjectOf<Kind::umem> {
-    Umem(Owner owner, std::uint64_t address, std::uint64_t length, bool writable)
-        : ObjectOf{owner}, memory{owner.function, address, length, writable} {}
-    /// The region keeps the umem in use.
+    using ObjectOf::ObjectOf;
+    /// Refuses a range that is not all in it.
+    void require_within(const char* what, std::uint64_t offset, std::uint64_t size) const;
     Region region(const char* what, std::uint64_t offset, std::uint64_t size, std::size_t alignment);
 
-    Pinned memory;
+    PageList list;
+    std::uint64_t lead = 0;  // from the start of its first page
+    bool writable = false;
 };
 
 /// The key of ibv_alloc_null_mr: reads give zeros and writes vanish.
@@ -70,19 +83,28 @@ struct Mkey : ObjectOf<Kind::mkey> {
     using ObjectOf::ObjectOf;
     std::uint32_t key() const { return number << 8 | variant; }
 
+    prm::MkeyAccess mode = prm::MkeyAccess::pages;
     std::shared_ptr<ProtectionDomain> pd;
     std::uint8_t variant = 0;
-    bool usable = true, readable = true, writable = false;
+    bool usable = true, readable = true, writable = false, takes_umr = false;
     std::uint64_t start = 0, length = 0;
-    Region memory;               // of a direct key
-    std::vector<Entry> entries;  // of an indirect key
+
+    // A direct key has pages of its own, or lies in a umem.
+    PageList list;
+    std::size_t most_pages = 0;
+    std::shared_ptr<Umem> umem;
+    std::uint64_t umem_offset = 0;
+
+    // Of an indirect key.
+    std::vector<Entry> entries;
     std::uint64_t block_bytes = 0;
     unsigned depth = 0;
 };
 
-/// One data segment, with the protection domain of its queue.
+/// One data segment, with the protection domain of its queue, which may have none.
 struct Access {
-    const ProtectionDomain& pd;
+    const Function& function;
+    const ProtectionDomain* pd;
     std::uint32_t key;
     std::uint64_t address;
 };

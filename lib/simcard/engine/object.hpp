@@ -26,11 +26,6 @@ struct Refusal {
 std::uint32_t syndrome_for(std::string_view rule);
 
 template <typename Pattern, typename... Arguments>
-void kernel_requires(bool condition, int error, const Pattern& rule, const Arguments&... arguments) {
-    if (!condition) throw Refusal{error, format(rule, arguments...)};
-}
-
-template <typename Pattern, typename... Arguments>
 void firmware_requires(bool condition, prm::Status status, const Pattern& rule, const Arguments&... arguments) {
     if (!condition) throw Refusal{EREMOTEIO, format(rule, arguments...), status, syndrome_for(rule)};
 }
@@ -53,8 +48,8 @@ struct Owner {
     std::uint32_t uid;
 };
 
-/// An object holds those that it refers to by shared_ptr. So "still in use" is a use count above one, and closing a
-/// context frees everything in a safe order.
+/// An object holds those that it refers to by shared_ptr. So "still in use" is a use count above one, and a reset frees
+/// everything in a safe order.
 class Object : public std::enable_shared_from_this<Object> {
 public:
     Object(Owner owner, Kind object_kind);
@@ -64,6 +59,8 @@ public:
 
     std::string name() const;
     Port& port() const;
+    /// Parts that are no objects themselves, and must go first.
+    virtual bool holds_anything() const { return false; }
 
     Function& function;
     const Kind kind;
@@ -71,6 +68,8 @@ public:
     const std::uint32_t number;
     /// The context that it was created with, which queries return with the live fields brought up to date.
     std::vector<std::uint8_t> context;
+    /// Keeps it from its create command to its destroy command.
+    std::shared_ptr<Object> self;
 };
 
 template <Kind K>
@@ -79,8 +78,19 @@ struct ObjectOf : Object {
     explicit ObjectOf(Owner owner) : Object{owner, K} {}
 };
 
-using ProtectionDomain = ObjectOf<Kind::pd>;
 using TransportDomain = ObjectOf<Kind::transport_domain>;
+
+/// A user context (UCTX). Its number is the `uid` of its commands.
+struct UserContext : ObjectOf<Kind::context> {
+    using ObjectOf::ObjectOf;
+    bool may_send_raw = false;
+};
+
+struct ProtectionDomain : ObjectOf<Kind::pd> {
+    using ObjectOf::ObjectOf;
+    /// Only the kernel's own domains get a key to physical memory.
+    bool is_kernels = false;
+};
 
 struct Uar : ObjectOf<Kind::uar> {
     using ObjectOf::ObjectOf;

@@ -1,5 +1,7 @@
 #include "engine/receive_queue.hpp"
 
+#include <algorithm>
+
 #include "engine/function.hpp"
 #include "packet/offloads.hpp"
 
@@ -42,7 +44,7 @@ ReceiveQueue::ReceiveQueue(Owner owner, WqSpec wq_spec, RqSpec rq_spec)
 
 void ReceiveQueue::changed_state(QueueState) {
     if (state_ != QueueState::reset) return;
-    posted_ = 0;
+    posted_ = linked_ = 0;
     next_stride_ = 0;
 }
 
@@ -79,8 +81,14 @@ bool ReceiveQueue::can_take(std::size_t length) {
     return state_ == QueueState::ready && available(wanted) >= std::min(wanted, size()) && wq.cq->has_room(wanted);
 }
 
+void ReceiveQueue::finish_descriptor() {
+    if (wq.linked) linked_ = load16(wq.ring.at(offset_of(linked_)) + offsetof(mlx5_wqe_srq_next_seg, next_wqe_index));
+    next_stride_ = 0;
+    ++consumed;
+}
+
 std::span<const mlx5_wqe_data_seg> ReceiveQueue::segments() const {
-    const std::span all{reinterpret_cast<const mlx5_wqe_data_seg*>(wq.ring.start + offset_of(consumed)),
+    const std::span all{reinterpret_cast<const mlx5_wqe_data_seg*>(wq.ring.at(offset_of(current()))),
                         (std::size_t{1} << wq.log_stride) / sizeof(mlx5_wqe_data_seg)};
     return all.subspan(spec.striding ? sizeof(mlx5_wqe_srq_next_seg) / sizeof(mlx5_wqe_data_seg) : 0);
 }
@@ -99,7 +107,10 @@ mlx5_cqe64& ReceiveQueue::complete_arrival(const Arrival& arrival) {
     raw(cqe)[cqe_byte::tunnel] = tunnelled ? (outer.ip_version == 6 ? 3 : 1) : 0;
     store32(raw(cqe) + cqe_byte::hash, arrival.hash);
     raw(cqe)[cqe_byte::hash_type] = arrival.hash_type;
-    store16(raw(cqe) + cqe_byte::checksum, internet_sum(frame.subspan(outer.l3)));
+    // Linux adds in whatever lies behind the IP packet.
+    const std::size_t end =
+        outer.ip_version != 0 ? std::clamp<std::size_t>(outer.end, outer.l3, frame.size()) : frame.size();
+    store16(raw(cqe) + cqe_byte::checksum, internet_sum(frame.first(end).subspan(outer.l3)));
     cqe.hds_ip_ext = MLX5_CQE_L2_OK | (network_ok ? MLX5_CQE_L3_OK : 0) |
                      (transport_checksum_ok(frame, layers) ? MLX5_CQE_L4_OK : 0);
     cqe.l4_hdr_type_etc = header_types(frame, layers);
@@ -140,7 +151,7 @@ bool ReceiveQueue::scatter(Bytes data, std::uint64_t offset) {
             continue;
         }
         const Bytes part = data.first(std::min<std::uint64_t>(data.size(), room - offset));
-        Access access{*wq.pd, key, be64toh(segment.addr) + offset};
+        Access access{function, wq.pd.get(), key, be64toh(segment.addr) + offset};
         if (const auto problem = dma_write(access, part)) {
             fail(MLX5_CQE_SYNDROME_LOCAL_PROT_ERR, *problem);
             return false;
@@ -164,47 +175,43 @@ bool ReceiveQueue::scatter(Bytes data, std::uint64_t offset) {
 void ReceiveQueue::complete_strides(const Arrival& arrival, std::uint32_t byte_count, unsigned strides) {
     mlx5_cqe64& cqe = complete_arrival(arrival);
     cqe.byte_cnt = htobe32(byte_count | (strides & 0x7fff) << 16);
-    cqe.wqe_id = htobe16(consumed);
+    cqe.wqe_id = htobe16(current());
     cqe.wqe_counter = htobe16(next_stride_);
     next_stride_ += strides;
-    if (next_stride_ < 1U << spec.log_strides) return;
-    next_stride_ = 0;
-    ++consumed;
+    if (next_stride_ >= 1U << spec.log_strides) finish_descriptor();
 }
 
 void ReceiveQueue::fill_striding(Bytes data, const Arrival& arrival) {
     const unsigned shift = spec.two_byte_shift ? 2 : 0;
     if (!scatter(data, (std::uint64_t{next_stride_} << spec.log_stride_size) + shift)) return;
     complete_strides(arrival, data.size() + shift, strides_for(data.size()));
-    port().counters.delivered.add_alone();
+    count_delivery();
 }
 
 void ReceiveQueue::deliver(const Arrival& arrival) {
-    Port& own_port = port();
-    if (state_ != QueueState::ready) return own_port.drop(Drop::queue_not_ready);
+    if (state_ != QueueState::ready) return drop(Drop::queue_not_ready);
     const Bytes data = as_stored(arrival.frame);
     const unsigned strides_left = (1U << spec.log_strides) - next_stride_;
-    const bool early_filler = spec.striding && board().faults.strikes(Fault::filler, own_port.index) &&
-                              next_stride_ != 0 && strides_left <= 0x3fff && available(2) >= 2;
+    const bool early_filler =
+        spec.striding && strikes(Fault::filler) && next_stride_ != 0 && strides_left <= 0x3fff && available(2) >= 2;
     if (early_filler || needs_filler(data.size())) {
         // A filler's length means nothing, so an awkward card gives it one.
         complete_strides(arrival, filler_flag | (settings().awkward ? data.size() : 0), strides_left);
-        own_port.counters.fillers.add();
+        counters_.fillers.add();
     }
     if (available(1) == 0) {
         if (spec.counter) ++spec.counter->out_of_buffer;
-        if (spec.kernel_counts_drops && !spec.counter) own_port.counters.kernel_out_of_buffer.add();
-        return own_port.drop(Drop::out_of_buffer);
+        return drop(Drop::out_of_buffer);
     }
     check_unchanged(consumed, 1);
-    own_port.counters.receive_completions.add_alone();
-    if (board().faults.strikes(Fault::rx_error, own_port.index)) {
+    counters_.receive_completions.add_alone();
+    if (strikes(Fault::rx_error)) {
         return fail(MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR, "an rx-error fault struck");
     }
     if (spec.striding) return fill_striding(data, arrival);
     if (!scatter(data, 0)) return;
     // Only a hint to this CPU, so it does no harm if that descriptor is stale or its address is not a virtual one.
-    const auto* later = reinterpret_cast<const mlx5_wqe_data_seg*>(wq.ring.start + offset_of(consumed + 8));
+    const auto* later = reinterpret_cast<const mlx5_wqe_data_seg*>(wq.ring.at(offset_of(consumed + 8)));
 #if defined(__x86_64__)
     asm("prefetchw (%0)" ::"r"(be64toh(later->addr)));
 #else
@@ -213,7 +220,7 @@ void ReceiveQueue::deliver(const Arrival& arrival) {
     mlx5_cqe64& cqe = complete_arrival(arrival);
     cqe.byte_cnt = htobe32(data.size());
     cqe.wqe_counter = htobe16(consumed++);
-    own_port.counters.delivered.add_alone();
+    count_delivery();
 }
 
 // A length error costs one descriptor. Any other stops the queue.
@@ -230,8 +237,9 @@ void ReceiveQueue::fail(std::uint8_t syndrome, std::string_view reason) {
 void ReceiveQueue::complete_in_error(std::uint8_t syndrome) {
     Completion completion =
         Completion::error(spec.striding ? Completion::Source::striding : Completion::Source::cyclic, number, syndrome);
-    completion.cqe.wqe_counter = htobe16(consumed++);
-    next_stride_ = 0;
+    completion.cqe.wqe_counter = htobe16(consumed);
+    if (wq.linked) completion.cqe.wqe_id = htobe16(linked_);
+    finish_descriptor();
     complete(completion);
 }
 

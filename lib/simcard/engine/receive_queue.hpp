@@ -11,7 +11,6 @@ struct RqSpec {
     bool striding = false, two_byte_shift = false;
     unsigned log_strides = 0, log_stride_size = 0;
     std::shared_ptr<QueueCounter> counter;
-    bool kernel_counts_drops = false;
 };
 
 /// A frame, and what steering has found out about it.
@@ -40,7 +39,11 @@ private:
     unsigned available(unsigned wanted);
     unsigned strides_for(std::size_t length) const;
     bool needs_filler(std::size_t length) const;
+    std::uint16_t current() const { return wq.linked ? linked_ : consumed; }
+    void finish_descriptor();
     std::span<const mlx5_wqe_data_seg> segments() const;
+    void count_delivery() { (is_programs ? counters_.delivered : port().counters.to_kernel).add_alone(); }
+    void drop(Drop reason) const { port().drop(is_programs ? reason : Drop::kernel_busy); }
     /// Queues a completion, and returns it for the caller to add the length and place.
     mlx5_cqe64& complete_arrival(const Arrival& arrival);
     bool strips(Bytes frame) const;
@@ -52,7 +55,7 @@ private:
     void complete_in_error(std::uint8_t syndrome);
     void changed_state(QueueState from) override;
 
-    std::uint16_t posted_ = 0;
+    std::uint16_t posted_ = 0, linked_ = 0;
     std::uint32_t next_stride_ = 0;
     std::vector<std::uint8_t> edited_;
 };

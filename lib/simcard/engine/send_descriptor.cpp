@@ -1,6 +1,7 @@
 #include "engine/send_descriptor.hpp"
 
-#include "engine/function.hpp"
+#include "engine/switch.hpp"
+#include "engine/umr.hpp"
 #include "packet/offloads.hpp"
 
 namespace simcard {
@@ -11,12 +12,7 @@ constexpr std::uint16_t insert_vlan = 0x8000;
 constexpr std::size_t l2_inline = 18, longest_message = (1U << limits::log_tso_bytes) + limits::send_wqe_bytes;
 constexpr std::size_t inline_start = offsetof(mlx5_wqe_eth_seg, inline_hdr_start);
 
-template <typename Pattern, typename... Arguments>
-void expect(bool condition, std::uint8_t syndrome, const Pattern& reason, const Arguments&... arguments) {
-    if (!condition) throw DescriptorError{syndrome, format(reason, arguments...)};
-}
-
-constexpr std::uint8_t malformed = MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR, bad_length = MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR;
+constexpr std::uint8_t bad_length = MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR;
 
 std::size_t whole_segments(std::size_t bytes) {
     return (bytes + DescriptorReader::segment_size - 1) & ~std::size_t{DescriptorReader::segment_size - 1};
@@ -30,14 +26,18 @@ void DescriptorReader::send(Bytes descriptor) {
     expect(modifier == 0 || legacy_mpw, malformed, "its opcode modifier is {:#x}; is the index masked to 16 bits?",
            modifier);
     if (opcode == MLX5_OPCODE_NOP) return;
+    if (opcode == MLX5_OPCODE_UMR && spec_.takes_umr)
+        return execute_umr(queue_.function, queue_.wq.pd.get(), descriptor);
     expect(opcode == MLX5_OPCODE_SEND || opcode == MLX5_OPCODE_TSO || opcode == opcode_enhanced_mpw, malformed,
            "opcode {:#x} is not for an Ethernet queue", opcode);
+    expect(spec_.tis != nullptr, malformed, "the queue has no TIS to send frames through");
     expect(descriptor.size() >= 2 * segment_size, malformed, "it has no Ethernet segment");
     rest_ = descriptor.subspan(sizeof(mlx5_wqe_ctrl_seg));
     std::memcpy(&ethernet_, rest_.data(), segment_size);
     if (opcode != opcode_enhanced_mpw && !legacy_mpw) return send_one(opcode == MLX5_OPCODE_TSO);
 
-    expect(spec_.multi_packet, malformed, "the queue was created without allow_multi_pkt_send_wqe");
+    // Linux sends the enhanced kind without asking.
+    expect(spec_.multi_packet || !legacy_mpw, malformed, "the queue was created without allow_multi_pkt_send_wqe");
     expect(legacy_mpw || model().enhanced_mpw, malformed, "this card has no enhanced multi-packet send");
     expect(ethernet_.inline_hdr_sz == 0, malformed,
            "a multi-packet descriptor has inline headers or inserts a VLAN tag");
@@ -62,7 +62,7 @@ bool DescriptorReader::append_segment() {
     expect(length != 0, bad_length, "a data segment has length 0, which stands for 2 GiB");
     expect(frame_.size() + length <= longest_message, bad_length, "a data segment of {} bytes is too long", length);
     frame_.resize(frame_.size() + length);
-    const Access access{pd_, be32toh(segment.lkey), be64toh(segment.addr)};
+    const Access access{queue_.function, queue_.wq.pd.get(), be32toh(segment.lkey), be64toh(segment.addr)};
     if (auto problem = dma_read(access, std::span{frame_}.last(length))) {
         throw DescriptorError{MLX5_CQE_SYNDROME_LOCAL_PROT_ERR, std::move(*problem)};
     }
@@ -150,8 +150,9 @@ void DescriptorReader::finish_frame() {
 }
 
 void DescriptorReader::emit(Bytes frame) {
-    expect(!board().faults.strikes(Fault::tx_error, queue_.port().index), malformed, "a tx-error fault struck");
-    queue_.function.send(frame, *spec_.tis->domain);
+    expect(!queue_.strikes(Fault::tx_error), malformed, "a tx-error fault struck");
+    if (!queue_.is_programs) queue_.port().counters.from_kernel.add();
+    queue_.function.port_switch.send(queue_.function, frame, *spec_.tis->domain);
 }
 
 }  // namespace simcard

@@ -3,15 +3,15 @@
 
 #include <functional>
 
-#include "engine/completion_queue.hpp"
+#include "engine/work_queue.hpp"
 
 namespace simcard {
 
 struct SqSpec {
     std::shared_ptr<Uar> uar;
-    std::shared_ptr<Tis> tis;
+    std::shared_ptr<Tis> tis;  // null for a queue that sends no frames
     prm::InlineMode min_inline = prm::InlineMode::none;
-    bool multi_packet = false;
+    bool multi_packet = false, takes_umr = false;
 };
 
 /// Thrown for a descriptor that earns an error completion.
@@ -20,12 +20,18 @@ struct DescriptorError {
     std::string reason;
 };
 
+inline constexpr std::uint8_t malformed = MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR;
+
+template <typename Pattern, typename... Arguments>
+void expect(bool condition, std::uint8_t syndrome, const Pattern& reason, const Arguments&... arguments) {
+    if (!condition) throw DescriptorError{syndrome, format(reason, arguments...)};
+}
+
 class DescriptorReader {
 public:
     static constexpr unsigned segment_size = 16;
 
-    DescriptorReader(const Object& queue, const SqSpec& spec, const ProtectionDomain& pd)
-        : queue_{queue}, spec_{spec}, pd_{pd} {}
+    DescriptorReader(const WorkQueue& queue, const SqSpec& spec) : queue_{queue}, spec_{spec} {}
     /// `descriptor` is all of it, in one piece.
     void send(Bytes descriptor);
 
@@ -40,9 +46,8 @@ private:
     void finish_frame();
     void emit(Bytes frame);
 
-    const Object& queue_;
+    const WorkQueue& queue_;
     const SqSpec& spec_;
-    const ProtectionDomain& pd_;
     mlx5_wqe_eth_seg ethernet_{};
     Bytes rest_;
     std::vector<std::uint8_t> frame_;

@@ -14,8 +14,8 @@ unsigned blocks_of(const mlx5_wqe_ctrl_seg& control) { return std::max(1U, (segm
 
 }  // namespace
 
-SendQueue::SendQueue(Owner owner, WqSpec wq_spec, SqSpec sq_spec)
-    : WorkQueue{owner, Kind::sq, std::move(wq_spec)}, spec{std::move(sq_spec)}, reader_{*this, spec, *wq.pd} {
+SendQueue::SendQueue(Owner owner, Kind queue_kind, WqSpec wq_spec, SqSpec sq_spec)
+    : WorkQueue{owner, queue_kind, std::move(wq_spec)}, spec{std::move(sq_spec)}, reader_{*this, spec} {
     check_parameter(wq.log_stride == MLX5_SEND_WQE_SHIFT, "a send queue's log_wq_stride is 6, not {}", wq.log_stride);
     check_parameter(spec.min_inline <= prm::InlineMode::tcp_udp, "min_wqe_inline_mode {} is unknown", spec.min_inline);
 }
@@ -56,11 +56,11 @@ bool SendQueue::accept_record(std::uint16_t record) {
 }
 
 const mlx5_wqe_ctrl_seg& SendQueue::control(std::uint16_t index) const {
-    return *reinterpret_cast<const mlx5_wqe_ctrl_seg*>(wq.ring.start + offset_of(index));
+    return *reinterpret_cast<const mlx5_wqe_ctrl_seg*>(wq.ring.at(offset_of(index)));
 }
 
 void SendQueue::ring(std::uint32_t uar_page, const mlx5_wqe_ctrl_seg& first_words) {
-    port().counters.doorbells.add();
+    counters_.doorbells.add();
     if (halted_) return;
     if (uar_page != spec.uar->number) {
         return halt(
@@ -84,7 +84,19 @@ void SendQueue::ring(std::uint32_t uar_page, const mlx5_wqe_ctrl_seg& first_word
     if (state_ == QueueState::ready && std::memcmp(&first_words, &control(last), 8) != 0) {
         return halt(format("the doorbell of {} does not hold the first 8 bytes of descriptor {}", name(), last));
     }
+    last_rung_ = last;
     accept_record(record);
+}
+
+// The card may execute the copy in place of the ring's descriptor. Linux tests write combining by that, with NOPs of
+// which only the copies ask for a completion.
+void SendQueue::take_copy(Bytes second_words) {
+    if (halted_ || state_ != QueueState::ready || settings().deny_uar_bf) return;
+    const mlx5_wqe_ctrl_seg head = control(last_rung_);
+    const std::uint8_t copied_flags = second_words[offsetof(mlx5_wqe_ctrl_seg, fm_ce_se) - 8];
+    if ((copied_flags & ~head.fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE) == 0) return;
+    while (posted_ != consumed) execute_next();
+    complete_descriptor({.queue = number}, last_rung_, head);
 }
 
 void SendQueue::check_rung(std::string_view when) {
@@ -99,19 +111,26 @@ void SendQueue::watch_record() {
     const std::uint16_t record = read_record();
     if (record == posted_) return;
     if (!function.sees_doorbells()) {
-        if (accept_record(record)) port().counters.doorbells.add();
+        if (accept_record(record)) counters_.doorbells.add();
     } else if (state_ == QueueState::ready) {
         if (unrung_since_ == 0) unrung_since_ = function.round_start();
-        if (function.round_start() - unrung_since_ > doorbell_patience) check_rung("5 seconds had passed");
+        if (function.round_start() - unrung_since_ > doorbell_patience * function.bus.traits.slowness)
+            check_rung("several seconds had passed");
     }
 }
 
 Bytes SendQueue::fetch(unsigned segments) {
-    const std::size_t length = segments * DescriptorReader::segment_size, offset = offset_of(consumed);
-    const std::size_t before_end = std::min(length, wq.ring.size - offset);
-    std::memcpy(unwrapped_.data(), wq.ring.start + offset, before_end);
-    std::memcpy(unwrapped_.data() + before_end, wq.ring.start, length - before_end);
+    const std::size_t length = segments * DescriptorReader::segment_size;
+    for (std::size_t block = 0; block * MLX5_SEND_WQE_BB < length; ++block)
+        std::memcpy(&unwrapped_[block * MLX5_SEND_WQE_BB], wq.ring.at(offset_of(consumed + block)), MLX5_SEND_WQE_BB);
     return {unwrapped_.data(), length};
+}
+
+void SendQueue::complete_descriptor(Completion completion, std::uint16_t index, const mlx5_wqe_ctrl_seg& head) {
+    completion.cqe.sop_drop_qpn = htobe32(be32toh(head.opmod_idx_opcode) << 24 | number);
+    completion.cqe.wqe_counter = htobe16(index);
+    complete(completion);
+    counters_.send_completions.add();
 }
 
 void SendQueue::execute_next() {
@@ -134,8 +153,8 @@ void SendQueue::execute_next() {
             if (be32toh(head.qpn_ds) >> 8 != number) refuse(format("it names queue {:#x}", be32toh(head.qpn_ds) >> 8));
             if (segments == 0 || segments > 63) refuse(format("its size is {} segments, not 1 to 63", segments));
             if (blocks_of(head) > waiting) refuse("it reaches past the index in the doorbell record");
-            port().counters.send_descriptors.add();
-            port().counters.send_descriptor_bytes.add(segments * DescriptorReader::segment_size);
+            counters_.send_descriptors.add();
+            counters_.send_descriptor_bytes.add(segments * DescriptorReader::segment_size);
             reader_.send(fetch(segments));
         } catch (const DescriptorError& error) {
             note_refusal(port(), format("descriptor {} of {} failed with syndrome {:#04x}: {}", consumed, name(),
@@ -146,12 +165,7 @@ void SendQueue::execute_next() {
             state_ = QueueState::error;
         }
     }
-    if (wanted) {
-        completion.cqe.sop_drop_qpn = htobe32(be32toh(head.opmod_idx_opcode) << 24 | number);
-        completion.cqe.wqe_counter = htobe16(consumed);
-        complete(completion);
-        port().counters.send_completions.add();
-    }
+    if (wanted) complete_descriptor(completion, consumed, head);
     consumed += blocks;
 }
 
@@ -159,10 +173,10 @@ bool SendQueue::work() {
     if (state_ == QueueState::reset || halted_) return false;
     watch_record();
     if (halted_ || posted_ == consumed) return false;
-    if (function.dawdles()) return true;
+    if (is_programs && function.dawdles()) return true;
     unsigned done = 0;
     for (; posted_ != consumed; ++done) {
-        if (state_ == QueueState::error ? !wq.flush_in_error : !port().can_transmit()) break;
+        if (state_ == QueueState::error ? !wq.flush_in_error : spec.tis && !port().can_transmit()) break;
         execute_next();
     }
     return done != 0;

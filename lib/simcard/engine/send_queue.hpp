@@ -9,11 +9,14 @@ namespace simcard {
 class SendQueue : public WorkQueue {
 public:
     static constexpr Kind object_kind = Kind::sq;
-    SendQueue(Owner owner, WqSpec wq_spec, SqSpec sq_spec);
+    /// The send side of a queue pair is the same, under another kind.
+    SendQueue(Owner owner, Kind queue_kind, WqSpec wq_spec, SqSpec sq_spec);
     ~SendQueue() override;
 
     /// The program stored `first_words` of a descriptor at the doorbell register of `uar_page`.
     void ring(std::uint32_t uar_page, const mlx5_wqe_ctrl_seg& first_words);
+    /// The next bytes of BlueFlame's copy of that descriptor.
+    void take_copy(Bytes second_words);
     bool work() override;
     bool has_backlog() const { return state_ == QueueState::ready && (posted_ != consumed || wq.cq->has_pending()); }
     /// With exact doorbells, a violation if descriptors wait for a doorbell.
@@ -28,10 +31,11 @@ private:
     const mlx5_wqe_ctrl_seg& control(std::uint16_t index) const;
     Bytes fetch(unsigned segments);
     void execute_next();
+    void complete_descriptor(Completion completion, std::uint16_t index, const mlx5_wqe_ctrl_seg& head);
     void changed_state(QueueState from) override;
 
     DescriptorReader reader_;
-    std::uint16_t posted_ = 0;
+    std::uint16_t posted_ = 0, last_rung_ = 0;
     /// What the record held when the queue became ready. The card reads it only after a doorbell.
     std::optional<std::uint16_t> stale_record_;
     std::int64_t unrung_since_ = 0;

@@ -31,7 +31,7 @@ struct Tir : ObjectOf<Kind::tir> {
     prm::HashFunction hash_function = prm::HashFunction::none;
     Toeplitz toeplitz;
     HashFields outer, inner;
-    bool symmetric = false, tunnel_offload = false;
+    bool symmetric = false, tunnel_offload = false, is_programs = true;
     unsigned allowed_own_frames = 0;
 };
 

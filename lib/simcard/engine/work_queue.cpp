@@ -18,13 +18,18 @@ const char* name_of(QueueState state) {
 bool is_allowed(QueueState from, QueueState to) {
     using enum QueueState;
     if (from == ready) return to == reset || to == ready || to == error;
-    return (from == reset && to == ready) || (from == error && to == reset);
+    return to == reset || (from == reset && to == ready);
 }
 
 }  // namespace
 
-WorkQueue::WorkQueue(Owner owner, Kind queue_kind, WqSpec wq_spec) : Object{owner, queue_kind}, wq{std::move(wq_spec)} {
-    if (function.sees_doorbells() || settings().awkward) as_posted_.resize(wq.ring.size);
+WorkQueue::WorkQueue(Owner owner, Kind queue_kind, WqSpec wq_spec)
+    : Object{owner, queue_kind},
+      wq{std::move(wq_spec)},
+      is_programs{wq.pd && !wq.pd->is_kernels},
+      counters_{is_programs ? port().counters : function.kernel_counters} {
+    if ((function.sees_doorbells() || settings().awkward) && !wq.linked) as_posted_.resize(wq.ring.size);
+    wq.cq->serves_program |= is_programs;
     function.work_queues.push_back(this);
 }
 
@@ -63,7 +68,7 @@ void WorkQueue::check_mapping() {
 void WorkQueue::remember_posted(std::uint16_t first, std::uint16_t end) {
     if (as_posted_.empty()) return;
     for (std::uint16_t index = first; index != end; ++index) {
-        std::memcpy(&as_posted_[offset_of(index)], wq.ring.start + offset_of(index), 1U << wq.log_stride);
+        std::memcpy(&as_posted_[offset_of(index)], wq.ring.at(offset_of(index)), 1U << wq.log_stride);
     }
 }
 
@@ -71,7 +76,7 @@ void WorkQueue::check_unchanged(std::uint16_t first, unsigned count) {
     if (as_posted_.empty()) return;
     for (unsigned index = first; index != first + count; ++index) {
         const std::size_t offset = offset_of(index);
-        if (std::memcmp(&as_posted_[offset], wq.ring.start + offset, 1U << wq.log_stride) == 0) continue;
+        if (std::memcmp(&as_posted_[offset], wq.ring.at(offset), 1U << wq.log_stride) == 0) continue;
         return report_violation(port(), format("descriptor {} of {} changed after it was posted; the card may read it "
                                                "at any time until it completes",
                                                first, name()));
@@ -88,7 +93,7 @@ void WorkQueue::complete(const Completion& completion) { stamp(wq.cq->add(comple
 void WorkQueue::stamp(Completion& completion) {
     completion.cqe.srqn_uidx = htobe32(wq.user_index);
     if (completion.opcode() == MLX5_CQE_REQ_ERR || completion.opcode() == MLX5_CQE_RESP_ERR) {
-        port().counters.error_completions.add();
+        counters_.error_completions.add();
     } else {
         completion.cqe.timestamp = htobe64(clock::timestamp(function.next_instant(), wq.real_time));
     }

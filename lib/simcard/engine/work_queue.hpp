@@ -10,10 +10,12 @@ using prm::QueueState;
 struct WqSpec {
     Region ring, record;
     unsigned log_size = 0, log_stride = 0;
-    std::shared_ptr<ProtectionDomain> pd;
+    std::shared_ptr<ProtectionDomain> pd;  // null for a queue that touches no buffer
     std::shared_ptr<CompletionQueue> cq;
     std::uint32_t user_index = 0;
     bool flush_in_error = true, real_time = false;
+    /// Each descriptor names the next, instead of lying before it.
+    bool linked = false;
 };
 
 class WorkQueue : public Object {
@@ -30,8 +32,11 @@ public:
     void abandon() { halted_ = unmapped_ = true; }
     /// Sends what is posted, or flushes it after an error. True if there was work.
     virtual bool work() = 0;
+    bool strikes(Fault fault) const { return is_programs && board().faults.strikes(fault, port().index); }
 
-    const WqSpec wq;
+    WqSpec wq;
+    /// The kernel's own queues are spared faults, and need no stepping.
+    const bool is_programs;
     /// Descriptors (receive) or 64-byte blocks (send) that the card is done with.
     std::uint16_t consumed = 0;
 
@@ -48,6 +53,7 @@ protected:
     void stamp(Completion& completion);
     virtual void changed_state(QueueState from) = 0;
 
+    PortCounters& counters_;
     QueueState state_ = QueueState::reset;
     bool halted_ = false;
 

@@ -1,17 +1,18 @@
-// The firmware's command interface, as DevX exposes it.
+// The handlers of firmware commands. Each fills in the reply, or throws a Refusal.
 #pragma once
 
-#include "engine/function.hpp"
+#include "firmware/firmware.hpp"
 
 namespace simcard {
 
 struct Command {
-    Owner owner;
+    Function& function;
     Bytes in;
     std::span<std::uint8_t> out;
-    bool may_send_raw = true;
 
-    prm::Opcode opcode() const { return static_cast<prm::Opcode>(load16(in.data())); }
+    std::uint32_t uid() const { return load16(&in[2]); }
+    std::uint32_t op_mod() const { return load16(&in[6]); }
+    Owner owner() const { return {function, uid()}; }
 
     template <typename Layout>
     prm::ConstView<Layout> input(std::size_t extra = 0) const {
@@ -27,27 +28,83 @@ struct Command {
     }
     template <typename T>
     std::shared_ptr<T> find(std::uint32_t number) const {
-        return owner.function.find<T>(owner.uid, number);
+        return std::static_pointer_cast<T>(function.find(T::object_kind, uid(), number).shared_from_this());
     }
+    /// The object of an ObjectCommand.
+    template <typename T>
+    T& named() const {
+        return *find<T>(input<prm::ObjectCommand>().get(prm::ObjectCommand::number));
+    }
+    /// The function that a VportCommand is about.
+    Function& addressed() const;
+    /// Refuses all but the kernel of a physical function.
+    void require_manager() const;
+    /// A list of pages that starts at this byte of the command, and takes the rest of it.
+    PageList pages(std::size_t start, unsigned log_page_size) const;
 };
 
-/// Each fills in the reply, or throws a Refusal.
-void run_general_command(const Command& command);
-std::shared_ptr<Object> create_object(const Command& command);
-void modify_object(const Command& command, Object& object);
-void query_object(const Command& command, Object& object);
+using Made = std::shared_ptr<Object>;
 
-[[noreturn]] void refuse_opcode(const Command& command);
-bool offers(prm::TimestampFormat format);
-/// Whether a queue that asks for `format` gets the real-time clock. Refuses a format that the card lacks.
-bool uses_real_time(prm::TimestampFormat format);
-/// For create_object() and modify_object().
+// create.cpp
+Made create_eq(const Command& command);
+Made create_cq(const Command& command);
+Made create_rq(const Command& command);
+Made create_sq(const Command& command);
+Made create_qp(const Command& command);
+Made create_tis(const Command& command);
+Made create_rqt(const Command& command);
+Made create_tir(const Command& command);
+Made create_flow_counter(const Command& command);
+Made create_uctx(const Command& command);
 void set_hash(Tir& tir, prm::ConstView<prm::TirContext> context);
 void set_queues(Rqt& table, const Command& command);
-std::shared_ptr<Mkey> create_mkey(const Command& command);
 
-/// The event queue of completion vector 0. The others follow it.
-inline constexpr std::uint32_t first_event_queue = 7;
-inline constexpr auto opcode_nop = static_cast<prm::Opcode>(0x80d), opcode_alloc_pd = static_cast<prm::Opcode>(0x800);
+// memory_keys.cpp
+Made create_umem(const Command& command);
+Made create_mkey(const Command& command);
+void query_special_contexts(const Command& command);
+
+// modify_query.cpp
+void modify_rq(const Command& command);
+void modify_sq(const Command& command);
+void modify_qp(const Command& command);
+void modify_tis(const Command& command);
+void modify_tir(const Command& command);
+void modify_rqt(const Command& command);
+void query_rq(const Command& command);
+void query_sq(const Command& command);
+void query_cq(const Command& command);
+void query_tis(const Command& command);
+void query_tir(const Command& command);
+void query_rqt(const Command& command);
+void query_queue_counter(const Command& command);
+void query_flow_counter(const Command& command);
+
+// steering.cpp
+Made create_flow_table(const Command& command);
+void modify_flow_table(const Command& command);
+void set_flow_table_root(const Command& command);
+Made create_flow_group(const Command& command);
+void set_flow_table_entry(const Command& command);
+void delete_flow_table_entry(const Command& command);
+
+// capabilities.cpp
+void query_capabilities(const Command& command);
+void query_adapter(const Command& command);
+void query_issi(const Command& command);
+
+// vport.cpp
+void query_nic_vport(const Command& command);
+void modify_nic_vport(const Command& command);
+void modify_esw_vport(const Command& command);
+void query_vport_state(const Command& command);
+void modify_vport_state(const Command& command);
+void query_vport_counters(const Command& command);
+void reset_function(const Command& command);
+void set_lag(const Command& command);
+void query_lag(const Command& command);
+
+// registers.cpp
+void access_register(const Command& command);
 
 }  // namespace simcard

@@ -1,4 +1,6 @@
-// CREATE_MKEY: direct keys over a umem, and indirect ones over a list or a repeated block.
+// Umems, and memory keys: physical, direct over pages or a umem, and indirect over a list or a repeated block.
+#include <algorithm>
+
 #include "firmware/commands.hpp"
 
 namespace simcard {
@@ -71,30 +73,67 @@ void read_translation(Mkey& key, const Command& command, prm::ConstView<Context>
     load32(&list[4]) == repeated_block_marker ? read_repeated_block(key, list) : read_list(key, list, 0);
 }
 
+void read_pages(Mkey& key, const Command& command, prm::ConstView<Context> context) {
+    const std::size_t units = command.input<prm::CreateMkey>().get(prm::CreateMkey::translations_octword_actual_size);
+    key.most_pages = 2 * std::size_t{context.get(Context::translations_octword_size)};
+    key.list.log_page_size = context.get(Context::log_page_size);
+    check_parameter(2 * units <= key.most_pages, "translations_octword_size does not hold the {} entries", units);
+    key.list.set(0, command.input<prm::CreateMkey>(units * unit).bytes().subspan(prm::CreateMkey::size, units * unit));
+}
+
 }  // namespace
 
-std::shared_ptr<Mkey> create_mkey(const Command& command) {
+Made create_umem(const Command& command) {
+    using In = layout::CreateUmem;
+    const auto input = command.input<In>();
+    const auto umem = std::make_shared<Umem>(command.owner());
+    umem->list = command.pages(In::size, prm::log_adapter_page + input.get(In::log_page_size));
+    umem->lead = input.get(In::page_offset);
+    check_parameter(input.get(In::num_of_mtt) == umem->list.pages.size() && umem->lead < umem->list.bytes(),
+                    "the list of pages is not as long as num_of_mtt and page_offset say");
+    umem->writable =
+        std::ranges::all_of(umem->list.pages, [](std::uint64_t page) { return (page & PageList::writable) != 0; });
+    return umem;
+}
+
+void query_special_contexts(const Command& command) {
+    constexpr unsigned size = 32, dump_fill_at = 8, null_at = 16, terminate_scatter_list_at = 20;
+    const std::span reply = command.output<prm::Reply>(size).bytes();
+    store32(&reply[dump_fill_at], null_key);
+    store32(&reply[null_at], null_key);
+    store32(&reply[terminate_scatter_list_at], MLX5_INVALID_LKEY);
+}
+
+Made create_mkey(const Command& command) {
     const auto input = command.input<prm::CreateMkey>();
     const auto context = input.at(prm::CreateMkey::context);
     const prm::MkeyAccess mode = context.get(Context::access_mode_1_0);
-    check_parameter(mode != prm::MkeyAccess::physical && context.get(Context::access_mode_4_2) == 0 &&
-                        !context.get(Context::length64),
-                    "a program's key cannot name physical memory");
+    const bool physical = mode == prm::MkeyAccess::physical, everything = context.get(Context::length64);
+    check_parameter(context.get(Context::access_mode_4_2) == 0 && (physical || !everything),
+                    "the access mode is unknown");
+    check_parameter(!physical || command.uid() == 0, "a program's key cannot name physical memory");
     check_parameter(context.get(Context::qpn) == 0xffffff, "a key that is not bound to a queue pair has qpn 0xffffff");
     check_parameter(!context.get(Context::relaxed_ordering_write) && !context.get(Context::relaxed_ordering_read),
                     "the capabilities do not offer relaxed ordering");
-    auto key = std::make_shared<Mkey>(command.owner);
+    auto key = std::make_shared<Mkey>(command.owner());
     key->pd = command.find<ProtectionDomain>(context.get(Context::pd));
     key->variant = context.get(Context::mkey_7_0);
     key->usable = !context.get(Context::free);
     key->readable = context.get(Context::lr);
     key->writable = context.get(Context::lw);
     key->start = context.get(Context::start_addr);
-    key->length = context.get(Context::len);
-    if (mode == prm::MkeyAccess::pages) {
-        const auto umem = command.find<Umem>(input.get(prm::CreateMkey::mkey_umem_id));
-        check_parameter(umem->memory.writable || !key->writable, "a writable key needs a umem with local write access");
-        key->memory = umem->region("key's memory", input.get(prm::CreateMkey::mkey_umem_offset), key->length, 1);
+    key->length = everything ? UINT64_MAX : context.get(Context::len);
+    key->mode = mode;
+    key->takes_umr = context.get(Context::umr_en);
+    if (physical) {
+        key->pd->is_kernels = true;
+    } else if (mode == prm::MkeyAccess::pages && input.get(prm::CreateMkey::mkey_umem_valid)) {
+        key->umem = command.find<Umem>(input.get(prm::CreateMkey::mkey_umem_id));
+        key->umem_offset = input.get(prm::CreateMkey::mkey_umem_offset);
+        check_parameter(key->umem->writable || !key->writable, "a writable key needs a umem with local write access");
+        key->umem->require_within("key's memory", key->umem_offset, key->length);
+    } else if (mode == prm::MkeyAccess::pages) {
+        read_pages(*key, command, context);
     } else {
         read_translation(*key, command, context);
     }

@@ -22,35 +22,6 @@ struct Change {
     std::uint64_t bits;
 };
 
-void modify_rq(const Command& command, ReceiveQueue& queue) {
-    using Context = prm::RqContext;
-    const Change<Context> change{command,
-                                 Context::change_vsd | Context::change_scatter_fcs | Context::change_counter_set_id};
-    RqSpec spec = queue.spec;
-    if (change.has(Context::change_vsd)) spec.strip_vlan = !change.context.get(Context::vsd);
-    if (change.has(Context::change_scatter_fcs)) spec.keep_fcs = change.context.get(Context::scatter_fcs);
-    if (change.has(Context::change_counter_set_id)) {
-        const std::uint32_t counter = change.context.get(Context::counter_set_id);
-        spec.counter = counter != 0 ? command.find<QueueCounter>(counter) : nullptr;
-    }
-    change.move(queue);
-    queue.spec = spec;
-}
-
-void modify_tir(const Command& command, Tir& tir) {
-    using Context = prm::TirContext;
-    constexpr std::uint64_t change_lro = 1;
-    const Change<Context> change{command, change_lro | Context::change_hash | Context::change_self_lb_en};
-    check_parameter(!change.has(change_lro) || change.context.get(Context::lro_enable_mask) == 0,
-                    "this card has no LRO");
-    if (change.has(Context::change_self_lb_en)) tir.allowed_own_frames = change.context.get(Context::self_lb_en);
-    if (!change.has(Context::change_hash)) return;
-    set_hash(tir, change.context);
-    tir.context.resize(Context::size);
-    const std::size_t first = Context::rx_hash_toeplitz_key.offset / 8, end = Context::inner.offset / 8 + 4;
-    std::memcpy(&tir.context[first], &change.context.bytes()[first], end - first);
-}
-
 /// Starts a reply with the context that the object was created with.
 template <typename Context>
 prm::View<Context> recall(const Command& command, const Object& object) {
@@ -70,14 +41,85 @@ prm::View<Context> query_work_queue(const Command& command, const WorkQueue& que
     return context;
 }
 
-void query_rq(const Command& command, const ReceiveQueue& queue) {
+}  // namespace
+
+void modify_rq(const Command& command) {
+    ReceiveQueue& queue = command.named<ReceiveQueue>();
+    using Context = prm::RqContext;
+    const Change<Context> change{command,
+                                 Context::change_vsd | Context::change_scatter_fcs | Context::change_counter_set_id};
+    RqSpec spec = queue.spec;
+    if (change.has(Context::change_vsd)) spec.strip_vlan = !change.context.get(Context::vsd);
+    if (change.has(Context::change_scatter_fcs)) spec.keep_fcs = change.context.get(Context::scatter_fcs);
+    if (change.has(Context::change_counter_set_id)) {
+        const std::uint32_t counter = change.context.get(Context::counter_set_id);
+        spec.counter = counter != 0 ? command.find<QueueCounter>(counter) : nullptr;
+    }
+    change.move(queue);
+    queue.spec = spec;
+}
+
+void modify_sq(const Command& command) { Change<prm::SqContext>{command, 0}.move(command.named<SendQueue>()); }
+
+// Of a queue pair's states, only the last on the way up matters to one that just registers memory.
+void modify_qp(const Command& command) {
+    const std::uint32_t number = command.input<prm::ObjectCommand>().get(prm::ObjectCommand::number);
+    auto& pair = static_cast<SendQueue&>(command.function.find(Kind::qp, command.uid(), number));
+    const Op opcode = opcode_of(command.in);
+    if (opcode == Op::rst2init_qp)
+        pair.wq.pd = command.find<ProtectionDomain>(command.input<layout::CreateQp>().get(layout::CreateQp::pd));
+    if (opcode == Op::to_reset_qp) return pair.move(pair.state(), QueueState::reset);
+    if (opcode != Op::to_error_qp)
+        return pair.move(QueueState::reset, opcode == Op::rtr2rts_qp ? QueueState::ready : QueueState::reset);
+    if (pair.state() == QueueState::ready) pair.move(QueueState::ready, QueueState::error);
+}
+
+// Neither a priority nor a port of a LAG makes any difference here.
+void modify_tis(const Command& command) {
+    constexpr std::uint64_t priority_and_affinity = 7;
+    command.named<Tis>();
+    Change<prm::TisContext>{command, priority_and_affinity};
+}
+
+void modify_rqt(const Command& command) {
+    if (Change<prm::RqtContext>{command, prm::RqtContext::change_entries}.bits != 0)
+        set_queues(command.named<Rqt>(), command);
+}
+
+void modify_tir(const Command& command) {
+    Tir& tir = command.named<Tir>();
+    using Context = prm::TirContext;
+    constexpr std::uint64_t change_lro = 1;
+    const Change<Context> change{command, change_lro | Context::change_hash | Context::change_self_lb_en};
+    check_parameter(!change.has(change_lro) || change.context.get(Context::lro_enable_mask) == 0,
+                    "this card has no LRO");
+    if (change.has(Context::change_self_lb_en)) tir.allowed_own_frames = change.context.get(Context::self_lb_en);
+    if (!change.has(Context::change_hash)) return;
+    set_hash(tir, change.context);
+    tir.context.resize(Context::size);
+    const std::size_t first = Context::rx_hash_toeplitz_key.offset / 8, end = Context::inner.offset / 8 + 4;
+    std::memcpy(&tir.context[first], &change.context.bytes()[first], end - first);
+}
+
+void query_rq(const Command& command) {
+    const ReceiveQueue& queue = command.named<ReceiveQueue>();
     const auto context = query_work_queue<prm::RqContext>(command, queue, MLX5_RCV_DBR);
     context.set(prm::RqContext::vsd, !queue.spec.strip_vlan);
     context.set(prm::RqContext::scatter_fcs, queue.spec.keep_fcs);
     context.set(prm::RqContext::counter_set_id, queue.spec.counter ? queue.spec.counter->number : 0);
 }
 
-void query_rqt(const Command& command, const Rqt& table) {
+void query_sq(const Command& command) {
+    query_work_queue<prm::SqContext>(command, command.named<SendQueue>(), MLX5_SND_DBR);
+}
+
+void query_tis(const Command& command) {
+    const auto context = command.output<prm::QueriedTis>().at(prm::QueriedTis::context);
+    context.set(prm::TisContext::transport_domain, command.named<Tis>().domain->number);
+}
+
+void query_rqt(const Command& command) {
+    const Rqt& table = command.named<Rqt>();
     using Context = prm::RqtContext;
     command.output<prm::Reply>(prm::Queried<Context>::size + table.queues.size() * prm::RqtEntry::size);
     const auto context = recall<Context>(command, table);
@@ -87,14 +129,16 @@ void query_rqt(const Command& command, const Rqt& table) {
     }
 }
 
-void query_tir(const Command& command, const Tir& tir) {
+void query_tir(const Command& command) {
+    const Tir& tir = command.named<Tir>();
     const auto context = recall<prm::TirContext>(command, tir);
     context.set(prm::TirContext::rx_hash_fn, tir.hash_function);
     context.set(prm::TirContext::rx_hash_symmetric, tir.symmetric);
     context.set(prm::TirContext::self_lb_en, tir.allowed_own_frames);
 }
 
-void query_cq(const Command& command, const CompletionQueue& queue) {
+void query_cq(const Command& command) {
+    const CompletionQueue& queue = command.named<CompletionQueue>();
     constexpr unsigned overflowed = 9, consumer_counter = 0x28, producer_counter = 0x2c;
     const auto context = command.output<prm::Reply>(prm::CreateCq::size).bytes().subspan(prm::Reply::size);
     std::ranges::copy(queue.context, context.begin());
@@ -103,50 +147,22 @@ void query_cq(const Command& command, const CompletionQueue& queue) {
     store32(&context[producer_counter], queue.producer_index());
 }
 
-void query_queue_counter(const Command& command, QueueCounter& counter) {
+void query_queue_counter(const Command& command) {
+    QueueCounter& counter = *command.find<QueueCounter>(
+        command.input<prm::QueryQueueCounter>().get(prm::QueryQueueCounter::counter_set_id));
     command.output<prm::QueriedQueueCounter>().set(prm::QueriedQueueCounter::out_of_buffer, counter.out_of_buffer);
     if (command.input<prm::QueryQueueCounter>().get(prm::QueryQueueCounter::clear)) counter.out_of_buffer = 0;
 }
 
-void query_flow_counter(const Command& command, FlowCounter& counter) {
+void query_flow_counter(const Command& command) {
     const auto input = command.input<prm::QueryFlowCounter>();
+    FlowCounter& counter = *command.find<FlowCounter>(input.get(prm::QueryFlowCounter::flow_counter_id));
     check_parameter(input.get(prm::QueryFlowCounter::num_of_counters) <= 1, "this card has no bulk flow counters");
     const auto reply = command.output<prm::QueriedFlowCounter>(prm::Reply::size + prm::TrafficCounter::size)
                            .at(prm::QueriedFlowCounter::counters, 0);
     reply.set(prm::TrafficCounter::packets, counter.packets);
     reply.set(prm::TrafficCounter::octets, counter.octets);
     if (input.get(prm::QueryFlowCounter::clear)) counter.packets = counter.octets = 0;
-}
-
-}  // namespace
-
-void modify_object(const Command& command, Object& object) {
-    switch (object.kind) {
-        case Kind::rq: return modify_rq(command, static_cast<ReceiveQueue&>(object));
-        case Kind::sq: return Change<prm::SqContext>{command, 0}.move(static_cast<SendQueue&>(object));
-        case Kind::tir: return modify_tir(command, static_cast<Tir&>(object));
-        case Kind::rqt:
-            if (Change<prm::RqtContext>{command, prm::RqtContext::change_entries}.bits == 0) return;
-            return set_queues(static_cast<Rqt&>(object), command);
-        default: refuse_opcode(command);
-    }
-}
-
-void query_object(const Command& command, Object& object) {
-    switch (object.kind) {
-        case Kind::rq: return query_rq(command, static_cast<ReceiveQueue&>(object));
-        case Kind::sq: query_work_queue<prm::SqContext>(command, static_cast<SendQueue&>(object), MLX5_SND_DBR); return;
-        case Kind::cq: return query_cq(command, static_cast<CompletionQueue&>(object));
-        case Kind::rqt: return query_rqt(command, static_cast<Rqt&>(object));
-        case Kind::tir: return query_tir(command, static_cast<Tir&>(object));
-        case Kind::queue_counter: return query_queue_counter(command, static_cast<QueueCounter&>(object));
-        case Kind::flow_counter: return query_flow_counter(command, static_cast<FlowCounter&>(object));
-        case Kind::tis:
-            return command.output<prm::QueriedTis>()
-                .at(prm::QueriedTis::context)
-                .set(prm::TisContext::transport_domain, static_cast<Tis&>(object).domain->number);
-        default: refuse_opcode(command);
-    }
 }
 
 }  // namespace simcard

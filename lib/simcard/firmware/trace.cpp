@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include <millrace/detail/file_descriptor.hpp>
+
 namespace simcard {
 namespace {
 
@@ -80,6 +82,7 @@ void decode_wq(Decoder& decoder) {
          C::log_wq_stride, C::log_wq_pg_sz, C::log_wq_sz, C::dbr_umem_valid, C::wq_umem_valid,
          C::log_wqe_num_of_strides, C::two_byte_shift_en, C::log_wqe_stride_size, C::dbr_umem_id, C::wq_umem_id,
          C::wq_umem_offset);
+    decoder.take_bytes("pages", C::size);
 }
 
 void decode_rq(Decoder& decoder) {
@@ -124,6 +127,7 @@ void decode_cq(Decoder& decoder) {
     using In = prm::CreateCq;
     decoder.enter(0);
     TAKE(In::cq_umem_offset, In::cq_umem_id, In::cq_umem_valid);
+    decoder.take_bytes("pages", In::size);
     decoder.enter(In::context.offset);
     TAKE(C::dbr_umem_valid, C::cqe_sz, C::cc, C::oi, C::cqe_comp_en, C::mini_cqe_res_format, C::cqe_comp_layout,
          C::dbr_umem_id, C::page_offset, C::mini_cqe_res_format_ext, C::log_cq_size, C::uar_page, C::cq_period,
@@ -142,47 +146,58 @@ void decode_mkey(Decoder& decoder) {
          C::len, C::translations_octword_size, C::log_page_size);
 }
 
-struct Known {
-    std::uint16_t opcode;
-    std::string_view name;
-    void (*decode_context)(Decoder&) = nullptr;
-};
+void decode_flow_table(Decoder& decoder) {
+    using In = layout::SetFlowTable;
+    decoder.enter(0);
+    TAKE(In::vport_number, In::table_type, In::table_id, In::goes_on_at_miss, In::level, In::log_size,
+         In::table_miss_id);
+}
 
-constexpr Known known[]{
-    {0x100, "QUERY_HCA_CAP"},
-    {0x200, "CREATE_MKEY", decode_mkey},
-    {0x400, "CREATE_CQ", decode_cq},
-    {0x402, "QUERY_CQ"},
-    {0x750, "QUERY_VPORT_STATE"},
-    {0x754, "QUERY_NIC_VPORT_CONTEXT"},
-    {0x770, "QUERY_VPORT_COUNTER"},
-    {0x771, "ALLOC_Q_COUNTER"},
-    {0x773, "QUERY_Q_COUNTER"},
-    {0x800, "ALLOC_PD"},
-    {0x80d, "NOP"},
-    {0x816, "ALLOC_TRANSPORT_DOMAIN"},
-    {0x900, "CREATE_TIR", decode_tir},
-    {0x901, "MODIFY_TIR", decode_tir},
-    {0x903, "QUERY_TIR"},
-    {0x904, "CREATE_SQ", decode_sq},
-    {0x905, "MODIFY_SQ", decode_sq},
-    {0x907, "QUERY_SQ"},
-    {0x908, "CREATE_RQ", decode_rq},
-    {0x909, "MODIFY_RQ", decode_rq},
-    {0x90b, "QUERY_RQ"},
-    {0x912, "CREATE_TIS", decode_tis},
-    {0x915, "QUERY_TIS"},
-    {0x916, "CREATE_RQT", decode_rqt},
-    {0x917, "MODIFY_RQT", decode_rqt},
-    {0x919, "QUERY_RQT"},
-    {0x939, "ALLOC_FLOW_COUNTER"},
-    {0x93b, "QUERY_FLOW_COUNTER"},
+void decode_flow_group(Decoder& decoder) {
+    using In = layout::CreateFlowGroup;
+    decoder.enter(0);
+    TAKE(In::vport_number, In::table_type, In::table_id, In::start_flow_index, In::end_flow_index,
+         In::match_criteria_enable, In::match_criteria);
+}
+
+void decode_flow_entry(Decoder& decoder) {
+    using In = layout::SetFte;
+    decoder.enter(0);
+    TAKE(In::vport_number, In::table_type, In::table_id, In::flow_index, In::group, In::flow_tag, In::action,
+         In::destination_list_size, In::flow_counter_list_size, In::match_value);
+    decoder.take_bytes("destinations", In::size);
+}
+
+void decode_umem(Decoder& decoder) {
+    using In = layout::CreateUmem;
+    decoder.enter(0);
+    TAKE(In::log_page_size, In::page_offset, In::num_of_mtt);
+    decoder.take_bytes("pages", In::size);
+}
+
+constexpr std::pair<Op, void (*)(Decoder&)> decoders[]{
+    {Op::create_mkey, decode_mkey},
+    {Op::create_cq, decode_cq},
+    {Op::create_tir, decode_tir},
+    {Op::modify_tir, decode_tir},
+    {Op::create_sq, decode_sq},
+    {Op::modify_sq, decode_sq},
+    {Op::create_rq, decode_rq},
+    {Op::modify_rq, decode_rq},
+    {Op::create_tis, decode_tis},
+    {Op::create_rqt, decode_rqt},
+    {Op::modify_rqt, decode_rqt},
+    {Op::create_flow_table, decode_flow_table},
+    {Op::modify_flow_table, decode_flow_table},
+    {Op::create_flow_group, decode_flow_group},
+    {Op::set_flow_table_entry, decode_flow_entry},
+    {Op::create_umem, decode_umem},
 };
 
 }  // namespace
 
-Trace::Trace(const Port& port, std::string_view request)
-    : port_{port}, enabled_{settings().trace_path[0] != '\0'}, request_{request} {}
+Trace::Trace(const Port& port, std::string_view asker, unsigned asker_number)
+    : port_{port}, enabled_{settings().trace_path[0] != '\0'}, asker_{asker}, asker_number_{asker_number} {}
 
 void Trace::field(std::string_view name, std::uint64_t value) {
     if (enabled_ && value != 0) fields_ += format("{}\"{}\": {}", fields_.empty() ? "" : ", ", name, value);
@@ -196,38 +211,48 @@ void Trace::field(std::string_view name, Bytes value) {
 }
 
 void Trace::command(Bytes in) {
-    const std::uint16_t opcode = load16(in.data());
-    const Known* found = std::ranges::find(known, opcode, &Known::opcode);
-    request_ = found != std::end(known) ? std::string{found->name} : format("OPCODE_{:#x}", opcode);
+    request_ = name_of(opcode_of(in));
     if (!enabled_) return;
     std::vector<std::uint8_t> without_opcode{in.begin(), in.end()};
     store16(without_opcode.data(), 0);
     Decoder decoder{*this, without_opcode};
     using In = prm::Modify<prm::RqContext>;
     TAKE(In::uid, In::op_mod);
-    if (request_.starts_with("MODIFY")) TAKE(In::current_state, In::changes);
-    if (request_.starts_with("MODIFY") || request_.starts_with("QUERY")) TAKE(In::number);
+    if (request_.starts_with("MODIFY") && request_.size() <= std::strlen("MODIFY_RQT"))
+        TAKE(In::current_state, In::changes);
+    if (request_.starts_with("MODIFY") || request_.starts_with("QUERY") || destroys(opcode_of(in))) TAKE(In::number);
     decoder.enter(context_bit);
-    if (found != std::end(known) && found->decode_context != nullptr) found->decode_context(decoder);
+    for (const auto& [opcode, decode] : decoders) {
+        if (opcode == opcode_of(in)) decode(decoder);
+    }
     decoder.take_leftovers();
 }
 
-void Trace::created(const Object& object) {
-    if (enabled_) result_ = format(", \"created\": {}", object.number);
+void Trace::created(std::uint32_t number) {
+    if (enabled_) result_ = format(", \"created\": {}", number);
 }
 
 // All the text is the card's own and free of quotes. One appending write keeps the lines of several processes whole.
 void Trace::finish(const Refusal* refusal) const {
-    if (!enabled_) return;
+    if (!enabled_ || board().trace_error != 0) return;
     const std::string outcome = refusal == nullptr
                                     ? result_
                                     : format(", \"errno\": {}, \"status\": {}, \"syndrome\": {}, \"reason\": \"{}\"",
                                              refusal->error, refusal->status, refusal->syndrome, refusal->reason);
-    const std::string line = format("{{\"pid\": {}, \"port\": {}, \"request\": \"{}\", \"fields\": {{{}}}{}}}\n",
-                                    getpid(), port_.index, request_, fields_, outcome);
+    const std::string line = format("{{\"{}\": {}, \"port\": {}, \"request\": \"{}\", \"fields\": {{{}}}{}}}\n", asker_,
+                                    asker_number_, port_.index, request_, fields_, outcome);
     const millrace::detail::FileDescriptor file{open(settings().trace_path.data(), O_WRONLY | O_APPEND | O_CLOEXEC)};
-    if (write(file.get(), line.data(), line.size()) != static_cast<ssize_t>(line.size())) {
-        logger.error("cannot add to the trace {}: {}", settings().trace_path.data(), std::strerror(errno));
+    for (std::string_view rest = line; !rest.empty();) {
+        const ssize_t count = file ? write(file.get(), rest.data(), rest.size()) : -1;
+        if (count < 0 && errno == EINTR) continue;
+        if (count < 0) {
+            board().trace_error = errno;
+            // A file ends with its last whole line.
+            const auto partial = static_cast<off_t>(line.size() - rest.size());
+            if (partial != 0) std::ignore = ftruncate(file.get(), lseek(file.get(), 0, SEEK_CUR) - partial);
+            return;
+        }
+        rest.remove_prefix(count);
     }
 }
 

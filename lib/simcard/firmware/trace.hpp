@@ -1,14 +1,15 @@
 // --trace: one line of JSON for each request.
 #pragma once
 
-#include "firmware/commands.hpp"
+#include "firmware/firmware.hpp"
 
 namespace simcard {
 
 /// Collects what one request said, and writes its line. Costs nothing without --trace.
 class Trace {
 public:
-    Trace(const Port& port, std::string_view request);
+    /// The line starts with who asked, such as "pid" and its number.
+    Trace(const Port& port, std::string_view asker, unsigned asker_number);
 
     void rename(std::string_view request) { request_ = request; }
     const std::string& request() const { return request_; }
@@ -17,13 +18,15 @@ public:
     void field(std::string_view name, Bytes value);
     /// Names the request after a firmware command, and decodes its fields.
     void command(Bytes in);
-    void created(const Object& object);
+    void created(std::uint32_t number);
     /// `refusal` is null after a success.
     void finish(const Refusal* refusal) const;
 
 private:
     const Port& port_;
     const bool enabled_;
+    std::string_view asker_;
+    unsigned asker_number_;
     std::string request_, fields_, result_;
 };
 

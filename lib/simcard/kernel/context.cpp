@@ -16,15 +16,6 @@ const Method* find_method(std::uint16_t object, std::uint32_t method) {
     return nullptr;
 }
 
-int errno_for(prm::Status status) {
-    switch (status) {
-        case prm::Status::resource_busy: return EBUSY;
-        case prm::Status::limit_exceeded: return ENOMEM;
-        case prm::Status::no_resources: return EAGAIN;
-        default: return EINVAL;
-    }
-}
-
 void dispatch(Request& request, const ib_uverbs_ioctl_hdr& header) {
     const bool on_device = header.object_id == UVERBS_OBJECT_DEVICE;
     const bool wrapped = on_device && header.method_id == UVERBS_METHOD_INVOKE_WRITE;
@@ -35,7 +26,7 @@ void dispatch(Request& request, const ib_uverbs_ioctl_hdr& header) {
                                            : format("method_{:#x}_{:#x}", header.object_id, number));
     kernel_requires(!board().removed, EIO, "the card has been removed");
     kernel_requires(method != nullptr, wrapped ? EOPNOTSUPP : EPROTONOSUPPORT, "it is not modelled");
-    kernel_requires(request.context.is_open || (on_device && number == UVERBS_METHOD_GET_CONTEXT && !wrapped), EINVAL,
+    kernel_requires(request.context.is_open() || (on_device && number == UVERBS_METHOD_GET_CONTEXT && !wrapped), EINVAL,
                     "the file has no context yet");
     method->run(request);
 }
@@ -44,25 +35,39 @@ void dispatch(Request& request, const ib_uverbs_ioctl_hdr& header) {
 
 void require_net_raw() { kernel_requires(!settings().deny_net_raw, EPERM, "the process lacks CAP_NET_RAW"); }
 
-Context::Context(Function& own_function, std::uint32_t own_uid) : function{own_function}, uid{own_uid} {}
-
+// Like Linux, it goes from the newest to the oldest, and round again for those that were still in use.
 Context::~Context() {
-    if (!is_open) return;
-    --function.contexts;
+    if (!is_open()) return;
+    for (std::size_t before = 0; before != handles_.size();) {
+        before = handles_.size();
+        for (auto next = handles_.end(); next != handles_.begin();) {
+            const auto& [handle, resource] = *std::prev(next);
+            try {
+                resource.use_count() == 1 ? release(handle) : static_cast<void>(--next);
+            } catch (const Refusal&) {
+                --next;
+            }
+        }
+    }
+    driver.detach(*this);
     board().alive[static_cast<unsigned>(Kind::context)].subtract();
 }
 
 void Context::open(bool with_devx) {
     clock::start();
-    domain = std::make_shared<TransportDomain>(owner());
-    devx = with_devx;
-    is_open = true;
-    ++function.contexts;
+    if (with_devx) {
+        auto create = new_command<layout::CreateUctx>(Op::create_uctx);
+        create.set(layout::CreateUctx::raw_tx, !settings().deny_net_raw);
+        user_context_.emplace(driver.make(create));
+    }
+    domain_.emplace(driver.make(command(Op::alloc_transport_domain)));
+    driver.attach(*this);
     board().alive[static_cast<unsigned>(Kind::context)].add();
 }
 
 void Context::ioctl(ib_uverbs_ioctl_hdr& header) {
     Request request{*this, header};
+    if (!board().removed) driver.keep_up();
     // libibverbs learns that write commands may be wrapped in an ioctl from this answer to one without buffers.
     if (header.object_id == UVERBS_OBJECT_DEVICE && header.method_id == UVERBS_METHOD_INVOKE_WRITE &&
         header.num_attrs == 1) {
@@ -72,36 +77,47 @@ void Context::ioctl(ib_uverbs_ioctl_hdr& header) {
         dispatch(request, header);
     } catch (Refusal& refusal) {
         // Only a DevX command shows the firmware's own status.
-        if (refusal.error == EREMOTEIO && header.object_id != MLX5_IB_OBJECT_DEVX &&
-            header.object_id != MLX5_IB_OBJECT_DEVX_OBJ) {
-            refusal.error = errno_for(refusal.status);
-        }
+        if (header.object_id != MLX5_IB_OBJECT_DEVX && header.object_id != MLX5_IB_OBJECT_DEVX_OBJ)
+            hide_status(refusal);
         request.trace.finish(&refusal);
-        note_refusal(function.port, format("{}: {}", request.trace.request(), refusal.reason));
+        note_refusal(port, format("{}: {}", request.trace.request(), refusal.reason));
         throw;
     }
     request.trace.finish(nullptr);
 }
 
-std::uint32_t Context::add(std::shared_ptr<Object> object) {
-    board().alive[static_cast<unsigned>(object->kind)].add();
-    function.note_command();
-    handles_.emplace(next_handle_, std::move(object));
+std::uint32_t Context::add(std::shared_ptr<Resource> resource) {
+    board().alive[static_cast<unsigned>(resource->kind)].add();
+    handles_.emplace(next_handle_, std::move(resource));
     return next_handle_++;
 }
 
-const std::shared_ptr<Object>& Context::object(std::uint64_t handle) const {
+const std::shared_ptr<Resource>& Context::resource(std::uint64_t handle) const {
     const auto found = handles_.find(handle);
     kernel_requires(found != handles_.end(), ENOENT, "there is no handle {}", handle);
     return found->second;
 }
 
-void Context::destroy(std::uint64_t handle) {
-    const auto& doomed = object(handle);
-    kernel_requires(doomed.use_count() == 1, EBUSY, "{} is still in use by another object", doomed->name());
-    board().alive[static_cast<unsigned>(doomed->kind)].subtract();
-    function.note_command();
+bool Context::has_uar(std::uint32_t page) const {
+    return std::ranges::any_of(
+        handles_, [&](const auto& each) { return each.second->kind == Kind::uar && each.second->number == page; });
+}
+
+void Context::release(std::uint32_t handle) {
+    Resource& doomed = *handles_.at(handle);
+    for (; !doomed.parts.empty(); doomed.parts.pop_back()) doomed.parts.back().destroy();
     handles_.erase(handle);
+}
+
+void Context::destroy(std::uint64_t handle) try {
+    const auto& doomed = resource(handle);
+    const Kind kind = doomed->kind;
+    kernel_requires(doomed.use_count() == 1, EBUSY, "{} is still in use by another object", doomed->name());
+    release(handle);
+    board().alive[static_cast<unsigned>(kind)].subtract();
+} catch (Refusal& refusal) {
+    hide_status(refusal);
+    throw;
 }
 
 int Context::add_event_file(EventFile::Type type) {
@@ -116,22 +132,22 @@ std::shared_ptr<EventFile> Context::event_file(std::int64_t fd) const {
     return *found;
 }
 
-void Context::announce(ibv_event_type event) {
-    const bool fatal = event == IBV_EVENT_DEVICE_FATAL;
+void Context::post_async(ibv_event_type event, std::uint64_t element) const {
     for (const auto& file : event_files_) {
-        if (file->type != EventFile::Type::async) continue;
-        file->post(bytes_of(ib_uverbs_async_event_desc{.element = fatal ? 0U : 1U, .event_type = event}));
+        if (file->type == EventFile::Type::async)
+            file->post(bytes_of(ib_uverbs_async_event_desc{.element = element, .event_type = event}));
     }
-    if (!fatal) {
-        constexpr std::uint8_t port_change = 9, down = 1, active = 4;
-        std::array<std::uint8_t, 64> entry{0, port_change, 0, event == IBV_EVENT_PORT_ACTIVE ? active : down};
-        entry[40] = 1 << 4;
-        for (const auto& subscriber : port_subscribers) subscriber.tell(entry);
-        return;
-    }
-    // The kernel takes everything back, so nothing is left for the program to free.
-    for (WorkQueue* queue : function.work_queues) queue->abandon();
-    for (const auto& [handle, object] : handles_) board().alive[static_cast<unsigned>(object->kind)].subtract();
+}
+
+void Context::announce_link(const Event& event) const {
+    post_async(event[Event::subtype_at] == Event::port_active ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR, 1);
+    for (const Subscriber& subscriber : port_subscribers) subscriber.tell(event);
+}
+
+// The kernel takes everything back, so nothing is left for the program to free.
+void Context::announce_removal() {
+    post_async(IBV_EVENT_DEVICE_FATAL, 0);
+    for (const auto& [handle, resource] : handles_) board().alive[static_cast<unsigned>(resource->kind)].subtract();
     handles_.clear();
 }
 
@@ -164,13 +180,20 @@ std::span<std::uint8_t> Request::output(std::uint16_t id) const {
     return room;
 }
 
-std::uint32_t Request::give(std::shared_ptr<Object> created) {
-    trace.created(*created);
+std::uint32_t Request::give(std::shared_ptr<Resource> created) {
+    trace.created(created->number);
     return context.add(std::move(created));
 }
 
+std::uint32_t Request::give(Part part) {
+    auto created =
+        part.kind == Kind::cq ? std::make_shared<CqResource>(context.driver) : std::make_shared<Resource>(part.kind);
+    created->add(std::move(part));
+    return give(std::move(created));
+}
+
 void Request::reach_firmware() const {
-    if (!board().faults.strikes(Fault::command, context.function.port.index)) return;
+    if (!board().faults.strikes(Fault::command, context.port.index)) return;
     throw Refusal{ENOMEM, "a command fault struck"};
 }
 

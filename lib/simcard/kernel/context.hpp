@@ -8,62 +8,61 @@
 #include <rdma/rdma_user_ioctl_cmds.h>
 
 #include "firmware/trace.hpp"
+#include "kernel/driver.hpp"
 
 namespace simcard {
 
-/// A raw-packet queue pair: the firmware objects that the kernel makes for it.
-struct QueuePair : ObjectOf<Kind::qp> {
-    using ObjectOf::ObjectOf;
-    ~QueuePair() override { function.loopback_requests -= wants_loopback ? 1 : 0; }
-
-    std::shared_ptr<ProtectionDomain> pd;
-    std::shared_ptr<SendQueue> sq;
-    std::shared_ptr<ReceiveQueue> rq;
-    std::shared_ptr<Tir> tir;
-    ibv_qp_state state = IBV_QPS_RESET;
-    QueueState known_rq_state = QueueState::reset, known_sq_state = QueueState::reset;  // to the kernel
-    ib_uverbs_qp_cap sizes{};
-    bool wants_loopback = false;
-};
-
 class Context {
 public:
-    Context(Function& own_function, std::uint32_t own_uid);
+    explicit Context(Driver& own_driver) : driver{own_driver}, port{driver.function.port} {}
     Context(const Context&) = delete;
     Context& operator=(const Context&) = delete;
     ~Context();
 
     void ioctl(ib_uverbs_ioctl_hdr& header);
-    /// Tells the program of a change of link, or that the card has gone.
-    void announce(ibv_event_type event);
+    void announce_link(const Event& event) const;
+    void announce_removal();
 
     /// What GET_CONTEXT does. Until then the file can do nothing else.
     void open(bool with_devx);
-    std::uint32_t add(std::shared_ptr<Object> object);
-    const std::shared_ptr<Object>& object(std::uint64_t handle) const;
-    template <typename T>
-    std::shared_ptr<T> get(std::uint64_t handle) const {
-        const auto& found = object(handle);
-        kernel_requires(found->kind == T::object_kind, EINVAL, "handle {} is {}, not a {}", handle, found->name(),
-                        name_of(T::object_kind));
-        return std::static_pointer_cast<T>(found);
+    std::uint32_t add(std::shared_ptr<Resource> resource);
+    const std::shared_ptr<Resource>& resource(std::uint64_t handle) const;
+    template <typename T = Resource>
+    std::shared_ptr<T> get(Kind kind, std::uint64_t handle) const {
+        const auto& found = resource(handle);
+        auto wanted = std::dynamic_pointer_cast<T>(found);
+        kernel_requires(found->kind == kind && wanted, EINVAL, "handle {} is {}, not the kind of {} that is needed",
+                        handle, found->name(), name_of(kind));
+        return wanted;
     }
+    bool has_uar(std::uint32_t page) const;
     void destroy(std::uint64_t handle);
 
     /// Returns the program's descriptor.
     int add_event_file(EventFile::Type type);
     std::shared_ptr<EventFile> event_file(std::int64_t fd) const;
 
-    Owner owner() const { return {function, uid}; }
+    /// A command on the program's behalf.
+    template <typename Layout = prm::Command>
+    prm::Buffer<Layout> command(Op opcode, std::size_t extra = 0) const {
+        return new_command<Layout>(opcode, uid(), extra);
+    }
+    /// Without DevX, the program's objects are the kernel's as far as the firmware knows.
+    std::uint32_t uid() const { return user_context_ ? user_context_->number : 0; }
+    bool is_open() const { return domain_.has_value(); }
+    /// Of the queues that the kernel makes.
+    std::uint32_t transport_domain() const { return domain_->number; }
 
-    Function& function;
-    const std::uint32_t uid;
-    bool is_open = false, devx = false;
-    std::shared_ptr<TransportDomain> domain;  // of the queues that the kernel makes
-    std::vector<CompletionQueue::Subscriber> port_subscribers;
+    Driver& driver;
+    Port& port;
+    std::vector<Subscriber> port_subscribers;
 
 private:
-    std::map<std::uint32_t, std::shared_ptr<Object>> handles_;
+    void release(std::uint32_t handle);
+    void post_async(ibv_event_type event, std::uint64_t element) const;
+
+    std::optional<Part> user_context_, domain_;
+    std::map<std::uint32_t, std::shared_ptr<Resource>> handles_;
     std::uint32_t next_handle_ = 0;
     std::vector<std::shared_ptr<EventFile>> event_files_;
 };
@@ -72,7 +71,9 @@ private:
 class Request {
 public:
     Request(Context& own_context, ib_uverbs_ioctl_hdr& header)
-        : context{own_context}, trace{context.function.port, {}}, attributes_{header.attrs, header.num_attrs} {}
+        : context{own_context},
+          trace{context.port, "pid", static_cast<unsigned>(getpid())},
+          attributes_{header.attrs, header.num_attrs} {}
 
     bool has(std::uint16_t id) const { return find(id) != nullptr; }
     /// Empty if absent.
@@ -88,9 +89,9 @@ public:
     std::uint64_t number(std::uint16_t id) const { return read<std::uint64_t>(id); }
     /// A handle or a file descriptor, in either direction.
     __u64& slot(std::uint16_t id) const;
-    template <typename T>
-    std::shared_ptr<T> object(std::uint16_t id) const {
-        return context.get<T>(slot(id));
+    template <typename T = Resource>
+    std::shared_ptr<T> resource(Kind kind, std::uint16_t id) const {
+        return context.get<T>(kind, slot(id));
     }
 
     /// Zeroed, and marked as written. Empty if absent.
@@ -102,7 +103,9 @@ public:
         if (!to.empty()) std::memcpy(to.data(), &value, std::min(to.size(), sizeof value));
     }
     /// Gives the program a handle to a new object.
-    std::uint32_t give(std::shared_ptr<Object> created);
+    std::uint32_t give(std::shared_ptr<Resource> created);
+    /// The same, for one that is just a firmware object.
+    std::uint32_t give(Part part);
     /// To be called by whatever makes the kernel send a firmware command.
     void reach_firmware() const;
 
@@ -131,8 +134,8 @@ std::span<const Method> flow_methods();
 /// The method for any object whose handle is attribute `Id`.
 template <std::uint16_t Id>
 void destroy_method(Request& request) {
-    request.trace.field(name_of(request.context.object(request.slot(Id))->kind),
-                        request.context.object(request.slot(Id))->number);
+    const Resource& doomed = *request.context.resource(request.slot(Id));
+    request.trace.field(name_of(doomed.kind), doomed.number);
     request.context.destroy(request.slot(Id));
 }
 

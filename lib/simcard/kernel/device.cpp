@@ -30,7 +30,7 @@ mlx5_ib_alloc_ucontext_resp describe_context(std::size_t room) {
             .eth_min_inline = static_cast<std::uint8_t>(model().needs_l2_inline ? MLX5_USER_INLINE_MODE_L2
                                                                                 : MLX5_USER_INLINE_MODE_NONE),
             .clock_info_versions = 1U << MLX5_IB_CLOCK_INFO_V1,
-            .hca_core_clock_offset = clock::register_offset,
+            .hca_core_clock_offset = clock::free_running_offset,
             .log_uar_size = static_cast<std::uint32_t>(std::countr_zero(page_size())),
             .num_uars_per_page = 1,
             .dump_fill_mkey = null_key};
@@ -46,7 +46,7 @@ void get_context(Request& request) {
     const auto wish = request.read<mlx5_ib_alloc_ucontext_req_v2>(UVERBS_ATTR_UHW_IN);
     const bool devx = (wish.flags & MLX5_IB_ALLOC_UCTX_DEVX) != 0;
     request.trace.field("devx", devx ? 1 : 0);
-    kernel_requires(!request.context.is_open, EINVAL, "the file has a context already");
+    kernel_requires(!request.context.is_open(), EINVAL, "the file has a context already");
     kernel_requires(!devx || !settings().deny_devx, EINVAL, "the firmware has user contexts (UCTX_EN) turned off");
     request.context.open(devx);
     answer_context(request, UVERBS_ATTR_UHW_OUT);
@@ -56,7 +56,7 @@ void query_context(Request& request) { answer_context(request, MLX5_IB_ATTR_QUER
 
 ib_uverbs_query_device_resp describe_device(const Port& port) {
     const auto& [major, minor, patch] = model().firmware;
-    const std::uint64_t guid = htobe64(0x020000fffe000001 + port.index);
+    const std::uint64_t guid = htobe64(guid_of(port.index));
     return {.fw_ver = std::uint64_t{major} << 32 | std::uint64_t{minor} << 16 | patch,
             .node_guid = guid,
             .sys_image_guid = guid,
@@ -78,12 +78,10 @@ ib_uverbs_query_device_resp describe_device(const Port& port) {
             .phys_port_cnt = 1};
 }
 
-void query_device(Request& request) {
-    request.write(UVERBS_ATTR_CORE_OUT, describe_device(request.context.function.port));
-}
+void query_device(Request& request) { request.write(UVERBS_ATTR_CORE_OUT, describe_device(request.context.port)); }
 
 void query_device_extended(Request& request) {
-    ib_uverbs_ex_query_device_resp core{.base = describe_device(request.context.function.port)};
+    ib_uverbs_ex_query_device_resp core{.base = describe_device(request.context.port)};
     core.response_length = std::min(sizeof core, request.room(UVERBS_ATTR_CORE_OUT));
     core.timestamp_mask = INT64_MAX;
     core.hca_core_clock = model().clock_khz;
@@ -111,7 +109,7 @@ void query_port(Request& request) {
     constexpr std::uint8_t one_lane = 1, four_lanes = 2, lanes_of_25g = 32, lanes_of_50g = 64, disabled = 3, linked = 5;
     constexpr unsigned roce_overhead = 96;
     kernel_requires(request.number(UVERBS_ATTR_QUERY_PORT_PORT_NUM) == 1, EINVAL, "each device has just port 1");
-    const Port& port = request.context.function.port;
+    const Port& port = request.context.port;
     ib_uverbs_query_port_resp_ex answer{};
     auto& state = answer.legacy_resp;
     state.max_msg_sz = 1U << 30;
@@ -136,13 +134,13 @@ void query_port_speed(Request& request) {
     constexpr std::uint16_t port_attribute = 0, speed_attribute = 1;
     constexpr unsigned unit_mbps = 100;
     kernel_requires(request.number(port_attribute) == 1, EINVAL, "each device has just port 1");
-    const bool up = request.context.function.port.link_up();
+    const bool up = request.context.port.link_up();
     request.write(speed_attribute, std::uint64_t{up ? model().speed_mbps / unit_mbps : 0});
 }
 
 // The one GID is the link-local address that the port's first MAC gives.
 void query_gid(Request& request) {
-    const Port& port = request.context.function.port;
+    const Port& port = request.context.port;
     kernel_requires(request.number(UVERBS_ATTR_QUERY_GID_ENTRY_PORT) == 1 &&
                         request.number(UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX) == 0,
                     EINVAL, "each device has just GID 0 of port 1");
@@ -158,14 +156,13 @@ void query_switch_port(Request& request) { request.output(MLX5_IB_ATTR_QUERY_POR
 
 void alloc_pd(Request& request) {
     request.reach_firmware();
-    const auto pd = std::make_shared<ProtectionDomain>(request.context.owner());
-    request.write(UVERBS_ATTR_CORE_OUT, request.give(pd));
-    request.write(UVERBS_ATTR_UHW_OUT, mlx5_ib_alloc_pd_resp{pd->number});
+    Part pd = request.context.driver.make(request.context.command(Op::alloc_pd));
+    request.write(UVERBS_ATTR_UHW_OUT, mlx5_ib_alloc_pd_resp{pd.number});
+    request.write(UVERBS_ATTR_CORE_OUT, request.give(std::move(pd)));
 }
 
 void query_pd(Request& request) {
-    request.write(MLX5_IB_ATTR_QUERY_PD_RESP_PDN,
-                  request.object<ProtectionDomain>(MLX5_IB_ATTR_QUERY_PD_HANDLE)->number);
+    request.write(MLX5_IB_ATTR_QUERY_PD_RESP_PDN, request.resource(Kind::pd, MLX5_IB_ATTR_QUERY_PD_HANDLE)->number);
 }
 
 void register_memory(Request& request) {
@@ -175,14 +172,30 @@ void register_memory(Request& request) {
     request.trace.field("access", wish.access_flags);
     kernel_requires(((wish.start ^ wish.hca_va) & 0xfff) == 0, EINVAL, "the two addresses differ within a page");
     const bool writable = grants_write(wish.access_flags);
-    const auto key = std::make_shared<Mkey>(request.context.owner());
-    key->pd = request.context.get<ProtectionDomain>(wish.pd_handle);
-    key->variant = key->number * 37;
-    key->writable = writable;
-    key->start = wish.hca_va;
-    key->length = wish.length;
-    key->memory = Region::pin(request.context.function, wish.start, wish.length, writable);
-    request.write(UVERBS_ATTR_CORE_OUT, std::array{request.give(key), key->key(), key->key()});
+    constexpr unsigned log_page = DmaMapping::log_largest_page;
+    const auto region = std::make_shared<Resource>(Kind::mkey);
+    const auto pd = region->uses.emplace_back(request.context.get(Kind::pd, wish.pd_handle));
+    const Pinned& memory = region->memory.emplace_back(request.context.port, wish.start, wish.length, writable,
+                                                       wish.hca_va % (1U << log_page));
+    using Key = prm::MkeyContext;
+    static std::uint8_t variant = 0;
+    const std::size_t octowords = (memory.page_count(log_page) + 1) / 2;
+    auto create = new_command<prm::CreateMkey>(Op::create_mkey, 0, 16 * octowords);
+    const auto key = create.at(prm::CreateMkey::context);
+    key.set(Key::access_mode_1_0, prm::MkeyAccess::pages);
+    key.set(Key::lr, true);
+    key.set(Key::lw, writable);
+    key.set(Key::qpn, 0xffffff);
+    key.set(Key::mkey_7_0, variant += 37);
+    key.set(Key::pd, pd->number);
+    key.set(Key::start_addr, wish.hca_va);
+    key.set(Key::len, wish.length);
+    key.set(Key::log_page_size, log_page);
+    key.set(Key::translations_octword_size, octowords);
+    create.set(prm::CreateMkey::translations_octword_actual_size, octowords);
+    memory.list_pages(create.bytes().subspan(prm::CreateMkey::size), log_page);
+    const std::uint32_t lkey = region->add(request.context.driver.make(create)) << 8 | variant;
+    request.write(UVERBS_ATTR_CORE_OUT, std::array{request.give(region), lkey, lkey});
 }
 
 void alloc_uar(Request& request) {
@@ -192,12 +205,13 @@ void alloc_uar(Request& request) {
                         ? !settings().deny_uar_bf
                         : type == MLX5_IB_UAPI_UAR_ALLOC_TYPE_NC && !settings().deny_uar_nc,
                     EOPNOTSUPP, "this mapping type is not available");
-    const auto uar = std::make_shared<Uar>(request.context.owner());
-    request.slot(MLX5_IB_ATTR_UAR_OBJ_ALLOC_HANDLE) = request.give(uar);
+    Part uar = request.context.driver.make(request.context.command(Op::alloc_uar));
+    const std::uint32_t page = uar.number;
+    request.slot(MLX5_IB_ATTR_UAR_OBJ_ALLOC_HANDLE) = request.give(std::move(uar));
     request.write(MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_OFFSET,
-                  (std::uint64_t{uar->number} << 16 | mmap_uar_command << 8) * page_size());
+                  (std::uint64_t{page} << 16 | mmap_uar_command << 8) * page_size());
     request.write(MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_LENGTH, page_size());
-    request.write(MLX5_IB_ATTR_UAR_OBJ_ALLOC_PAGE_ID, uar->number);
+    request.write(MLX5_IB_ATTR_UAR_OBJ_ALLOC_PAGE_ID, page);
 }
 
 void alloc_async_events(Request& request) {

@@ -30,105 +30,104 @@ constexpr Addressed allowed_query[]{{0x201, Kind::mkey}, {0x402, Kind::cq},  {0x
                                     {0x903, Kind::tir},  {0x907, Kind::sq},  {0x90b, Kind::rq},
                                     {0x915, Kind::tis},  {0x919, Kind::rqt}, {0x93b, Kind::flow_counter, 28}};
 
-bool is_among(std::span<const std::uint16_t> opcodes, const Command& command) {
-    return std::ranges::find(opcodes, static_cast<std::uint16_t>(command.opcode())) != opcodes.end();
+bool is_among(std::span<const std::uint16_t> opcodes, Bytes command) {
+    return std::ranges::find(opcodes, load16(command.data())) != opcodes.end();
 }
 
 void require_devx(const Request& request) {
-    kernel_requires(request.context.devx, EINVAL, "the context was opened without DevX");
+    kernel_requires(request.context.uid() != 0, EINVAL, "the context was opened without DevX");
 }
 
-void require_allowed(bool allowed, const Command& command, const char* entry_point) {
-    kernel_requires(allowed, EINVAL, "the kernel does not pass opcode {:#x} as a {} command", command.opcode(),
+void require_allowed(bool allowed, Bytes command, const char* entry_point) {
+    kernel_requires(allowed, EINVAL, "the kernel does not pass opcode {:#x} as a {} command", opcode_of(command),
                     entry_point);
 }
 
-/// Calls `check` for the kernel's part and `run` for the firmware's, whose refusal also goes into the reply.
-template <typename Check, typename Run>
-void pass_command(Request& request, std::uint16_t in_id, std::uint16_t out_id, Check check, Run run) {
-    kernel_requires(request.bytes(in_id).size() >= prm::Command::size && request.room(out_id) >= prm::Reply::size,
-                    EINVAL, "a command and its reply have at least 16 bytes each");
-    std::vector<std::uint8_t> reply(request.room(out_id));
-    const Command command{request.context.owner(), request.bytes(in_id), reply, !settings().deny_net_raw};
-    request.trace.command(command.in);
-    check(command);
-    try {
-        firmware_requires(!board().faults.strikes(Fault::command, request.context.function.port.index),
-                          prm::Status::no_resources, "a command fault struck");
-        run(command);
-    } catch (const Refusal& refusal) {
-        const prm::View<prm::Reply> answer{request.output(out_id)};
-        answer.set(prm::Reply::status, refusal.status);
-        answer.set(prm::Reply::syndrome, refusal.syndrome);
-        throw;
-    }
-    std::ranges::copy(reply, request.output(out_id).begin());
+/// The program's command, as the kernel's own copy with the context's uid.
+std::vector<std::uint8_t> take_command(Request& request, std::uint16_t in_id, std::uint16_t out_id) {
+    const Bytes given = request.bytes(in_id);
+    kernel_requires(given.size() >= prm::Command::size && request.room(out_id) >= prm::Reply::size, EINVAL,
+                    "a command and its reply have at least 16 bytes each");
+    request.trace.command(given);
+    std::vector<std::uint8_t> command{given.begin(), given.end()};
+    store16(&command[2], request.context.uid());
+    return command;
+}
+
+/// The firmware's refusal, too, goes into the reply.
+Bytes pass_command(const Request& request, Bytes command, std::uint16_t out_id) {
+    const std::span reply = request.output(out_id);
+    suffer(Fault::command, request.context.port, reply);
+    request.context.driver.run(command, reply);
+    return reply;
 }
 
 void general_command(Request& request) {
-    const auto check = [&](const Command& command) {
-        if (!is_among(allowed_without_devx, command)) require_devx(request);
-        kernel_requires(!settings().deny_devx, EOPNOTSUPP, "the firmware has user contexts (UCTX_EN) turned off");
-        const auto opcode = static_cast<std::uint16_t>(command.opcode());
-        require_allowed(is_among(allowed_general, command) || (opcode >= general_range[0] && opcode < general_range[1]),
-                        command, "general");
-    };
-    pass_command(request, MLX5_IB_ATTR_DEVX_OTHER_CMD_IN, MLX5_IB_ATTR_DEVX_OTHER_CMD_OUT, check, run_general_command);
+    const auto command = take_command(request, MLX5_IB_ATTR_DEVX_OTHER_CMD_IN, MLX5_IB_ATTR_DEVX_OTHER_CMD_OUT);
+    if (!is_among(allowed_without_devx, command)) require_devx(request);
+    kernel_requires(!settings().deny_devx, EOPNOTSUPP, "the firmware has user contexts (UCTX_EN) turned off");
+    const std::uint16_t opcode = load16(command.data());
+    require_allowed(is_among(allowed_general, command) || (opcode >= general_range[0] && opcode < general_range[1]),
+                    command, "general");
+    pass_command(request, command, MLX5_IB_ATTR_DEVX_OTHER_CMD_OUT);
 }
 
-void create_command(Request& request) {
-    require_devx(request);
-    pass_command(
-        request, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT,
-        [](const Command& command) { require_allowed(is_among(allowed_create, command), command, "create"); },
-        [&](const Command& command) {
-            request.slot(MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE) = request.give(create_object(command));
-        });
-}
-
-// A queue pair's handle stands for each of its parts.
-Object* part_of(Object& object, Kind kind) {
-    if (object.kind != Kind::qp) return object.kind == kind ? &object : nullptr;
-    const auto& pair = static_cast<QueuePair&>(object);
-    switch (kind) {
-        case Kind::rq: return pair.rq.get();
-        case Kind::sq: return pair.sq.get();
-        case Kind::tir: return pair.tir.get();
-        case Kind::tis: return pair.sq ? pair.sq->spec.tis.get() : nullptr;
-        default: return nullptr;
+// Whatever the program says, its rings and keys lie in umems. It never gets to name an address on the bus.
+void confine_to_umems(const Driver& driver, std::span<std::uint8_t> command) {
+    if (command.size() < prm::CreateCq::size) return;  // which the firmware refuses
+    const Op opcode = opcode_of(command);
+    if (opcode == Op::create_cq) {
+        const prm::View<prm::CreateCq> create{command};
+        const auto context = create.at(prm::CreateCq::context);
+        create.set(prm::CreateCq::cq_umem_valid, true);
+        context.set(prm::CqContext::dbr_umem_valid, true);
+        kernel_requires(driver.is_completion_eq(context.get(prm::CqContext::c_eqn)), ENOENT,
+                        "there is no event queue {}; even a polled CQ needs one", context.get(prm::CqContext::c_eqn));
+    } else if (opcode == Op::create_rq || opcode == Op::create_sq) {
+        using Create = prm::Create<prm::RqContext>;
+        const auto wq = prm::View<Create>{command}.at(Create::context).at(prm::RqContext::wq);
+        wq.set(prm::WqContext::wq_umem_valid, true);
+        wq.set(prm::WqContext::dbr_umem_valid, true);
+    } else if (opcode == Op::create_mkey) {
+        prm::View<prm::CreateMkey>{command}.set(prm::CreateMkey::mkey_umem_valid, true);
     }
 }
 
-// Modify and query number their attributes alike.
-void object_command(Request& request, std::span<const Addressed> allowed, const char* entry_point,
-                    void (*run)(const Command&, Object&)) {
+void create_command(Request& request) {
+    constexpr std::uint16_t out_id = MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT;
     require_devx(request);
-    Object* target = nullptr;
-    const auto check = [&](const Command& command) {
-        const auto found = std::ranges::find(allowed, static_cast<std::uint16_t>(command.opcode()), &Addressed::opcode);
-        require_allowed(found != allowed.end(), command, entry_point);
-        Object& held = *request.context.object(request.slot(MLX5_IB_ATTR_DEVX_OBJ_MODIFY_HANDLE));
-        target = part_of(held, found->kind);
-        const std::uint32_t number_mask = found->kind == Kind::flow_counter ? ~0U : 0xffffff;
-        kernel_requires(target != nullptr && command.in.size() >= found->number_offset + 4 &&
-                            (load32(&command.in[found->number_offset]) & number_mask) == target->number,
-                        EINVAL, "the command does not name {}, whose handle came with it", held.name());
-    };
-    pass_command(request, MLX5_IB_ATTR_DEVX_OBJ_MODIFY_CMD_IN, MLX5_IB_ATTR_DEVX_OBJ_MODIFY_CMD_OUT, check,
-                 [&](const Command& command) { run(command, *target); });
+    auto command = take_command(request, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN, out_id);
+    // The firmware has two more, which Linux lets programs send. It would need to undo them.
+    const bool undoable = opcode_of(command) != Op::add_vxlan_udp_dport && opcode_of(command) != Op::set_l2_table_entry;
+    require_allowed(is_among(allowed_create, command) && undoable, command, "create");
+    confine_to_umems(request.context.driver, command);
+    const Bytes reply = pass_command(request, command, out_id);
+    request.slot(MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE) = request.give(request.context.driver.adopt(command, reply));
 }
 
-void modify_command(Request& request) {
-    request.context.function.note_command();
-    object_command(request, allowed_modify, "modify", modify_object);
+// Modify and query number their attributes alike. A queue pair's handle stands for each of its parts.
+void object_command(Request& request, std::span<const Addressed> allowed, const char* entry_point) {
+    constexpr std::uint16_t out_id = MLX5_IB_ATTR_DEVX_OBJ_MODIFY_CMD_OUT;
+    require_devx(request);
+    const auto command = take_command(request, MLX5_IB_ATTR_DEVX_OBJ_MODIFY_CMD_IN, out_id);
+    const auto found = std::ranges::find(allowed, load16(command.data()), &Addressed::opcode);
+    require_allowed(found != allowed.end(), command, entry_point);
+    const Resource& held = *request.context.resource(request.slot(MLX5_IB_ATTR_DEVX_OBJ_MODIFY_HANDLE));
+    const std::uint32_t number = held.part(found->kind), mask = found->kind == Kind::flow_counter ? ~0U : 0xffffff;
+    kernel_requires(number != 0 && command.size() >= found->number_offset + 4 &&
+                        (load32(&command[found->number_offset]) & mask) == number,
+                    EINVAL, "the command does not name {}, whose handle came with it", held.name());
+    pass_command(request, command, out_id);
 }
 
-void query_command(Request& request) { object_command(request, allowed_query, "query", query_object); }
+void modify_command(Request& request) { object_command(request, allowed_modify, "modify"); }
+
+void query_command(Request& request) { object_command(request, allowed_query, "query"); }
 
 void query_event_queue(Request& request) {
     const auto vector = request.read<std::uint32_t>(MLX5_IB_ATTR_DEVX_QUERY_EQN_USER_VEC);
     kernel_requires(vector < limits::completion_vectors, ENOENT, "there is no completion vector {}", vector);
-    request.write(MLX5_IB_ATTR_DEVX_QUERY_EQN_DEV_EQN, first_event_queue + vector);
+    request.write(MLX5_IB_ATTR_DEVX_QUERY_EQN_DEV_EQN, request.context.driver.completion_eq(vector));
 }
 
 void register_umem(Request& request) {
@@ -140,7 +139,21 @@ void register_umem(Request& request) {
     request.trace.field("length", length);
     request.trace.field("access", access);
     kernel_requires(!request.has(MLX5_IB_ATTR_DEVX_UMEM_REG_DMABUF_FD), EOPNOTSUPP, "dma-buf memory is not modelled");
-    const auto umem = std::make_shared<Umem>(request.context.owner(), address, length, grants_write(access));
+    using In = layout::CreateUmem;
+    const bool writable = grants_write(access);
+    const auto umem = std::make_shared<Resource>(Kind::umem);
+    const std::uint64_t lead = address % (1U << prm::log_adapter_page);
+    const Pinned& memory = umem->memory.emplace_back(request.context.port, address, length, writable, lead);
+    // The firmware learns no length, so a larger page must be filled.
+    const unsigned log_page = std::clamp<unsigned>(lead == 0 ? std::countr_zero(length) : 0, prm::log_adapter_page,
+                                                   DmaMapping::log_largest_page);
+    auto create = request.context.command<In>(Op::create_umem, 8 * memory.page_count(log_page));
+    create.set(In::log_page_size, log_page - prm::log_adapter_page);
+    create.set(In::page_offset, lead);
+    create.set(In::num_of_mtt, memory.page_count(log_page));
+    memory.list_pages(create.bytes().subspan(In::size), log_page,
+                      PageList::readable | (writable ? PageList::writable : 0));
+    umem->add(request.context.driver.make(create));
     request.slot(MLX5_IB_ATTR_DEVX_UMEM_REG_HANDLE) = request.give(umem);
     request.write(MLX5_IB_ATTR_DEVX_UMEM_REG_OUT_ID, umem->number);
 }
@@ -158,28 +171,24 @@ void alloc_command_channel(Request& request) {
 }
 
 void subscribe(Request& request) {
-    constexpr std::uint16_t completion = 0, cq_error = 4, port_change = 9;
     require_devx(request);
-    CompletionQueue::Subscriber subscriber{
-        .file = request.context.event_file(request.slot(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_FD_HANDLE)),
-        .cookie = request.number(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_COOKIE)};
+    Subscriber subscriber{.file = request.context.event_file(request.slot(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_FD_HANDLE)),
+                          .cookie = request.number(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_COOKIE)};
     if (request.has(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_FD_NUM)) {
         const int counter = fcntl(request.read<int>(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_FD_NUM), F_DUPFD_CLOEXEC, 0);
         kernel_requires(counter >= 0, EBADF, "the eventfd is not open");
         subscriber.counter = std::make_shared<millrace::detail::FileDescriptor>(counter);
     }
-    Object* object = request.has(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_OBJ_HANDLE)
-                         ? request.context.object(request.slot(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_OBJ_HANDLE)).get()
-                         : nullptr;
+    const bool has_object = request.has(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_OBJ_HANDLE);
+    const auto cq =
+        has_object ? request.resource<CqResource>(Kind::cq, MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_OBJ_HANDLE) : nullptr;
     const Bytes events = request.bytes(MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_TYPE_NUM_LIST);
     for (std::size_t at = 0; at + 2 <= events.size(); at += 2) {
         const std::uint16_t event = events[at] | events[at + 1] << 8;
-        const bool on_cq = object != nullptr && object->kind == Kind::cq && (event == completion || event == cq_error);
-        kernel_requires(on_cq || (object == nullptr && event == port_change), EINVAL,
-                        "event {:#x} is not modelled for this object", event);
-        subscriber.errors = event == cq_error;
-        (on_cq ? static_cast<CompletionQueue*>(object)->subscribers : request.context.port_subscribers)
-            .push_back(subscriber);
+        kernel_requires(cq ? event == Event::completion || event == Event::cq_error : event == Event::port_change,
+                        EINVAL, "event {:#x} is not modelled for this object", event);
+        subscriber.errors = event == Event::cq_error;
+        cq ? cq->subscribe(subscriber) : request.context.port_subscribers.push_back(subscriber);
     }
 }
 

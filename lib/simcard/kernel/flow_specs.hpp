@@ -1,7 +1,7 @@
 // Verbs flow specifications, translated as the kernel's mlx5 driver translates them.
 #pragma once
 
-#include "engine/steering.hpp"
+#include "kernel/steering.hpp"
 
 namespace simcard {
 

@@ -10,9 +10,31 @@
 namespace simcard {
 namespace {
 
+struct Matcher : Resource {
+    Matcher() : Resource{Kind::matcher} {}
+    MatchKey mask{};
+    unsigned criteria = 0, priority = 0;
+};
+
+struct Flow : Resource {
+    Flow() : Resource{Kind::flow} {}
+    std::optional<Steering::Rule> rule;
+};
+
+/// Verbs counters: a flow counter, and where each of its two numbers goes when it is read.
+struct VerbsCounters : Resource {
+    VerbsCounters() : Resource{Kind::flow_counter} {}
+    std::vector<mlx5_ib_flow_counters_desc> points;
+};
+
+// Matchers and flows are the kernel's own, and have a number only for the trace.
+std::uint32_t next_number() {
+    static std::uint32_t last = 0;
+    return ++last;
+}
+
 void require_priority(unsigned priority) {
-    kernel_requires(priority < flow_table::priorities, ENOMEM, "priority {} is above {}", priority,
-                    flow_table::priorities - 1);
+    kernel_requires(priority < level::priorities, ENOMEM, "priority {} is above {}", priority, level::priorities - 1);
 }
 
 MatchKey read_match(Request& request, std::uint16_t id, std::string_view name) {
@@ -25,13 +47,16 @@ MatchKey read_match(Request& request, std::uint16_t id, std::string_view name) {
     return key;
 }
 
-bool section_is_empty(const MatchKey& mask, unsigned section) {
-    return std::ranges::all_of(Bytes{mask}.subspan(section * match::section_size, match::section_size),
-                               [](std::uint8_t byte) { return byte == 0; });
+unsigned sections_in(const MatchKey& mask) {
+    unsigned sections = 0;
+    for (unsigned index = 0; index < match::size; ++index)
+        sections |= mask[index] != 0 ? 1U << index / match::section_size : 0;
+    return sections;
 }
 
 void create_matcher(Request& request) {
-    const auto matcher = std::make_shared<Matcher>(request.context.owner());
+    const auto matcher = std::make_shared<Matcher>();
+    matcher->number = next_number();
     matcher->mask = read_match(request, MLX5_IB_ATTR_FLOW_MATCHER_MATCH_MASK, "mask");
     matcher->criteria = request.number(MLX5_IB_ATTR_FLOW_MATCHER_MATCH_CRITERIA);
     matcher->priority = request.number(MLX5_IB_ATTR_FLOW_MATCHER_FLOW_TYPE);
@@ -43,18 +68,6 @@ void create_matcher(Request& request) {
     request.slot(MLX5_IB_ATTR_FLOW_MATCHER_CREATE_HANDLE) = request.give(matcher);
 }
 
-// The firmware sees a mask only when the first rule creates its group.
-void check_mask(const Matcher& matcher) {
-    for (unsigned section = 0; section < match::size / match::section_size; ++section) {
-        const bool enabled = (matcher.criteria >> section & 1) != 0, empty = section_is_empty(matcher.mask, section);
-        const unsigned offset = section * match::section_size;
-        kernel_requires(enabled || empty, EINVAL, "the mask uses section {}, which match_criteria_enable leaves out",
-                        section);
-        kernel_requires(empty || offset <= match::inner || (offset == match::misc3 && model().matches_icmp), EINVAL,
-                        "this card cannot match on section {}", section);
-    }
-}
-
 bool is_multicast_rule(const Matcher& matcher, const MatchKey& value) {
     constexpr unsigned ipv4 = match::destination_ip + match::ipv4_within;
     if ((matcher.criteria & 1) == 0) return false;
@@ -62,12 +75,12 @@ bool is_multicast_rule(const Matcher& matcher, const MatchKey& value) {
            (matcher.mask[ipv4] >> 4 == 0xe && value[ipv4] >> 4 == 0xe);
 }
 
-std::shared_ptr<Tir> tir_of(const QueuePair& pair) {
-    kernel_requires(pair.tir != nullptr, EINVAL, "the queue pair cannot receive");
-    return pair.tir;
+std::uint32_t tir_of(const Resource& pair) {
+    kernel_requires(pair.part(Kind::tir) != 0, EINVAL, "the queue pair cannot receive");
+    return pair.part(Kind::tir);
 }
 
-void read_fate(Request& request, RuleSpec& spec, std::vector<std::shared_ptr<Object>>& origins) {
+void read_fate(Request& request, RuleSpec& spec, std::vector<std::shared_ptr<Resource>>& uses) {
     const std::uint64_t flags = request.number(MLX5_IB_ATTR_CREATE_FLOW_FLAGS);
     const bool to_tir = request.has(MLX5_IB_ATTR_CREATE_FLOW_DEST_DEVX),
                to_pair = request.has(MLX5_IB_ATTR_CREATE_FLOW_DEST_QP);
@@ -76,58 +89,47 @@ void read_fate(Request& request, RuleSpec& spec, std::vector<std::shared_ptr<Obj
     request.trace.field("flags", flags);
     kernel_requires(std::ranges::count(std::array{to_tir, to_pair, drop, miss}, true) == 1, EINVAL,
                     "a rule needs exactly one fate: a destination, drop or default miss");
-    if (to_tir) spec.destination = request.object<Tir>(MLX5_IB_ATTR_CREATE_FLOW_DEST_DEVX);
-    if (to_pair) {
-        const auto pair = request.object<QueuePair>(MLX5_IB_ATTR_CREATE_FLOW_DEST_QP);
-        spec.destination = tir_of(*pair);
-        origins.push_back(pair);
-    }
+    if (to_tir) spec.tir = request.resource(Kind::tir, MLX5_IB_ATTR_CREATE_FLOW_DEST_DEVX)->number;
+    if (to_pair) spec.tir = tir_of(*uses.emplace_back(request.resource(Kind::qp, MLX5_IB_ATTR_CREATE_FLOW_DEST_QP)));
     spec.fate = drop ? RuleSpec::Fate::drop : miss ? RuleSpec::Fate::kernel : RuleSpec::Fate::queue;
 }
 
-std::uint32_t install(Request& request, RuleSpec spec, std::vector<std::shared_ptr<Object>> origins) {
-    request.trace.field("table", spec.table);
-    request.trace.field("tir", spec.destination ? spec.destination->number : 0);
+std::uint32_t install(Request& request, const RuleSpec& spec, std::vector<std::shared_ptr<Resource>> uses) {
+    request.trace.field("table", spec.level);
+    request.trace.field("tir", spec.tir);
     request.trace.field("tag", spec.tag.value_or(0));
     kernel_requires(spec.tag.value_or(0) < 1U << 24, EINVAL, "a tag has 24 bits");
     request.reach_firmware();
-    const auto rule = std::make_shared<Rule>(request.context.owner(), std::move(spec));
-    rule->origins = std::move(origins);
-    return request.give(rule);
+    const auto flow = std::make_shared<Flow>();
+    flow->number = next_number();
+    flow->uses = std::move(uses);
+    flow->rule.emplace(request.context.driver.steering, spec);
+    return request.give(flow);
 }
 
 void create_matcher_flow(Request& request) {
     require_net_raw();
-    const auto matcher = request.object<Matcher>(MLX5_IB_ATTR_CREATE_FLOW_MATCHER);
-    std::vector<std::shared_ptr<Object>> origins{matcher};
-    RuleSpec spec{.mask = matcher->mask, .value = read_match(request, MLX5_IB_ATTR_CREATE_FLOW_MATCH_VALUE, "value")};
+    const auto matcher = request.resource<Matcher>(Kind::matcher, MLX5_IB_ATTR_CREATE_FLOW_MATCHER);
+    std::vector<std::shared_ptr<Resource>> uses{matcher};
+    RuleSpec spec{.mask = matcher->mask,
+                  .value = read_match(request, MLX5_IB_ATTR_CREATE_FLOW_MATCH_VALUE, "value"),
+                  .criteria = matcher->criteria};
     request.trace.field("matcher", matcher->number);
-    read_fate(request, spec, origins);
+    read_fate(request, spec, uses);
     kernel_requires(request.bytes(MLX5_IB_ATTR_CREATE_FLOW_ARR_FLOW_ACTIONS).empty(), EOPNOTSUPP,
                     "header rewriting is not modelled");
     if (!request.bytes(MLX5_IB_ATTR_CREATE_FLOW_ARR_COUNTERS_DEVX).empty()) {
         spec.counter =
-            request.context.get<FlowCounter>(request.read<std::uint32_t>(MLX5_IB_ATTR_CREATE_FLOW_ARR_COUNTERS_DEVX));
+            request.context
+                .get(Kind::flow_counter, request.read<std::uint32_t>(MLX5_IB_ATTR_CREATE_FLOW_ARR_COUNTERS_DEVX))
+                ->number;
         kernel_requires(request.read<std::uint32_t>(MLX5_IB_ATTR_CREATE_FLOW_ARR_COUNTERS_DEVX_OFFSET) == 0, EINVAL,
                         "the counter is not a bulk, so it has no offsets");
     }
     if (request.has(MLX5_IB_ATTR_CREATE_FLOW_TAG)) spec.tag = request.read<std::uint32_t>(MLX5_IB_ATTR_CREATE_FLOW_TAG);
     require_priority(matcher->priority);
-    check_mask(*matcher);
-    spec.table = is_multicast_rule(*matcher, spec.value) ? flow_table::multicast : flow_table::of(matcher->priority);
-    request.slot(MLX5_IB_ATTR_CREATE_FLOW_HANDLE) = install(request, std::move(spec), std::move(origins));
-}
-
-/// Verbs counters: a flow counter, and where each of its two numbers goes when it is read.
-struct VerbsCounters : FlowCounter {
-    using FlowCounter::FlowCounter;
-    std::vector<mlx5_ib_flow_counters_desc> points;
-};
-
-VerbsCounters& verbs_counters(FlowCounter& counter) {
-    auto* counters = dynamic_cast<VerbsCounters*>(&counter);
-    kernel_requires(counters != nullptr, EINVAL, "the handle is a DevX counter");
-    return *counters;
+    spec.level = is_multicast_rule(*matcher, spec.value) ? level::multicast : level::of(matcher->priority);
+    request.slot(MLX5_IB_ATTR_CREATE_FLOW_HANDLE) = install(request, spec, std::move(uses));
 }
 
 void read_counter_points(const Request& request, VerbsCounters& counters) {
@@ -146,7 +148,7 @@ void create_verbs_flow(Request& request) {
     const auto wish = request.read<ib_uverbs_create_flow>(UVERBS_ATTR_CORE_IN);
     const ib_uverbs_flow_attr& attributes = wish.flow_attr;
     const bool goes_on = (attributes.flags & IBV_FLOW_ATTR_FLAGS_DONT_TRAP) != 0;
-    const auto pair = request.context.get<QueuePair>(wish.qp_handle);
+    std::vector uses{request.context.get(Kind::qp, wish.qp_handle)};
     kernel_requires((attributes.flags & ~IBV_FLOW_ATTR_FLAGS_DONT_TRAP) == 0, EOPNOTSUPP,
                     "egress rules are not modelled");
     kernel_requires(attributes.type <= IBV_FLOW_ATTR_SNIFFER && (!goes_on || attributes.type == IBV_FLOW_ATTR_NORMAL),
@@ -156,36 +158,42 @@ void create_verbs_flow(Request& request) {
     RuleSpec& spec = specs.rule;
     request.trace.field("mask", Bytes{spec.mask}.first(match::inner + match::section_size));
     request.trace.field("value", Bytes{spec.value}.first(match::inner + match::section_size));
-    if (spec.fate == RuleSpec::Fate::queue) spec.destination = tir_of(*pair);
+    if (spec.fate == RuleSpec::Fate::queue) spec.tir = tir_of(*uses[0]);
     if (specs.counters_handle) {
-        spec.counter = request.context.get<FlowCounter>(*specs.counters_handle);
-        read_counter_points(request, verbs_counters(*spec.counter));
+        const auto counters = request.context.get<VerbsCounters>(Kind::flow_counter, *specs.counters_handle);
+        read_counter_points(request, *counters);
+        spec.counter = uses.emplace_back(counters)->number;
     }
     if (attributes.type == IBV_FLOW_ATTR_NORMAL) {
-        spec.table =
-            specs.multicast_only && !goes_on ? flow_table::multicast : flow_table::of(attributes.priority, goes_on);
+        spec.level = specs.multicast_only && !goes_on ? level::multicast : level::of(attributes.priority, goes_on);
     } else {
-        spec.table = attributes.type == IBV_FLOW_ATTR_SNIFFER ? flow_table::sniffer : flow_table::leftovers;
+        spec.level = attributes.type == IBV_FLOW_ATTR_SNIFFER ? level::sniffer : level::leftovers;
         spec.mask = spec.value = {};
         if (attributes.type == IBV_FLOW_ATTR_MC_DEFAULT)
             spec.mask[match::destination_mac] = spec.value[match::destination_mac] = 1;
     }
-    request.write(UVERBS_ATTR_CORE_OUT, ib_uverbs_create_flow_resp{.flow_handle = install(request, spec, {pair})});
+    spec.criteria = sections_in(spec.mask);
+    request.write(UVERBS_ATTR_CORE_OUT, ib_uverbs_create_flow_resp{.flow_handle = install(request, spec, uses)});
 }
 
 void create_counters(Request& request) {
-    request.slot(UVERBS_ATTR_CREATE_COUNTERS_HANDLE) =
-        request.give(std::make_shared<VerbsCounters>(request.context.owner()));
+    const auto counters = std::make_shared<VerbsCounters>();
+    counters->add(request.context.driver.make(new_command(Op::alloc_flow_counter)));
+    request.slot(UVERBS_ATTR_CREATE_COUNTERS_HANDLE) = request.give(counters);
 }
 
 void read_counters(Request& request) {
-    const VerbsCounters& counters = verbs_counters(*request.object<FlowCounter>(UVERBS_ATTR_READ_COUNTERS_HANDLE));
+    const auto counters = request.resource<VerbsCounters>(Kind::flow_counter, UVERBS_ATTR_READ_COUNTERS_HANDLE);
     const std::span room = request.output(UVERBS_ATTR_READ_COUNTERS_BUFF);
-    kernel_requires(counters.weak_from_this().use_count() > 1, EINVAL, "no rule uses the counters");
-    for (const mlx5_ib_flow_counters_desc& point : counters.points) {
+    kernel_requires(counters.use_count() > 2, EINVAL, "no rule uses the counters");
+    auto query = new_command<prm::QueryFlowCounter>(Op::query_flow_counter);
+    query.set(prm::QueryFlowCounter::flow_counter_id, counters->number);
+    const auto reply = request.context.driver.ask<prm::QueriedOneFlowCounter>(query);
+    const auto counts = reply.at(prm::QueriedFlowCounter::counters, 0);
+    for (const mlx5_ib_flow_counters_desc& point : counters->points) {
         kernel_requires(point.index < room.size() / 8, EINVAL, "the buffer has no place {}", point.index);
-        reinterpret_cast<std::uint64_t*>(room.data())[point.index] +=
-            point.description == IBV_COUNTER_PACKETS ? counters.packets : counters.octets;
+        reinterpret_cast<std::uint64_t*>(room.data())[point.index] += counts.get(
+            point.description == IBV_COUNTER_PACKETS ? prm::TrafficCounter::packets : prm::TrafficCounter::octets);
     }
 }
 

@@ -10,6 +10,7 @@ using Bytes = std::span<const std::uint8_t>;
 
 inline std::uint16_t load16(const std::uint8_t* at) { return at[0] << 8 | at[1]; }
 inline std::uint32_t load32(const std::uint8_t* at) { return std::uint32_t{load16(at)} << 16 | load16(at + 2); }
+inline std::uint64_t load64(const std::uint8_t* at) { return std::uint64_t{load32(at)} << 32 | load32(at + 4); }
 inline void store16(std::uint8_t* at, std::uint32_t value) {
     at[0] = value >> 8;
     at[1] = value;
@@ -17,6 +18,10 @@ inline void store16(std::uint8_t* at, std::uint32_t value) {
 inline void store32(std::uint8_t* at, std::uint32_t value) {
     store16(at, value >> 16);
     store16(at + 2, value);
+}
+inline void store64(std::uint8_t* at, std::uint64_t value) {
+    store32(at, value >> 32);
+    store32(at + 4, value);
 }
 
 inline constexpr std::uint16_t customer_tag = 0x8100, service_tag = 0x88a8, ethertype_ipv4 = 0x0800,

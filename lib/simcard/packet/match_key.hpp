@@ -17,9 +17,10 @@ inline constexpr unsigned source_mac = 0, ethertype = 6, destination_mac = 8, vl
                           hop_limit = 27, udp_ports = 28, source_ip = 32, destination_ip = 48, ipv4_within = 12;
 inline constexpr std::uint8_t has_customer_tag = 0x80, has_service_tag = 0x40, is_fragment = 0x20, version_bits = 0x1e;
 
-inline constexpr unsigned gre_flags = misc, second_vlan = misc + 8, second_vlan_kinds = misc + 12,
-                          gre_protocol = misc + 14, gre_key = misc + 16, vxlan_vni = misc + 20,
-                          outer_flow_label = misc + 28, inner_flow_label = misc + 32, outer_esp_spi = misc + 48;
+inline constexpr unsigned gre_flags = misc, source_port = misc + 6, second_vlan = misc + 8,
+                          second_vlan_kinds = misc + 12, gre_protocol = misc + 14, gre_key = misc + 16,
+                          vxlan_vni = misc + 20, outer_flow_label = misc + 28, inner_flow_label = misc + 32,
+                          outer_esp_spi = misc + 48;
 inline constexpr unsigned icmp_data = misc3 + 24, icmp6_data = misc3 + 28, icmp_type = misc3 + 32,
                           icmp6_type = misc3 + 34;
 }  // namespace match

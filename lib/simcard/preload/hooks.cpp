@@ -17,8 +17,8 @@
 
 #include "board/interface.hpp"
 #include "kernel/netdev.hpp"
-#include "preload/card.hpp"
 #include "preload/libc.hpp"
+#include "preload/process.hpp"
 
 namespace simcard {
 namespace {
@@ -31,7 +31,7 @@ int fail(int error) {
 bool hooks_apply() { return !InsideCard::active() && under_launcher(); }
 
 /// The card, if this process has opened it and the call is not the card's own.
-Card* opened_card() { return InsideCard::active() ? nullptr : Card::existing(); }
+Process* opened_process() { return InsideCard::active() ? nullptr : Process::existing(); }
 
 /// The N of /dev/infiniband/uverbsN. A host's real devices are hidden, like their sysfs entries.
 std::optional<unsigned> device_number(const char* path) {
@@ -61,25 +61,25 @@ int stat_hook(const char* path, Status* status, Next next) {
 
 template <typename Status>
 int fstat_hook(int result, int fd, Status* status) {
-    Card* card = opened_card();
-    if (result != 0 || card == nullptr || !S_ISFIFO(status->st_mode)) return result;
-    const Card::Lock lock{*card};
+    Process* process = opened_process();
+    if (result != 0 || process == nullptr || !S_ISFIFO(status->st_mode)) return result;
+    const Process::Lock lock{*process};
     const Context* context = lock->context_of(fd);
-    return context != nullptr ? describe_device_node(context->function.port.index, status) : result;
+    return context != nullptr ? describe_device_node(context->port.index, status) : result;
 }
 
 int open_hook(const char* path, int flags, mode_t mode) {
     const auto port = device_number(path);
     if (!port) return NEXT(open)(path, flags, mode);
-    return is_present(*port) ? Card::Lock { Card::instance() } -> open_device(*port, flags) : fail(ENOENT);
+    return is_present(*port) ? Process::Lock { Process::instance() } -> open_device(*port, flags) : fail(ENOENT);
 }
 
 mode_t mode_argument(int flags, va_list arguments) {
     return (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(arguments, mode_t) : 0;
 }
 
-std::optional<int> verbs_ioctl(Card& card, int fd, void* argument) {
-    const Card::Lock lock{card};
+std::optional<int> verbs_ioctl(Process& process, int fd, void* argument) {
+    const Process::Lock lock{process};
     Context* context = lock->context_of(fd);
     if (context == nullptr) return std::nullopt;
     try {
@@ -185,14 +185,14 @@ SIMCARD_EXPORT int __xstat(int /*version*/, const char* path, struct stat* statu
 SIMCARD_EXPORT int __fxstat(int /*version*/, int fd, struct stat* status) noexcept { return fstat(fd, status); }
 
 SIMCARD_EXPORT int close(int fd) {
-    Card* card = opened_card();
+    Process* process = opened_process();
     struct stat status {};
     const int saved_errno = errno;
-    const bool is_pipe = card != nullptr && NEXT(fstat)(fd, &status) == 0 && S_ISFIFO(status.st_mode);
+    const bool is_pipe = process != nullptr && NEXT(fstat)(fd, &status) == 0 && S_ISFIFO(status.st_mode);
     errno = saved_errno;
     const int result = NEXT(close)(fd);
-    if (is_pipe && result == 0) Card::Lock {
-            *card
+    if (is_pipe && result == 0) Process::Lock {
+            *process
             } -> collect_closed();
     return result;
 }
@@ -204,8 +204,8 @@ SIMCARD_EXPORT int ioctl(int fd, unsigned long request, ...) noexcept {
     va_end(arguments);
     request = static_cast<std::uint32_t>(request);
     std::optional<int> error;
-    if (Card* card = opened_card(); card != nullptr && request == RDMA_VERBS_IOCTL)
-        error = verbs_ioctl(*card, fd, argument);
+    if (Process* process = opened_process(); process != nullptr && request == RDMA_VERBS_IOCTL)
+        error = verbs_ioctl(*process, fd, argument);
     const bool for_interface =
         (request == SIOCETHTOOL || changes_interface(request)) && argument != nullptr && hooks_apply();
     if (for_interface) error = interface_ioctl(request, *static_cast<ifreq*>(argument));
@@ -215,9 +215,9 @@ SIMCARD_EXPORT int ioctl(int fd, unsigned long request, ...) noexcept {
 }
 
 SIMCARD_EXPORT void* mmap(void* address, std::size_t length, int rights, int flags, int fd, off_t offset) noexcept {
-    Card* card = opened_card();
-    if (card != nullptr && ((flags & MAP_FIXED) != 0 || (flags & MAP_ANONYMOUS) == 0)) {
-        const Card::Lock lock{*card};
+    Process* process = opened_process();
+    if (process != nullptr && ((flags & MAP_FIXED) != 0 || (flags & MAP_ANONYMOUS) == 0)) {
+        const Process::Lock lock{*process};
         if (const Context* context = lock->context_of(fd)) return lock->map(*context, length, offset);
         if ((flags & MAP_FIXED) != 0) lock->note_unmapped(address, length);
     }
@@ -226,8 +226,8 @@ SIMCARD_EXPORT void* mmap(void* address, std::size_t length, int rights, int fla
 SIMCARD_EXPORT [[gnu::alias("mmap")]] void* mmap64(void*, std::size_t, int, int, int, off64_t) noexcept;
 
 SIMCARD_EXPORT int munmap(void* address, std::size_t length) noexcept {
-    if (Card* card = opened_card()) Card::Lock {
-            *card
+    if (Process* process = opened_process()) Process::Lock {
+            *process
             } -> note_unmapped(address, length);
     return NEXT(munmap)(address, length);
 }

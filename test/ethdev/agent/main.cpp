@@ -83,7 +83,7 @@ int main(int argc, char** argv) try {
     agent::State state{argc, argv};
     agent::Operations operations = agent::control_operations();
     operations.merge(agent::traffic_operations());
-    for (std::string line; std::getline(std::cin, line);) {
+    for (std::string line; std::getline(std::cin, line) && !line.empty();) {
         const agent::Request request{line};
         Json answer;
         try {

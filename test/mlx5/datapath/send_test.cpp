@@ -6,6 +6,8 @@
 
 #include <millrace/detail/cpu.hpp>
 
+#include <millrace/detail/file_descriptor.hpp>
+
 #include "datapath/tx_burst.hpp"
 #include "support/small_eal.hpp"
 #include "support/unit.hpp"
@@ -20,8 +22,24 @@ struct Frame {
     Bytes bytes;
     unsigned checksums = 0;
     unsigned mss = 0;
+    unsigned header_bytes = 0;  // that TSO repeats
 
     bool operator==(const Frame&) const = default;
+};
+
+struct Totals {
+    void add(const Frame& frame) {
+        packets += 1;
+        bytes += frame.bytes.size();
+        for (std::size_t cut = frame.header_bytes + frame.mss; frame.mss != 0 && cut < frame.bytes.size();
+             cut += frame.mss) {
+            packets += 1;
+            bytes += frame.header_bytes;
+        }
+    }
+
+    std::uint64_t packets = 0;
+    std::uint64_t bytes = 0;
 };
 
 constexpr TxRules pointers{
@@ -121,7 +139,8 @@ private:
         const unsigned inlined = be16toh(ethernet.inline_hdr_sz);
         const bool multi = opcode == 0x29;
         CHECK(opcode == (ethernet.mss != 0 ? MLX5_OPCODE_TSO : MLX5_OPCODE_SEND) || (multi && inlined == 0));
-        const Frame start{{&wqe[30], &wqe[30] + inlined}, ethernet.cs_flags, be16toh(ethernet.mss)};
+        const Frame start{
+            {&wqe[30], &wqe[30] + inlined}, ethernet.cs_flags, be16toh(ethernet.mss), ethernet.mss != 0 ? inlined : 0};
         if (!multi) wire.push_back(start);
         for (std::size_t at = (30 + inlined + 15) / 16 * 16; at < wqe.size();) {
             const auto& data = *reinterpret_cast<const mlx5_wqe_data_seg*>(&wqe[at]);
@@ -167,12 +186,14 @@ Packet random_packet(Rig& rig, std::mt19937& random, unsigned oddness, Frame& fr
         packet->l3_len = 20 + random() % 99;
         packet->l4_len = 20 + random() % 41;
         packet->tso_segsz = frame.mss = 100;
+        frame.header_bytes = packet->l2_len + packet->l3_len + packet->l4_len;
         frame.checksums |= MLX5_ETH_WQE_L4_CSUM;
     }
     if (odd()) {
         packet->ol_flags |= tx_flag::vlan;
         packet->vlan_tci = 0xe123;
         frame.bytes.insert(frame.bytes.begin() + 12, {0x81, 0x00, 0xe1, 0x23});
+        if (frame.mss != 0) frame.header_bytes += 4;
     }
     return packet;
 }
@@ -182,14 +203,13 @@ void run_traffic(const TxRules& rules, detail::BurstFunction burst) {
     Rig rig{rules, burst};
     std::deque<Frame> expected;
     std::vector<Packet> shared;
-    std::uint64_t packets = 0;
-    std::uint64_t bytes = 0;
+    Totals sent;
     Burst<64> pending;
     for (unsigned round = 0; round < 1500 || !pending.empty(); ++round) {
         const unsigned oddness = round / 20 % 3 == 0 ? 30 : round / 20 % 3 - 1;
-        for (unsigned more = round < 1500 ? random() % 65 : 0; pending.size() < more; ++packets) {
+        for (unsigned more = round < 1500 ? random() % 65 : 0; pending.size() < more;) {
             Packet packet = random_packet(rig, random, oddness, expected.emplace_back());
-            bytes += expected.back().bytes.size();
+            sent.add(expected.back());
             if (random() % 200 == 0) shared.push_back(share(*packet));
             pending.push(std::move(packet));
         }
@@ -200,7 +220,7 @@ void run_traffic(const TxRules& rules, detail::BurstFunction burst) {
     shared.clear();
     rig.drain();
     CHECK(rig.wire == expected);
-    CHECK(rig.queue.packets.get() == packets && rig.queue.bytes.get() == bytes);
+    CHECK(rig.queue.packets.get() == sent.packets && rig.queue.bytes.get() == sent.bytes);
 }
 
 std::vector<detail::BurstFunction> pointer_paths() {
@@ -234,25 +254,47 @@ TEST(a_failure_counts_as_lost_exactly_what_had_not_left) {
     inlining.inline_limit = inlining.multi_inline_limit = 200;
     for (const TxRules& rules : {pointers, inlining}) {
         Rig rig{rules, rules.inline_limit == 0 ? pointer_paths().back() : send_scalar};
-        std::uint64_t taken = 0;
+        Totals taken, left;
         for (unsigned round = 0; round < 300; ++round) {
             for (unsigned bursts = random() % 8 + 1; bursts != 0; --bursts) {
                 rig.run_card();
                 Burst<32> burst;
-                for (Frame frame; burst.size() < 32;) burst.push(random_packet(rig, random, round % 2 * 20, frame));
+                Frame frames[32];
+                for (Frame& frame : frames) burst.push(random_packet(rig, random, round % 2 * 20, frame));
                 burst.release(rig.send(burst.packets()));
-                taken += 32 - burst.size();
+                for (const Frame& frame : std::span{frames}.first(32 - burst.size())) taken.add(frame);
             }
             rig.fail_next_wqe();
             CHECK(!rig.ring->reclaim());
             rig.ring->clear(DropReason::queue_stopped);
-            rig.ring->health.set_failed(false);
+            rig.ring->health.recover();
         }
         rig.drain();
-        std::uint64_t bytes = 0;
-        for (const Frame& frame : rig.wire) bytes += frame.bytes.size();
-        CHECK(rig.queue.packets.get() == rig.wire.size() && rig.queue.bytes.get() == bytes);
-        CHECK_EQ(rig.dropped(DropReason::queue_error), taken - rig.wire.size());
+        for (const Frame& frame : rig.wire) left.add(frame);
+        CHECK(rig.queue.packets.get() == left.packets && rig.queue.bytes.get() == left.bytes);
+        CHECK_EQ(rig.dropped(DropReason::queue_error), taken.packets - left.packets);
+    }
+}
+
+TEST(a_failure_sounds_the_alarm_once) {
+    for (const auto burst : pointer_paths()) {
+        Rig rig{pointers, burst};
+        const detail::FileDescriptor alarm{eventfd(0, EFD_NONBLOCK)};
+        rig.ring->health.set_alarm(alarm.get());
+        std::mt19937 random{1};
+        const auto send_one = [&] {
+            Burst<1> one;
+            Frame frame;
+            one.push(random_packet(rig, random, 0, frame));
+            one.release(rig.send(one.packets()));
+            return one.empty();
+        };
+        eventfd_t sounded = 0;
+        CHECK(send_one() && eventfd_read(alarm.get(), &sounded) != 0);
+        rig.fail_next_wqe();
+        CHECK(!send_one() && !send_one());
+        CHECK(eventfd_read(alarm.get(), &sounded) == 0 && sounded == 1);
+        rig.ring->clear(DropReason::queue_error);
     }
 }
 

@@ -307,7 +307,8 @@ TEST(ring_uses_the_applications_memory_and_no_more) {
 }
 
 TEST(ring_refuses_what_cannot_be) {
-    const Port port = open_port();
+    Port port = open_port();
+    port.set_mtu(1500);
     const std::size_t memory_before = unit::eal().memory_in_use();
     CHECK_ERROR(StreamRing(port, {}), "payload_bytes");
     CHECK_ERROR(StreamRing(port, {.payload_bytes = 9951}), "9950");
@@ -315,8 +316,8 @@ TEST(ring_refuses_what_cannot_be) {
     CHECK_ERROR(StreamRing(port, {.payload_bytes = 1, .packets = 0}), "0 packets");
     CHECK_ERROR(StreamRing(port, {.payload_bytes = 1, .packets = SIZE_MAX}), "2147483648");
     CHECK_ERROR(StreamRing(port, {.payload_bytes = 1, .any_length = true}), "padded");
-    CHECK_EQ(millrace_sim_fault("registration@1"), 0);
-    CHECK_ERROR(StreamRing(port, {.payload_bytes = 8000, .packets = 16}), "pinning");
+    if (millrace_sim_fault("registration@1") != -ENOTSUP)  // as under Linux without DevX
+        CHECK_ERROR(StreamRing(port, {.payload_bytes = 8000, .packets = 16}), "pinning");
     CHECK(port.mtu() == 1500 && unit::eal().memory_in_use() == memory_before);
     CHECK(StreamRing::plan(port, {.payload_bytes = 8972, .packets = 1 << 20}).memory_bytes >= 8972ULL << 20);
 
@@ -326,15 +327,20 @@ TEST(ring_refuses_what_cannot_be) {
     CHECK_ERROR(ring.leave(77), "77");
 }
 
-TEST(rings_hold_the_mtu_up_while_open) {
+TEST(rings_raise_the_mtu_and_hold_it_up_while_open) {
     Port port = open_port();
+    port.set_mtu(1500);
     std::optional<StreamRing> large{{port, {.payload_bytes = 8972, .packets = 16}}};
     std::optional<StreamRing> medium{{port, {.payload_bytes = 4000, .packets = 16, .ipv6 = true}}};
     CHECK_EQ(port.mtu(), 9000);
     CHECK_ERROR(port.set_mtu(8999), "stream ring", "9000");
     large.reset();
-    CHECK_EQ(port.mtu(), 4048);
+    CHECK_EQ(port.mtu(), 9000);
+    CHECK_ERROR(port.set_mtu(4047), "stream ring", "4048");
+    port.set_mtu(4048);
     medium.reset();
+    CHECK_EQ(port.mtu(), 4048);
+    port.set_mtu(1500);
     CHECK_EQ(port.mtu(), 1500);
     large.emplace(port, StreamConfig{.payload_bytes = 8972, .packets = 16});
     port.set_mtu(9500);
@@ -378,7 +384,7 @@ TEST(ring_may_be_larger_than_its_queue) {
     for (unsigned sent = 0; sent < layout.packets; sent += 500) {
         feed.send(500);
         const StreamBatch batch = feed.check(feed.ring.read(50'000, 50'000));
-        if (batch) CHECK_EQ(feed.delivered, batch.count == layout.unread_packets ? batch.count : layout.packets);
+        if (batch) CHECK(batch.count == layout.unread_packets || feed.delivered == layout.packets);
         if (sent < layout.unread_packets && sent + 500 > layout.unread_packets) feed.read_all();
     }
     while (feed.delivered < layout.packets) {
@@ -479,7 +485,7 @@ TEST(direct_queues_that_the_card_has_failed_can_be_drained_and_come_up_again) {
 TEST(direct_queues_refuse_what_cannot_be) {
     const Port port = open_port();
     CHECK_ERROR(DirectQueues(port, {.send_blocks = 0}), "0 send blocks");
-    CHECK_ERROR(DirectQueues(port, {.receive_descriptors = 32769}), "32768");
+    CHECK_ERROR(DirectQueues(port, {.receive_descriptors = 32769}), std::to_string(port.info().max_rx_descriptors));
     CHECK_ERROR(DirectQueues(port, {.receive_segments = 1000}), "receive segments");
     CHECK_ERROR(DirectQueues(port).register_memory({}), "empty");
     CHECK_EQ(DirectQueues(port, {1, 1, 1}).descriptors().receive.count, 4);

@@ -20,7 +20,7 @@ namespace millrace {
 
 struct LcoreConfig {
     unsigned id = 0;
-    std::vector<unsigned> cpus;  ///< empty for the CPU numbered `id`
+    std::vector<unsigned> cpus{};  ///< empty for the CPU numbered `id`
 };
 
 struct LogRule {
@@ -30,26 +30,26 @@ struct LogRule {
 
 /// What the EAL's command-line options say, for applications that have no command line to give.
 struct EalConfig {
-    std::vector<LcoreConfig> lcores;     ///< empty for one on each CPU of the affinity mask
-    std::optional<unsigned> main_lcore;  ///< the lowest id by default
+    std::vector<LcoreConfig> lcores{};     ///< empty for one on each CPU of the affinity mask
+    std::optional<unsigned> main_lcore{};  ///< the lowest id by default
 
-    std::size_t memory_limit = 0;            ///< bytes in use at once; 0 for no limit
-    std::vector<std::size_t> socket_limits;  ///< the same for each NUMA node
-    std::string huge_dir;                    ///< a hugetlbfs mount to take pages from; none is needed
-    bool no_huge = false;                    ///< leave reserved huge pages alone
-    bool check_buffers = false;              ///< pools abort at a double free or a foreign buffer, and are slower
+    std::size_t memory_limit = 0;              ///< bytes in use at once; 0 for no limit
+    std::vector<std::size_t> socket_limits{};  ///< the same for each NUMA node
+    std::string huge_dir{};                    ///< a hugetlbfs mount to take pages from; none is needed
+    bool no_huge = false;                      ///< leave reserved huge pages alone
+    bool check_buffers = false;                ///< pools abort at a double free or a foreign buffer, and are slower
 
     bool no_pci = false;
-    std::vector<DeviceRequest> allow;  ///< if empty, the Eal fills it from the PCIDEVICE_* variables of Kubernetes
-    std::vector<DeviceRequest> block;
-    std::vector<DeviceRequest> virtual_devices;
+    std::vector<DeviceRequest> allow{};  ///< if empty, the Eal fills it from the PCIDEVICE_* variables of Kubernetes
+    std::vector<DeviceRequest> block{};
+    std::vector<DeviceRequest> virtual_devices{};
 
     std::string file_prefix = "rte";  ///< names this process among others
     bool no_telemetry = false;
-    std::vector<LogRule> log_levels;
+    std::vector<LogRule> log_levels{};
 
-    std::vector<std::string> eal_arguments;  ///< the command line before "--", with the program's name
-    std::vector<std::string> app_arguments;  ///< the words after "--"
+    std::vector<std::string> eal_arguments{};  ///< the command line before "--", with the program's name
+    std::vector<std::string> app_arguments{};  ///< the words after "--"
 
     /// Reads a command line and starts nothing. For --help it prints the EAL's options and then `app_help`, for
     /// --version the version, and exits.
@@ -75,6 +75,8 @@ public:
 
     /// `alignment` is a power of two. With `any_socket`, the main lcore's node is tried first. Safe on any thread.
     Memory allocate(std::size_t bytes, std::size_t alignment = 64, int socket = any_socket);
+    /// The same, but where `socket` has too little, another NUMA node gives it, with a warning.
+    Memory allocate_near(std::size_t bytes, std::size_t alignment, int socket);
     /// The same, under a name by which find_zone() returns it for as long as it lives.
     Memory allocate_zone(const std::string& name, std::size_t bytes, std::size_t alignment = 64,
                          int socket = any_socket);

@@ -21,6 +21,8 @@ struct PciAddress {
 
     /// Reads "0000:05:00.0" or "05:00.0"; nothing for any other text.
     static std::optional<PciAddress> parse(std::string_view text);
+    /// The same, or else the address of the device that has an interface or a Verbs device of that name.
+    static std::optional<PciAddress> find(std::string_view name);
     /// The full form, in lower case.
     std::string to_string() const;
 
@@ -46,8 +48,8 @@ std::string sysfs_root();
 
 /// A device that the user asks for, with the arguments for its driver.
 struct DeviceRequest {
-    std::string name;  ///< a PCI address is in its full form
-    std::vector<std::pair<std::string, std::string>> arguments;
+    std::string name{};  ///< what PciAddress::find() takes, or a virtual device's name
+    std::vector<std::pair<std::string, std::string>> arguments{};
 
     /// Reads "NAME,key=value,...". A comma within brackets belongs to the value; a key alone has the value "".
     static DeviceRequest parse(std::string_view text);

@@ -164,7 +164,7 @@ struct Hits {
 
 /// The UDP datagrams of an IPv4 or IPv6 multicast group.
 struct Group {
-    std::string address;
+    std::string address{};
     std::optional<std::uint16_t> port{};
     /// The one sender to listen to. Empty means any.
     std::string source{};

@@ -17,8 +17,8 @@ namespace detail {
 class QueueDriver;
 }
 
-/// An open device. Any thread may call it. Destruction stops it, and puts back what it changed of the MTU, address,
-/// pause settings and admin state.
+/// An open device. Any thread may call it. Destruction stops it, and puts back the address, the pause settings and an
+/// MTU that it lowered. The link stays up and a raised MTU stays, as other programs may have come to rely on them.
 class Port {
 public:
     /// Sees each burst, after receive or before send; may reorder or change the packets. It returns how many of them,
@@ -34,7 +34,8 @@ public:
 
     /// While stopped. What the device cannot do is refused by name, and the earlier configuration stands.
     void configure(const PortConfig& config);
-    /// The last configuration, with every default and rounding filled in.
+    /// The last configuration, with every default and rounding filled in. It may be edited and given to configure():
+    /// the defaults are then worked out again.
     PortConfig config() const;
     void start();
     /// Waits briefly for packets in flight. The kernel's interface stays up.
@@ -93,10 +94,13 @@ public:
     /// What a rule with flow::Count has taken since it was created, or last queried with `reset`.
     flow::Hits query_flow(flow::Id id, bool reset = false);
 
-    /// Since the port was opened or reset_stats() was called.
+    /// Since the port was opened or reset_stats() was called. The totals include the port's stream rings.
     PortStats stats() const;
     /// The same under DPDK's names, with each drop reason and the card's own counters.
     std::vector<NamedCounter> xstats() const;
+    /// One line for a user: the packets received and sent, and each kind of loss under its name in xstats().
+    /// It is complete once the port has stopped.
+    std::string summary() const;
     void reset_stats();
     /// The queue's latest error completion since the port started. Those that only flush a failed queue are left out.
     std::optional<QueueError> last_error(Direction direction, unsigned queue) const;
@@ -108,6 +112,10 @@ public:
     void on_event(std::function<void(const PortEvent&)> handler);
     /// True once the device is gone. Such a port can only be stopped and destroyed.
     bool removed() const noexcept;
+    /// Whether an input that has an end, such as a capture file, has frames that are yet to be received.
+    bool input_remains() const;
+    /// Throws if the port could not do its job: a file was damaged or could not be written, or the device is gone.
+    void check() const;
 
     struct State;
 
@@ -115,6 +123,7 @@ private:
     friend Attachment;
     friend Devices;
     explicit Port(std::unique_ptr<State> state);
+    static void recheck_links();
     [[noreturn]] void refuse_queue(Direction direction, unsigned queue) const;
     detail::QueueSlot& slot(Direction direction, unsigned queue) const;
     detail::QueueDriver& queue_driver(Direction direction, unsigned queue) const;
@@ -144,7 +153,7 @@ public:
     /// Opens, configures and starts.
     Port start(unsigned id, const PortConfig& config);
     /// Adds a device as -a or --vdev would have, and returns its number. One that is known already keeps its number.
-    unsigned attach(const DeviceRequest& request, std::span<const Driver* const> drivers);
+    unsigned attach(const DeviceRequest& wanted, std::span<const Driver* const> drivers);
 
 private:
     struct Entry;

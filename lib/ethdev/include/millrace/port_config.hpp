@@ -76,14 +76,38 @@ std::string to_string(RxOffload offloads);
 std::string to_string(TxOffload offloads);
 std::string to_string(HashType types);
 
+/// An optional or a vector that may be left empty. Port::config() fills such a one in, but it goes on counting as
+/// empty until it is assigned or edited. So a default follows the settings that it was worked out from.
+template <typename T>
+class Defaultable : public T {
+public:
+    using T::T;
+    Defaultable() = default;
+    Defaultable(T given) : T(std::move(given)) {}
+
+    bool is_given() const {
+        const T& value = *this;
+        return value != T{} && value != default_;
+    }
+    void fill_in(const T& value) { static_cast<T&>(*this) = default_ = value; }
+
+private:
+    T default_{};
+};
+
+template <typename T>
+bool operator==(const Defaultable<T>& left, const Defaultable<T>& right) {
+    return static_cast<const T&>(left) == static_cast<const T&>(right);
+}
+
 struct RssConfig {
     HashType types = HashType::all;
     /// DeviceInfo::rss_key_bytes long. Empty means the driver's own.
-    std::vector<std::uint8_t> key;
+    Defaultable<std::vector<std::uint8_t>> key{};
     /// Puts both directions of a connection on one queue, by the choice of key.
     bool symmetric = false;
     /// Queue numbers, indexed by the low bits of the hash; a power of two of them. Empty means all queues evenly.
-    std::vector<std::uint16_t> table;
+    Defaultable<std::vector<std::uint16_t>> table{};
 };
 
 /// Where one queue differs from the rest of its port.
@@ -101,20 +125,20 @@ struct PortConfig {
     /// In each direction, unless rx_queues or tx_queues says otherwise.
     unsigned queues = 1;
     bool promiscuous = false;
-    std::optional<unsigned> rx_queues;
-    std::optional<unsigned> tx_queues;
+    Defaultable<std::optional<unsigned>> rx_queues{};
+    Defaultable<std::optional<unsigned>> tx_queues{};
     /// Buffers waiting for frames, and packets in flight, per queue. Rounded up to a power of two.
     unsigned rx_descriptors = 1024;
     unsigned tx_descriptors = 1024;
     /// Without one, the port keeps the MTU that it has.
-    std::optional<unsigned> mtu;
+    std::optional<unsigned> mtu{};
     RxOffload rx_offloads = RxOffload::none;
     TxOffload tx_offloads = TxOffload::none;
-    RssConfig rss;
+    RssConfig rss{};
     /// Gives each receive queue a file descriptor to sleep on.
     bool waitable = false;
     /// As Port::isolate(). Without one, the port stays as it is.
-    std::optional<bool> isolated;
+    std::optional<bool> isolated{};
     /// By queue number; later queues may be left out.
     std::vector<QueueConfig> each_rx_queue{};
     std::vector<QueueConfig> each_tx_queue{};
@@ -125,9 +149,9 @@ struct ReceiveFilter {
     bool promiscuous = false;
     bool all_multicast = false;
     /// Further unicast and multicast addresses.
-    std::vector<MacAddress> addresses;
+    std::vector<MacAddress> addresses{};
     /// With RxOffload::vlan_filter. A promiscuous port takes every VLAN.
-    std::vector<std::uint16_t> vlans;
+    std::vector<std::uint16_t> vlans{};
 };
 
 struct Link {

@@ -23,8 +23,12 @@ enum class DropReason : std::uint8_t {
     bad_chain,            ///< the segments do not add up to pkt_len
     bad_segmentation,     ///< header lengths or segment size that TSO cannot work with
     unregistered_memory,  ///< in no packet pool and no DmaMemory
+    queue_full,           ///< send() did not take it, and it was then freed
+    link_down,            ///< or the interface
+    bad_checksum,         ///< in a stream ring
+    wrong_headers,        ///< for a stream ring
 };
-inline constexpr std::size_t drop_reasons = 8;
+inline constexpr std::size_t drop_reasons = 12;
 
 const char* to_string(DropReason reason) noexcept;
 
@@ -69,8 +73,8 @@ struct QueueError {
 struct PortEvent {
     enum class Kind : std::uint8_t { link_up, link_down, removed, queue_failed, queue_recovered };
 
-    Kind kind;
-    std::optional<QueueError> error;  ///< for the last two
+    Kind kind{};
+    std::optional<QueueError> error{};  ///< for the last two
 };
 
 /// A port's clock, and one moment at which it was read together with the system's.

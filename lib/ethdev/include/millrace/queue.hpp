@@ -57,8 +57,15 @@ public:
         if (burst.empty()) return 0;
         const unsigned count = send(burst.packets());
         burst.release(count);
+        if (!burst.empty()) [[unlikely]] {
+            burst.refused_end_ = burst.last_;
+            choose_count(burst.refusals_);
+        }
         return count;
     }
+
+    /// Frees packets that send() did not take, and counts them as dropped. A Burst does this by itself.
+    void drop(std::span<Mbuf* const> refused) const noexcept;
 
     /// Finds the first packet that send() would drop, or whose offload it would ignore as not enabled. Optional:
     /// it changes nothing, and send() is safe without it.
@@ -72,6 +79,9 @@ public:
     unsigned in_flight() const noexcept;
 
 private:
+    /// Points `count` at that of the reason why the queue now refuses packets.
+    void choose_count(std::shared_ptr<detail::RefusalCount>& count) const noexcept;
+
     detail::QueueSlot* slot_;
 };
 

@@ -29,6 +29,8 @@ struct StreamConfig {
     std::size_t packets = 16384;
 
     bool vlan = false;  ///< frames have one tag
+    /// Takes tagged and untagged frames alike, with the tag removed. StreamMode::strip always does.
+    bool strip_vlan = false;
     bool ipv6 = false;
     bool timestamps = false;
     /// False delivers packets whose checksums the card did not find good.
@@ -62,7 +64,7 @@ enum class StreamFault : std::uint8_t {
     too_long,
     bad_checksum,
     wrong_headers,  ///< not UDP, the other IP version, a fragment, or IP options
-    queue_error,    ///< the card stopped the queue; it runs again within some 10 ms
+    queue_error,    ///< the card stopped the queue; the port's thread restarts it
 };
 inline constexpr std::size_t stream_fault_kinds = 6;
 
@@ -70,8 +72,8 @@ const char* to_string(StreamFault fault) noexcept;
 
 /// Consecutive good packets. The memory is the application's until it releases the batch.
 struct StreamBatch {
-    std::span<std::byte> payloads;
-    std::span<std::byte> headers;
+    std::span<std::byte> payloads{};
+    std::span<std::byte> headers{};
     unsigned count = 0;
     unsigned frame_bytes = 0;     ///< of each packet
     std::uint64_t timestamp = 0;  ///< of the first, if configured, in the ticks of Port::clock()
@@ -88,6 +90,7 @@ struct StreamStats {
     /// Dropped by the card because the ring was full. Without DevX, this counts all of the port's queues.
     std::uint64_t missed = 0;
     std::array<std::uint64_t, stream_fault_kinds> faults{};
+    std::uint64_t bytes = 0;  ///< of the delivered packets' whole frames
 
     std::uint64_t dropped(StreamFault fault) const noexcept { return faults[static_cast<std::size_t>(fault)]; }
     std::uint64_t errors() const noexcept { return std::accumulate(faults.begin(), faults.end(), std::uint64_t{0}); }

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <utility>
 
 #include <millrace/ethernet.hpp>
 #include <millrace/packet_flags.hpp>
@@ -13,6 +15,7 @@
 namespace millrace {
 
 class PacketPool;
+class TxQueue;
 
 /// Shared by the segments that show one piece of the application's memory.
 struct ExternalBuffer {
@@ -123,6 +126,7 @@ namespace detail {
 struct FreePacket {
     void operator()(Mbuf* packet) const noexcept { free_packet(packet); }
 };
+using RefusalCount = std::atomic<std::uint64_t>;
 }  // namespace detail
 
 using Packet = std::unique_ptr<Mbuf, detail::FreePacket>;
@@ -134,6 +138,7 @@ Packet share(Mbuf& packet) noexcept;
 bool chain(Mbuf& head, Packet&& tail) noexcept;
 
 /// Up to N packets. Receive appends, send consumes from the front, and what is left is freed with the burst.
+/// Those of them that a send had refused then count as dropped by its queue.
 template <unsigned N>
 class Burst {
 public:
@@ -167,6 +172,7 @@ public:
 
     /// Removes one packet for keeping; the others keep their order.
     Packet take(unsigned index = 0) noexcept {
+        if (first_ + index >= refused_end_ && refused_end_ > first_) ++refused_end_;  // they all move up by one
         Mbuf** const front = packets_ + first_++;
         Packet packet{front[index]};
         std::copy_backward(front, front + index, front + index + 1);
@@ -174,8 +180,11 @@ public:
     }
 
     void clear() noexcept {
-        if (!empty()) free_packets(packets());
-        first_ = last_ = 0;
+        if (!empty()) {
+            if (refused_end_ > first_) refusals_->fetch_add(refused_end_ - first_, std::memory_order_relaxed);
+            free_packets(packets());
+        }
+        first_ = last_ = refused_end_ = 0;
     }
 
     /// For handing packets on, as to a Ring: pass packets() and release() as many as were accepted.
@@ -185,7 +194,9 @@ public:
     /// For taking packets in: fill the start of space() and adopt() that many.
     std::span<Mbuf*> space() noexcept {
         if (first_ != 0) {
-            std::copy(packets_ + first_, packets_ + last_, packets_);
+            // A burst of one is empty by now. g++ 16 does not see that, and warns.
+            if constexpr (N > 1) std::copy(packets_ + first_, packets_ + last_, packets_);
+            refused_end_ -= std::min(refused_end_, first_);
             last_ -= std::exchange(first_, 0);
         }
         return {packets_ + last_, N - last_};
@@ -193,8 +204,12 @@ public:
     void adopt(unsigned count) noexcept { last_ += count; }
 
 private:
+    friend TxQueue;
+
     unsigned first_ = 0;
     unsigned last_ = 0;
+    unsigned refused_end_ = 0;  // the packets before this place were offered to a queue, which did not take them
+    std::shared_ptr<detail::RefusalCount> refusals_;
     Mbuf* packets_[N];
 };
 

@@ -29,7 +29,7 @@ struct MempoolConfig {
     /// For messages.
     std::string name = "pool";
     /// Called once for each element, on zeroed memory, when the pool is made.
-    std::function<void(void* element, std::size_t index)> initialise;
+    std::function<void(void* element, std::size_t index)> initialise{};
 };
 
 /// Any thread may get and put. An lcore works on its own cache; other threads use the lock-free shared store.

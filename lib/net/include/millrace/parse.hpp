@@ -35,7 +35,7 @@ struct ParsedFrame {
     Layers inner;
 };
 
-/// Safe on any bytes. It follows two VLAN tags, and one tunnel: IP in IP, GRE, or VXLAN or Geneve on their assigned
+/// Safe on any bytes. It follows eight VLAN tags, and one tunnel: IP in IP, GRE, or VXLAN or Geneve on their assigned
 /// UDP ports. For a chained packet, pass the first segment, which must then hold the headers.
 ParsedFrame parse_frame(std::span<const std::uint8_t> frame) noexcept;
 

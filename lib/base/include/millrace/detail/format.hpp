@@ -44,8 +44,9 @@ namespace millrace {
 
 /// Formats text, numbers, enumerators (as numbers) and pointers in the syntax of std::format.
 /// The pattern is a literal: users' text goes in the arguments.
+// A std::string among them brings std::format in too. Taking them as that does leaves the pattern to decide, for us.
 template <std::size_t N, typename... Arguments>
-std::string format(const char (&pattern)[N], const Arguments&... arguments) {
+std::string format(const char (&pattern)[N], Arguments&&... arguments) {
     return detail::format_erased(pattern, {detail::FormatArgument{arguments}...});
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -29,6 +30,23 @@ struct Option {
     std::string_view help;   ///< empty to leave the option out of the help
     std::function<void(const OptionValue&)> apply;
     std::string_view retired = {};  ///< old spellings, which work with a notice: "-w --pci-whitelist"
+    bool repeats = false;
+};
+
+/// For an option whose uses add up, or whose value is ignored. Any other is refused a second, different value.
+inline Option repeatable(Option option) {
+    option.repeats = true;
+    return option;
+}
+
+/// Settings that hold one value each, such as the keys within an option.
+class SingleValues {
+public:
+    /// Throws an Error that names both values if `name` has had another.
+    void note(std::string_view name, std::string_view text);
+
+private:
+    std::map<std::string, std::string> given_;
 };
 
 /// For a word that the table lacks: where it belongs instead, as a remedy, or "" if nowhere.

@@ -14,6 +14,8 @@ public:
     virtual std::shared_ptr<void> add_rule(const flow::Pattern& pattern, unsigned priority) = 0;
     /// Called every few milliseconds on the port's own thread.
     virtual void service() {}
+    /// Adds to the totals what the port's own queues and Device::missed() know nothing of.
+    virtual void add_counts_to(PortStats& /*totals*/) noexcept {}
 };
 
 class StreamDriver : public AttachmentDriver {

@@ -20,6 +20,8 @@ public:
     virtual void stop() noexcept = 0;
     virtual std::string mode() const = 0;
     virtual std::optional<QueueError> last_error() const = 0;
+    /// After stop(): the error that had failed the queue, if Device::service() has not told of it.
+    virtual std::optional<QueueError> untold_failure() const { return std::nullopt; }
 };
 
 class RxQueueDriver : public QueueDriver {
@@ -35,10 +37,15 @@ public:
     /// Frees what has left, and sees to it that the card reports the rest.
     virtual void reclaim() noexcept = 0;
     virtual unsigned in_flight() const noexcept = 0;
+    /// Whether it takes no packets because it waits for its repair.
+    virtual bool failed() const noexcept { return false; }
 };
 
 /// `config` with one queue's own pool and descriptors in place of the port's.
 PortConfig config_of_queue(const PortConfig& config, Direction direction, unsigned queue);
+
+/// A table of `most` entries or fewer that names these queues in turn.
+std::vector<std::uint16_t> rss_table_over(std::span<const std::uint16_t> queues, std::size_t most);
 
 /// The settings that can change while a port runs.
 struct PortSetup {
@@ -66,6 +73,8 @@ public:
     virtual AttachmentMaker* attachments() noexcept { return nullptr; }
 
     virtual Link link() = 0;
+    /// Another port of this process has just come up, which may be the other end of the cable.
+    virtual void recheck_link() noexcept {}
     virtual MacAddress mac_address() = 0;
     virtual void set_mac_address(const MacAddress& address) = 0;
     virtual unsigned mtu() = 0;
@@ -76,12 +85,16 @@ public:
     /// These count from any fixed start, and never fall.
     virtual std::uint64_t missed() = 0;
     virtual std::vector<NamedCounter> counters() = 0;
+    /// Packets that the queues counted as sent, and that the device then threw away: `drops` and their `bytes`.
+    virtual QueueStats discarded_sends() { return {}; }
     virtual PortClock clock() = 0;
+    /// For Port::input_remains() and Port::check().
+    virtual bool input_remains() { return false; }
+    virtual std::optional<Error> failure() { return std::nullopt; }
 
     /// Readable when service() has events; -1 if never.
     virtual int event_fd() const noexcept = 0;
-    /// Called then, and every few milliseconds while started, since the data path cannot wake anyone.
-    /// Repairs failed queues.
+    /// Called then, and every few milliseconds while started. Repairs failed queues.
     virtual std::vector<PortEvent> service(bool readable) = 0;
 };
 

@@ -41,6 +41,9 @@ struct alignas(128) QueueSlot {
     std::atomic<QueueCallback*> callbacks{nullptr};
     RxQueueDriver* rx = nullptr;
     TxQueueDriver* tx = nullptr;
+    /// Packets that were freed after send() had refused them. A Burst may do that on any thread, and after the slot is
+    /// gone.
+    const std::shared_ptr<RefusalCount[]> refused{new RefusalCount[drop_reasons]{}};
 
     void count_drop(DropReason reason, std::uint64_t count = 1) noexcept {
         drops[static_cast<std::size_t>(reason)].add(count);

@@ -1,4 +1,4 @@
-// The card inside one process: its open files, its mapped pages, and the thread that does its work.
+// One process under the launcher: its open device files, its mapped pages, and its own kernel and card.
 #pragma once
 
 #include <deque>
@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "kernel/context.hpp"
+#include "kernel/kernel.hpp"
 
 namespace simcard {
 
@@ -26,25 +27,25 @@ private:
 /// Attaches to the launcher's board on first use. False in a process that no launcher started.
 bool under_launcher();
 
-class Card {
+class Process {
 public:
     /// Exclusive use of the card.
     class Lock {
     public:
-        explicit Lock(Card& card);
+        explicit Lock(Process& process) : process_{process} { process.kernel_.card.lock(); }
         Lock(const Lock&) = delete;
         Lock& operator=(const Lock&) = delete;
-        ~Lock() { card_.mutex_.unlock(); }
-        Card* operator->() const { return &card_; }
+        ~Lock() { process_.kernel_.card.unlock(); }
+        Process* operator->() const { return &process_; }
 
     private:
         InsideCard inside_;
-        Card& card_;
+        Process& process_;
     };
 
-    static Card& instance();
+    static Process& instance();
     /// Null until the process has opened a device.
-    static Card* existing() { return instance_.load(std::memory_order_acquire); }
+    static Process* existing() { return instance_.load(std::memory_order_acquire); }
 
     int open_device(unsigned port, int flags);
     /// Null if `fd` is not one of the card's device files.
@@ -62,8 +63,8 @@ public:
 
 private:
     struct OpenFile {
-        OpenFile(const int* pipe_ends, Function& function, std::uint32_t uid)
-            : identity{file_identity(pipe_ends[0])}, other_end{pipe_ends[1]}, context{function, uid} {}
+        OpenFile(const int* pipe_ends, Driver& driver)
+            : identity{file_identity(pipe_ends[0])}, other_end{pipe_ends[1]}, context{driver} {}
 
         ino_t identity;
         millrace::detail::FileDescriptor other_end;
@@ -74,30 +75,18 @@ private:
         Function* function = nullptr;
         std::uint32_t uar = 0;
     };
-    struct LinkState {
-        bool up;
-        std::uint64_t flaps;
-    };
 
-    Card();
+    Process();
     void start_thread();
-    void run();
-    bool round();
-    void announce(unsigned port, ibv_event_type event);
-    void watch_links();
     void refresh_clock_pages();
 
-    static inline std::atomic<Card*> instance_{nullptr};
-    std::mutex mutex_;
-    std::atomic<unsigned> waiting_{0};
+    static inline std::atomic<Process*> instance_{nullptr};
     const bool can_trap_;
-    std::deque<Function> functions_;
-    std::vector<LinkState> links_;
+    Kernel kernel_;
     std::list<OpenFile> files_;
     std::map<std::uint8_t*, Page> pages_;
-    std::uint32_t next_uid_ = 1;
     std::int64_t clock_published_ = 0;
-    bool thread_started_ = false, removal_announced_ = false;
+    bool thread_started_ = false;
 };
 
 }  // namespace simcard

@@ -1,12 +1,14 @@
-#include "engine/events.hpp"
+#include "kernel/event_file.hpp"
 
+#include <infiniband/verbs.h>
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
 #include <vector>
 
-#include "engine/object.hpp"
+#include "kernel/refusal.hpp"
 
 namespace simcard {
 
@@ -44,6 +46,20 @@ unsigned EventFile::withdraw(std::uint64_t cookie) const {
     }
     for (const auto& other : others) post(other);
     return withdrawn;
+}
+
+void Subscriber::tell(const Event& event) const {
+    if (counter) {
+        eventfd_write(counter->get(), 1);
+    } else if (file->type == EventFile::Type::async) {
+        file->post(bytes_of(ib_uverbs_async_event_desc{.element = cookie, .event_type = IBV_EVENT_CQ_ERR}));
+    } else if (file->type == EventFile::Type::devx) {
+        file->post(bytes_of(std::pair{cookie, event}));
+    } else {
+        // Without data, the events of one subscription merge while they wait.
+        if (file->type == EventFile::Type::devx_without_data) file->withdraw(cookie);
+        file->post(bytes_of(cookie));
+    }
 }
 
 bool has_hung_up(int fd) {

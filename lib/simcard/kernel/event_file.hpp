@@ -5,7 +5,7 @@
 
 #include <millrace/detail/file_descriptor.hpp>
 
-#include "board/frame_queue.hpp"
+#include "engine/event_queue.hpp"
 
 namespace simcard {
 
@@ -14,11 +14,6 @@ ino_t file_identity(int fd);
 
 /// Whether the other end of a pipe or socket pair has been closed everywhere.
 bool has_hung_up(int fd);
-
-template <typename T>
-Bytes bytes_of(const T& value) {
-    return {reinterpret_cast<const std::uint8_t*>(&value), sizeof value};
-}
 
 /// A packet socket pair, so that each read gives one event.
 class EventFile {
@@ -37,6 +32,16 @@ public:
 
 private:
     millrace::detail::FileDescriptor card_end_;
+};
+
+struct Subscriber {
+    std::shared_ptr<EventFile> file;  // or else an eventfd:
+    std::shared_ptr<millrace::detail::FileDescriptor> counter;
+    std::uint64_t cookie = 0;
+    bool errors = false;  // of a CQ, instead of its completions
+
+    /// Passes the event on, in the form that the channel takes.
+    void tell(const Event& event) const;
 };
 
 }  // namespace simcard

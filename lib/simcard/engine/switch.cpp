@@ -1,0 +1,113 @@
+#include "engine/switch.hpp"
+
+#include <algorithm>
+
+namespace simcard {
+namespace {
+
+constexpr std::size_t tag_at = 12, tag_length = 4;
+
+bool has_tag(Bytes frame) { return load16(&frame[tag_at]) == customer_tag; }
+bool exceeds(const Vport& vport, Bytes frame) { return frame.size() > vport.mtu + header_length + tag_length; }
+
+}  // namespace
+
+Switch::Switch(Port& own_port, Bus& bus) : port{own_port} {
+    for (unsigned number = 0; number <= bus.traits.virtual_functions; ++number)
+        functions.emplace_back(*this, port, bus, number);
+}
+
+Switch::~Switch() {
+    for (Function& function : functions) function.reset();
+}
+
+void Switch::set_mtu(Function& function, unsigned mtu) {
+    function.vport.mtu = mtu;
+    port.interface.mtu = 0;
+    for (const Function& each : functions) {
+        if (each.vport_number == 0 || !each.event_queues.empty())
+            port.interface.mtu = std::max(port.interface.mtu, each.vport.mtu);
+    }
+}
+
+// What the FDB does not place goes from the wire to the physical function, or from a function to the wire.
+void Switch::consult_fdb(ParsedFrame& frame, std::uint16_t source) {
+    store16(&frame.key[match::source_port], source);
+    const Route::Fate fate = route_.walk(functions[0].root(TableType::fdb), frame);
+    if (fate == Route::Fate::missed) route_.vports.push_back(source == uplink_vport ? 0 : uplink_vport);
+    if (fate == Route::Fate::dropped) route_.drop(Drop::rule);
+}
+
+void Switch::plan_to_vport(std::uint16_t number, const ParsedFrame& frame) {
+    Function& function = functions[number];
+    if (function.vport.grant.link == Vport::Grant::Link::down) return route_.drop(Drop::link_down);
+    if (route_.walk(function.root(TableType::egress_acl), frame) == Route::Fate::dropped)
+        return route_.drop(Drop::vf_filter);
+    if (has_virtual_functions() && exceeds(function.vport, frame.bytes)) return route_.drop(Drop::oversize);
+    if (!function.vport.grant.strips_tag || !has_tag(frame.bytes)) return route_.enter(function, frame);
+    std::vector<std::uint8_t> bare{frame.bytes.begin(), frame.bytes.end()};
+    bare.erase(bare.begin() + tag_at, bare.begin() + tag_at + tag_length);
+    route_.enter(function, route_.keep(std::move(bare)));
+}
+
+Route& Switch::plan_from_wire(ParsedFrame& frame) {
+    route_.clear();
+    if (!has_virtual_functions()) {
+        route_.enter(functions[0], frame);
+        return route_;
+    }
+    consult_fdb(frame, uplink_vport);
+    for (const std::uint16_t number : route_.vports) {
+        if (number != uplink_vport) plan_to_vport(number, frame);
+    }
+    return route_;
+}
+
+bool Switch::loops_back(const Function& from, Bytes frame) {
+    if (is_multicast(frame)) return from.vport.loops_multicast;
+    return from.vport.loops_unicast && std::ranges::any_of(from.vport.wish.unicast, [&](const Mac& own) {
+               return std::memcmp(own.data(), frame.data(), own.size()) == 0;
+           });
+}
+
+ParsedFrame* Switch::plan_from_vport(Function& from, Bytes frame) {
+    ParsedFrame& sent = route_.keep({frame.begin(), frame.end()});
+    route_.walk(from.root(TableType::send_sniffer), sent);
+    if (route_.walk(from.root(TableType::ingress_acl), sent) == Route::Fate::dropped) {
+        route_.drop(Drop::vf_filter);
+        return nullptr;
+    }
+    if (!from.vport.grant.inserted_tag || has_tag(frame)) return &sent;
+    std::vector<std::uint8_t> tagged{frame.begin(), frame.end()};
+    tagged.insert(tagged.begin() + tag_at, tag_length, 0);
+    store32(&tagged[tag_at], std::uint32_t{customer_tag} << 16 | *from.vport.grant.inserted_tag);
+    return &route_.keep(std::move(tagged));
+}
+
+void Switch::send(Function& from, Bytes frame, const TransportDomain& domain) {
+    const bool loops = loops_back(from, frame);
+    if (has_virtual_functions()) {
+        if (!from.link_up()) return port.drop(Drop::send_link_down);
+        if (exceeds(from.vport, frame)) return port.drop(Drop::send_oversize);
+        from.vport.sent.add(frame);
+    } else if (!loops && from.root(TableType::send_sniffer) == nullptr) {
+        return port.transmit(frame);
+    }
+    route_.clear();
+    if (ParsedFrame* const sent = plan_from_vport(from, frame)) {
+        if (loops) plan_to_vport(from.vport_number, *sent);
+        if (!loops || is_multicast(frame)) consult_fdb(*sent, from.vport_number);
+        for (const std::uint16_t number : route_.vports) {
+            if (number == uplink_vport) {
+                port.transmit(sent->bytes);
+            } else if (number != from.vport_number) {
+                plan_to_vport(number, *sent);
+            } else if (!is_multicast(frame)) {
+                route_.drop(Drop::own_frame);
+            }
+        }
+    }
+    route_.follow(port, &domain);
+}
+
+}  // namespace simcard

@@ -1,0 +1,42 @@
+// A port's embedded switch, which joins the wire (the uplink), the physical function and the virtual ones.
+#pragma once
+
+#include "engine/intake.hpp"
+
+namespace simcard {
+
+class Switch {
+public:
+    Switch(Port& own_port, Bus& bus);
+    Switch(const Switch&) = delete;
+    Switch& operator=(const Switch&) = delete;
+    ~Switch();
+
+    /// The route lasts until the next call of this or of send().
+    Route& plan_from_wire(ParsedFrame& frame);
+    /// A frame that a send queue of `domain` has built.
+    void send(Function& from, Bytes frame, const TransportDomain& domain);
+    /// The port passes what the function with the largest MTU does.
+    void set_mtu(Function& function, unsigned mtu);
+
+    bool has_virtual_functions() const { return functions.size() > 1; }
+
+    Port& port;
+    /// By vport number.
+    std::deque<Function> functions;
+    Intake intake{*this};
+    /// Only recorded. Each port's frames keep to that port.
+    std::optional<std::array<std::uint8_t, 8>> lag_context;
+
+private:
+    /// Leaves the vports in the route.
+    void consult_fdb(ParsedFrame& frame, std::uint16_t source);
+    void plan_to_vport(std::uint16_t number, const ParsedFrame& frame);
+    /// Null if the frame goes no further.
+    ParsedFrame* plan_from_vport(Function& from, Bytes frame);
+    static bool loops_back(const Function& from, Bytes frame);
+
+    Route route_;
+};
+
+}  // namespace simcard
