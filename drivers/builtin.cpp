@@ -1,5 +1,4 @@
 // Naming each driver here, rather than having it register itself, keeps it from vanishing in a static link.
-#include <millrace/detail/telemetry_service.hpp>
 #include <millrace/millrace.hpp>
 
 #include "mlx5/driver.hpp"
@@ -8,8 +7,6 @@
 namespace millrace {
 
 std::span<const Driver* const> builtin_drivers() noexcept {
-    // Every application comes by here, and then makes its Devices, which cannot name a library above their own.
-    detail::offer_service(detail::start_telemetry);
     static constexpr const Driver* drivers[] = {&mlx5::driver, &software::af_packet_driver, &software::null_driver,
                                                 &software::pcap_driver, &software::ring_driver};
     return drivers;

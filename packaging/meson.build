@@ -3,10 +3,8 @@ python = find_program('/usr/bin/python3', 'python3')
 
 static_library('millrace', link_whole: millrace_parts, install: true)
 
-exports = custom_target(output: 'millrace.map', input: millrace_parts, capture: true,
-  command: [python, files('list_exports.py'), find_program('nm'), meson.project_source_root(), '@INPUT@'])
 libmillrace = shared_library('millrace', link_whole: millrace_parts,
-  link_args: '-Wl,--version-script=' + exports.full_path(), link_depends: exports,
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'millrace.map', link_depends: 'millrace.map',
   soversion: 1, install: true)
 
 shared_library('millrace-dpdk', link_whole: compat_lib, link_with: libmillrace,
@@ -27,8 +25,11 @@ pkgconfig.generate(name: 'millrace-dpdk', description: 'Millrace under the C int
   subdirs: compat_subdir, requires: 'millrace-libs',
   libraries_private: ['-L${libdir}', '-l:libmillrace-dpdk.a', archives])
 
-install_subdir('../doc', install_dir: get_option('datadir') / 'doc/millrace', strip_directory: true)
+install_subdir('../doc', install_dir: get_option('datadir') / 'doc/millrace', strip_directory: true,
+  exclude_directories: 'man')
+foreach program : ['bench', 'capture', 'devbind', 'hugepages', 'sim', 'testpmd']
+  install_man(f'../doc/man/millrace-@program@.1')
+endforeach
 if not meson.is_cross_build()
-  meson.add_install_script(python, files('install_manuals.py'), meson.project_version(),
-    get_option('bindir'), get_option('mandir'), get_option('datadir'))
+  meson.add_install_script(python, files('install_completions.py'), get_option('bindir'), get_option('datadir'))
 endif

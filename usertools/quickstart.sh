@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 set -euo pipefail
-# shellcheck source=.ci/common.sh
-source "$(dirname "$(realpath "$0")")/../.ci/common.sh"
+# shellcheck source=packaging/build.sh
+source "$(dirname "$(realpath "$0")")/../packaging/build.sh"
 
 usage() {
     cat <<TEXT

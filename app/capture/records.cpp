@@ -2,18 +2,13 @@
 
 #include <millrace/parse.hpp>
 
+#include "file/frames.hpp"
+
 namespace millrace::capture {
 
 namespace {
 
-struct PcapHeader {
-    std::uint32_t magic = 0xa1b23c4d;  // in nanoseconds
-    std::uint16_t major = 2, minor = 4;
-    std::uint64_t unused = 0;
-    std::uint32_t longest = 65535;
-    std::uint32_t link_type = 1;  // Ethernet
-};
-constexpr PcapHeader pcap_header;
+constexpr capture_file::FileHeader pcap_header{.snap_length = 65535};
 
 std::span<std::byte> nth(std::span<std::byte> array, unsigned count, unsigned index) noexcept {
     const std::size_t pitch = array.size() / count;

@@ -19,7 +19,7 @@ Json entries_of(const Journal& journal) {
 
 /// An object of the counts that are not zero.
 template <typename Count>
-Json tally(std::span<const std::string_view> names, Count count) {
+Json counts_by_name(std::span<const std::string_view> names, Count count) {
     Json counts = Json::object();
     for (unsigned index = 0; index < names.size(); ++index) {
         if (const std::uint64_t value = count(index); value != 0) counts[std::string{names[index]}] = value;
@@ -51,7 +51,8 @@ Json describe(const Port& port) {
         {"completion_events", counters.events},
         {"link_flaps", port.flaps}};
     for (const auto& [name, value] : numbers) json[name] = value;
-    json["drops"] = tally(drop_names, [&](unsigned reason) -> std::uint64_t { return counters.drops[reason]; });
+    json["drops"] =
+        counts_by_name(drop_names, [&](unsigned reason) -> std::uint64_t { return counters.drops[reason]; });
     return json;
 }
 
@@ -65,8 +66,9 @@ std::string make_report(int command_status) {
     report["refusal_count"] = board().refusals.count();
     report["refusals"] = entries_of(board().refusals);
     report["faults"] =
-        tally(fault_names, [](unsigned kind) { return board().faults.struck(static_cast<Fault>(kind)); });
-    report["objects_alive"] = tally(kind_names, [](unsigned kind) -> std::uint64_t { return board().alive[kind]; });
+        counts_by_name(fault_names, [](unsigned kind) { return board().faults.struck(static_cast<Fault>(kind)); });
+    report["objects_alive"] =
+        counts_by_name(kind_names, [](unsigned kind) -> std::uint64_t { return board().alive[kind]; });
     return report.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

@@ -38,7 +38,7 @@ void Forwarding::check(const Layout& layout, bool tx_first) {
     for (const unsigned id : layout.ports) {
         const TestPort& port = ports_.at(id);
         if (!port.started()) throw Error{EINVAL, "Not all ports were started", format("type: port start {}", id)};
-        if (generates && port.queues(Direction::tx) == 0)
+        if (generates && port.queue_count(Direction::tx) == 0)
             throw Error{EINVAL, "tx_first needs a send queue", "give --txq=1"};
         if (!generates || length <= port.mtu() + frame_overhead) continue;
         const unsigned mtu = length - sizeof(EthernetHeader);
@@ -75,15 +75,16 @@ void Forwarding::connect(Stream& stream, unsigned lcore) {
     if (mode_->receives) stream.rx = ports_.at(stream.from.port).rx(stream.from.queue);
     if (stream.can_send) stream.tx = to.tx(stream.to.queue);
     const PortConfig config = to.config();
-    stream.pool = &config.pool;
+    stream.pool = config.pool;
+    const TxOffload offloads = config.of_queue(Direction::tx, stream.to.queue).tx_offloads;
     stream.burst = options.burst;
     stream.watch = std::min(options.verbose, 3U) | (options.record_bursts ? Stream::count_bursts : 0);
     stream.source = to.mac_address();
     stream.destination = options.peer(to.id());
-    stream.vlan = has(config.tx_offloads, TxOffload::vlan_insert) ? std::optional{to.vlan.value_or(0)} : std::nullopt;
+    stream.vlan = has(offloads, TxOffload::vlan_insert) ? std::optional{to.vlan.value_or(0)} : std::nullopt;
     stream.checksums = to.checksums;
-    stream.checksums.offloads = config.tx_offloads;
-    if (!has(config.tx_offloads, TxOffload::tcp_segmentation)) stream.checksums.segment_size = 0;
+    stream.checksums.offloads = offloads;
+    if (!has(offloads, TxOffload::tcp_segmentation)) stream.checksums.segment_size = 0;
     stream.generator = stream.first_generator = Generator::for_txonly(stream, options.traffic, lcore);
     stream.first_generator.set_mark(mark_);
     if (mode_ == &flowgen_mode)

@@ -23,7 +23,7 @@ public:
 
     /// Each stream first sends that many generated bursts.
     void start(const Layout& layout, unsigned first_bursts);
-    /// Waits for what has been sent to leave, so that the ports' counters have its fate.
+    /// Waits for what has been sent to leave, so that the ports' counters have it as sent or dropped.
     void stop();
     /// Frames of tx_first that come back would go round for ever, and be lost with the ports. This lets each of them
     /// arrive once more, and frees it. All else is forwarded meanwhile.

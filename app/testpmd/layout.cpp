@@ -57,7 +57,7 @@ Layout Layout::plan(const Eal& eal, const Options& options, Ports& ports) {
     for (std::size_t i = 0; i < layout.ports.size(); ++i) {
         const TestPort& from = ports.at(layout.ports[i]);
         const TestPort& to = ports.at(layout.ports[partner_of(i, layout.ports.size(), options.forward)]);
-        const unsigned rx_queues = from.queues(Direction::rx), tx_queues = to.queues(Direction::tx);
+        const unsigned rx_queues = from.queue_count(Direction::rx), tx_queues = to.queue_count(Direction::tx);
         require_queues(mode, mode.receives, rx_queues, "rxq");
         require_queues(mode, sends, tx_queues, "txq");
         for (unsigned queue = 0; queue < (mode.receives ? rx_queues : tx_queues); ++queue) {

@@ -230,6 +230,8 @@ Table pool_table(PoolOptions& pool) {
     return {
         {"--total-num-mbufs", "N", "packets in a pool (as many as are needed)",
          number(pool.packets, 1, MempoolConfig::max_elements)},
+        {"--max-num-mbufs", "N", "let a pool grow to this many, as it runs low",
+         number(pool.grow_to, 1, MempoolConfig::max_elements)},
         {"--mbcache", "N", "packets that an lcore keeps to itself (250)",
          number(pool.cache_size, 0, MempoolConfig::max_cache_size)},
         {"--mbuf-size", "BYTES", "of a buffer, with 128 of headroom (2176)",

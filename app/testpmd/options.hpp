@@ -63,6 +63,7 @@ struct PortOptions {
 
 struct PoolOptions {
     std::optional<std::size_t> packets;
+    std::optional<std::size_t> grow_to;
     unsigned cache_size = 250;
     unsigned buffer_bytes = PacketPoolConfig{}.buffer_bytes;
     /// Where a port's pool lies, if not on its own node.

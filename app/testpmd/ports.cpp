@@ -16,8 +16,16 @@ namespace {
 // What a send queue holds before it asks for a completion, and a receive queue before it refills.
 constexpr std::size_t driver_batch = 32;
 
-std::size_t ring_size(unsigned asked, const DeviceInfo& info, unsigned most) {
-    return asked <= most ? std::bit_ceil(std::max(asked, info.min_descriptors)) : 0;
+/// In all of the port's `count` rings together, whether or not it has been configured yet.
+std::size_t descriptors_of(const TestPort& port, Direction direction, unsigned count, unsigned usual) {
+    const DeviceInfo& info = port.info();
+    if (usual > (direction == Direction::rx ? info.max_rx_descriptors : info.max_tx_descriptors)) return 0;
+    if (port.queue_count(direction) == 0)
+        return std::size_t{count} * std::bit_ceil(std::max(usual, info.min_descriptors));
+    const PortConfig config = port.config();
+    std::size_t total = 0;
+    for (unsigned queue = 0; queue < count; ++queue) total += *config.of_queue(direction, queue).descriptors;
+    return total;
 }
 
 template <typename Set>
@@ -54,7 +62,7 @@ void apply_queues(TestPort& port, const PortOptions& options) {
                    tx_queues = queues_for(port, options, Direction::tx);
     Ports::reconfigure(port, [&](PortConfig& config) {
         // As in DPDK, the spread starts afresh.
-        if (rx_queues != port.queues(Direction::rx))
+        if (rx_queues != port.queue_count(Direction::rx))
             config.rss = {.types = config.rss.types, .symmetric = config.rss.symmetric};
         config.rx_queues = rx_queues;
         config.tx_queues = tx_queues;
@@ -67,8 +75,18 @@ void apply_queues(TestPort& port, const PortOptions& options) {
 
 }  // namespace
 
-unsigned TestPort::queues(Direction direction) const {
-    return direction == Direction::rx ? config().rx_queues.value_or(0) : config().tx_queues.value_or(0);
+void TestPort::flush_rules() {
+    flush_flows();
+    rule_ids.clear();
+}
+
+void TestPort::change_queue(Direction direction, unsigned queue, const std::function<void(QueueConfig&)>& change) {
+    require_stopped(*this);
+    const PortConfig whole = config();
+    const std::vector<QueueConfig>& each = direction == Direction::rx ? whole.each_rx_queue : whole.each_tx_queue;
+    QueueConfig own = queue < each.size() ? each[queue] : QueueConfig{};  // or setup_queue() says that there is none
+    change(own);
+    setup_queue(direction, queue, own);
 }
 
 std::map<unsigned, std::string> TestPort::files(Direction direction) const {
@@ -87,7 +105,7 @@ void TestPort::note_queue_errors() {
     if (!started()) return;
     for (const Direction direction : {Direction::rx, Direction::tx}) {
         std::string text;
-        for (unsigned queue = 0, count = queues(direction); queue < count; ++queue) {
+        for (unsigned queue = 0, count = queue_count(direction); queue < count; ++queue) {
             if (const auto error = last_error(direction, queue))
                 text += (text.empty() ? "" : "; ") + error->to_string();
         }
@@ -156,61 +174,73 @@ std::size_t Ports::pool_size() {
         const std::size_t tx_queues = within(queues_for(*port, wanted, Direction::tx), info.max_tx_queues);
         const std::size_t segments = mtu_for(*port).value_or(port->mtu()) / pool.buffer_bytes + 1;
         streams += std::max(rx_queues, tx_queues);
-        least += rx_queues * (ring_size(wanted.rx_descriptors, info, info.max_rx_descriptors) + driver_batch);
+        least += descriptors_of(*port, Direction::rx, rx_queues, wanted.rx_descriptors) + rx_queues * driver_batch;
         least += (std::max(rx_queues, tx_queues) * options_.forward.burst + tx_queues * driver_batch) * segments;
-        in_flight += tx_queues * ring_size(wanted.tx_descriptors, info, info.max_tx_descriptors);
+        in_flight += descriptors_of(*port, Direction::tx, tx_queues, wanted.tx_descriptors);
     }
     least += std::min<std::size_t>(streams + 1, eal_.lcore_count()) * pool.cache_size;
     const std::size_t needed = std::max<std::size_t>(least + in_flight, 1);
-    const std::size_t given = pool.packets.value_or(needed);
-    if (given >= needed) return given;
-    const std::string cause =
-        format("--total-num-mbufs={} is less than the {} that the rings, caches and bursts can hold", given, needed);
+    const std::size_t most = pool.grow_to.value_or(0);
+    const std::size_t given = std::max(most, pool.packets.value_or(most != 0 ? most : needed));
+    const std::size_t at_first = pool.packets.value_or(std::min(needed, given));
+    if (given >= needed) return at_first;
+    const std::string cause = format("--{}-num-mbufs={} is less than the {} that the rings, caches and bursts can hold",
+                                     most != 0 ? "max" : "total", given, needed);
     if (given < least) throw Error{ENOBUFS, cause, format("give {}, or leave it out", needed)};
     if (pools_.empty()) log::user.warning("{}, so frames may be missed", cause);
-    return given;
+    return at_first;
 }
 
-void Ports::make_pool(int socket, std::size_t packets) {
+PacketPool& Ports::make_pool(int socket, std::size_t packets) {
     const PoolOptions& wanted = options_.pool;
-    const PacketPool& pool = pools_[socket].emplace(eal_, PacketPoolConfig{.packets = packets,
-                                                                           .buffer_bytes = wanted.buffer_bytes,
-                                                                           .cache_size = wanted.cache_size,
-                                                                           .socket = socket,
-                                                                           .name = format("mb_pool_{}", socket)});
+    const std::size_t earlier = pools_.count(socket);
+    const PacketPoolConfig config{.packets = packets,
+                                  .buffer_bytes = wanted.buffer_bytes,
+                                  .cache_size = wanted.cache_size,
+                                  .socket = socket,
+                                  .name = format("mb_pool_{}{}", socket, earlier == 0 ? "" : format("_{}", earlier)),
+                                  .grow_to = wanted.grow_to.value_or(0)};
+    PacketPool& pool = pools_.emplace(std::piecewise_construct, std::tuple{socket}, std::tie(eal_, config))->second;
     print("testpmd: create a new mbuf pool <{}>: n={}, size={}, socket={}", pool.name(), pool.size(),
           wanted.buffer_bytes, pool.arena().socket());
+    return pool;
 }
 
-PacketPool& Ports::pool_for(const TestPort& port) {
+int Ports::socket_for(const TestPort& port) const {
     const PoolOptions& wanted = options_.pool;
     const int own = port.info().socket != any_socket ? port.info().socket : eal_.socket_of(eal_.main_lcore());
     const auto chosen = wanted.port_sockets.find(port.id());
-    const int socket = chosen != wanted.port_sockets.end() ? chosen->second : wanted.socket.value_or(own);
-    if (!pools_.contains(socket) || !pools_[socket]) make_pool(socket, pool_size());
-    return pools_[socket].value();
+    return chosen != wanted.port_sockets.end() ? chosen->second : wanted.socket.value_or(own);
 }
 
-// Stopped ports hold no packets, and a pool made in the place of the old one keeps their references good.
-void Ports::grow_pools() {
-    const bool in_use = std::ranges::any_of(all(), &Port::started);
+PacketPool& Ports::pool_for(const TestPort& port) {
+    const int socket = socket_for(port);
+    return pools_.contains(socket) ? std::prev(pools_.upper_bound(socket))->second : make_pool(socket, pool_size());
+}
+
+// A pool that has become too small is made anew. While a port runs it may hold packets, so the old one stays too.
+void Ports::renew_pools(const Selection& starting) {
     const std::size_t needed = pool_size();
-    for (auto& [socket, pool] : pools_) {
-        const std::size_t before = pool ? pool->size() : needed;
-        if (before >= needed) continue;
-        if (in_use) {
-            log::user.warning(
-                "the pool has {} of the {} packets now needed; it grows once all ports are stopped and started", before,
-                needed);
-            continue;
+    const auto hand_out = [this] {
+        for (TestPort* port : all()) {
+            if (port->started() || port->removed() || port->config().pool == &pool_for(*port)) continue;
+            reconfigure(*port, [&](PortConfig& config) { config.pool = pool_for(*port); });
         }
+    };
+    for (const TestPort* port : starting) {
+        const std::size_t before = pool_for(*port).size();
+        if (port->started() || pool_for(*port).max_size() >= needed) continue;
+        const bool replaces = std::ranges::none_of(all(), &Port::started);
+        if (replaces) pools_.erase(socket_for(*port));
         try {
-            make_pool(socket, needed);
+            make_pool(socket_for(*port), needed);
         } catch (const Error&) {
-            make_pool(socket, before);
+            if (replaces) make_pool(socket_for(*port), before);
+            hand_out();
             throw;
         }
     }
+    hand_out();
 }
 
 Ports::Selection Ports::all() {
@@ -270,7 +300,7 @@ void Ports::check_chosen_xstats(const TestPort& port) const {
 }
 
 void Ports::start(const Selection& ports) {
-    grow_pools();
+    renew_pools(ports);
     for (TestPort* port : ports) {
         if (port->started()) {
             print("Port {} is now not stopped", port->id());
@@ -295,7 +325,7 @@ void Ports::stop(const Selection& ports) {
         const bool flushes = port->started() && options_.port.flush_flows && !port->removed();
         port->note_queue_errors();
         port->stop();
-        if (flushes) port->flush_flows();
+        if (flushes) port->flush_rules();
         print_losses(*port);
     }
     print("Done");
@@ -321,15 +351,26 @@ void Ports::close(const Selection& ports) {
 
 void Ports::attach(std::string_view device) {
     print("Attaching a new port...");
-    const unsigned id = devices_.attach(DeviceRequest::parse(device), builtin_drivers());
-    open(id);
-    try {
-        configure(at(id));
-    } catch (const Error&) {
-        ports_.erase(id);
-        throw;
+    for (const unsigned id : devices_.attach_all(DeviceRequest::parse(device), builtin_drivers())) {
+        open(id);
+        try {
+            configure(at(id));
+        } catch (const Error&) {
+            ports_.erase(id);
+            devices_.detach(id);
+            throw;
+        }
+        print("Port {} is attached. Now total ports is {}", id, ports_.size());
     }
-    print("Port {} is attached. Now total ports is {}\nDone", id, ports_.size());
+    print("Done");
+}
+
+void Ports::detach(const Selection& ports) {
+    std::vector<unsigned> ids(ports.size());
+    std::ranges::transform(ports, ids.begin(), &Port::id);
+    close(ports);
+    for (const unsigned id : ids) devices_.detach(id);
+    print("Device is detached\nNow total ports is {}\nDone", ports_.size());
 }
 
 void Ports::shut_down() {

@@ -15,12 +15,16 @@ struct PortSample {
 struct TestPort : Port {
     explicit TestPort(Port port) : Port{std::move(port)} {}
 
-    unsigned queues(Direction direction) const;
     /// The paths of the capture files that it reads, or writes, by queue.
     std::map<unsigned, std::string> files(Direction direction) const;
     /// Brings `queue_errors` up to date. A port forgets them as it stops.
     void note_queue_errors();
+    void flush_rules();
+    /// Changes the settings of one queue; the port must be stopped.
+    void change_queue(Direction direction, unsigned queue, const std::function<void(QueueConfig&)>& change);
 
+    /// By DPDK's numbers: a new rule gets one more than the highest in use.
+    std::map<std::uint64_t, flow::Id> rule_ids;
     ChecksumSettings checksums;
     std::optional<std::uint16_t> vlan;
     std::optional<PortSample> last_shown;
@@ -53,6 +57,8 @@ public:
     void stop(const Selection& ports);
     void close(const Selection& ports);
     void attach(std::string_view device);
+    /// Closes them, and frees their numbers.
+    void detach(const Selection& ports);
     void shut_down();
 
     /// Changes the configuration of a port that must be stopped.
@@ -67,14 +73,15 @@ private:
     std::optional<unsigned> mtu_for(const TestPort& port) const;
     std::size_t pool_size();
     PacketPool& pool_for(const TestPort& port);
-    void make_pool(int socket, std::size_t packets);
-    void grow_pools();
+    int socket_for(const TestPort& port) const;
+    PacketPool& make_pool(int socket, std::size_t packets);
+    void renew_pools(const Selection& starting);
 
     Eal& eal_;
     Options& options_;
     std::vector<std::string>& failures_;
     Devices devices_;
-    std::map<int, std::optional<PacketPool>> pools_;  // by NUMA node
+    std::multimap<int, PacketPool> pools_;  // by NUMA node; the last of each is the one to use
     std::map<unsigned, TestPort> ports_;
 };
 

@@ -10,7 +10,6 @@
 
 #include "software/device.hpp"
 #include "software/drivers.hpp"
-#include "software/interface.hpp"
 
 namespace millrace::software {
 
@@ -38,7 +37,7 @@ public:
     }
 
     /// With the protocol 0 it receives nothing.
-    void bind_to(const Interface& interface, std::uint16_t protocol) const {
+    void bind_to(const Netdev& interface, std::uint16_t protocol) const {
         const sockaddr_ll address{
             .sll_family = AF_PACKET, .sll_protocol = be16{protocol}.raw(), .sll_ifindex = interface.index()};
         if (bind(fd(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0)
@@ -100,7 +99,7 @@ public:
     SocketReceiver(const QueueSetup& setup, const std::string& device, const tpacket_req& shape)
         : Receiver{setup, "packet ring"},
           ring{device, PACKET_RX_RING, shape},
-          strips_{has(setup.config.rx_offloads, RxOffload::vlan_strip)} {}
+          strips_{has(setup.rx_offloads, RxOffload::vlan_strip)} {}
 
     detail::BurstFunction start() override {
         missed_ += discard();
@@ -194,7 +193,7 @@ private:
 
 class SocketSender final : public Sender {
 public:
-    SocketSender(const QueueSetup& setup, const std::string& device, const tpacket_req& shape, Interface& interface)
+    SocketSender(const QueueSetup& setup, const std::string& device, const tpacket_req& shape, Netdev& interface)
         : Sender{setup, "packet ring"}, ring{device, PACKET_TX_RING, shape}, interface_{interface} {}
 
     void stop() noexcept override {
@@ -236,7 +235,7 @@ private:
 
     // The MTU has fallen. The kernel goes no further than the frame that it refused, so those that fit move up.
     [[gnu::cold]] void drop_too_long(std::uint64_t refused) noexcept {
-        interface_.mtu();
+        interface_.refresh_mtu();
         const std::uint64_t end = std::exchange(next_, refused);
         for (std::uint64_t position = refused; position != end; ++position) {
             const unsigned length = ring.at(position).tp_len;
@@ -278,7 +277,7 @@ private:
         return Sender::send(packets.first(count));
     }
 
-    Interface& interface_;
+    Netdev& interface_;
     std::uint64_t next_ = 0;
 };
 
@@ -306,26 +305,13 @@ public:
         interface_.set_mtu(mtu);
     }
 
-    // The kernel undoes what a socket has asked for when it closes.
-    void steer(const detail::PortSetup& setup) override {
-        PacketSocket listener{info_.name};
-        const auto ask = [&](unsigned short type, const MacAddress& address) {
-            packet_mreq request{interface_.index(), type, sizeof address};
-            std::ranges::copy(address.bytes, request.mr_address);
-            listener.set(PACKET_ADD_MEMBERSHIP, request, "setting the receive filter");
-        };
-        if (setup.filter.promiscuous) ask(PACKET_MR_PROMISC, {});
-        if (setup.filter.all_multicast) ask(PACKET_MR_ALLMULTI, {});
-        for (const MacAddress& address : setup.filter.addresses)
-            ask(address.is_multicast() ? PACKET_MR_MULTICAST : PACKET_MR_UNICAST, address);
-        filter_ = std::move(listener);
-    }
-    void stop_steering() noexcept override { filter_.reset(); }
+    void steer(const detail::PortSetup& setup) override { memberships_ = interface_.listen_to(setup.filter); }
+    void stop_steering() noexcept override { memberships_ = {}; }
 
-    void destroy_queues() noexcept override {
+    void release_queues() noexcept override {
         missed();
         receivers_.clear();
-        Device::destroy_queues();
+        Device::release_queues();
     }
 
     std::uint64_t missed() noexcept override {
@@ -334,31 +320,35 @@ public:
     }
 
     std::vector<PortEvent> service(bool readable) override {
-        interface_.mtu();  // so that the senders learn of one that was raised
+        interface_.refresh_mtu();  // so that the senders learn of one that was raised
         return Device::service(readable);
     }
 
 private:
     SocketDevice(const DeviceRequest& request, const Arguments& arguments)
         : Device{af_packet_driver.name, request},
-          interface_{interfaces_.emplace_back(request.name, interface_name(request, arguments))},
+          interface_{add_interface(interface_name(request, arguments))},
           block_bytes_{arguments.number("blocksz", 0, getpagesize(), 1 << 22)},
           frame_bytes_{arguments.number("framesz", 0, 2 * receive_overhead, 1 << 20)},
           frames_{arguments.number("framecnt", 0, 1, 1 << 22)},
-          bypasses_{arguments.number("qdisc_bypass", 1, 0, 1) != 0},
-          filter_{request.name} {  // to fail now for want of the right to open a socket
+          bypasses_{arguments.number("qdisc_bypass", 1, 0, 1) != 0} {
+        const PacketSocket trial{request.name};  // to fail now for want of the right to open one
         info_.interface = interface_.name();
         info_.max_rx_queues = info_.max_tx_queues = arguments.number("qpairs", 1, 1, 256);
-        info_.rx_offloads = info_.rx_offloads | RxOffload::timestamp | RxOffload::vlan_strip;
-        shape(1);
+        info_.rx_queue_offloads = info_.rx_offloads = info_.rx_offloads | RxOffload::timestamp | RxOffload::vlan_strip;
+        shape(1, interface_.mtu());
         if (!interface_.running())
             software_log.warning("{0}: {1} has no link; if it is down, run: ip link set {1} up", request.name,
                                  interface_.name());
     }
 
-    tpacket_req shape(unsigned descriptors) {
+    tpacket_req shape(const QueueSetup& setup) {
+        return shape(setup.descriptors, setup.config.mtu.value_or(interface_.mtu()));
+    }
+
+    tpacket_req shape(unsigned descriptors, unsigned mtu) {
         const unsigned page = getpagesize();
-        const unsigned frame = frame_bytes_ != 0 ? frame_bytes_ : std::bit_ceil(interface_.mtu() + receive_overhead);
+        const unsigned frame = frame_bytes_ != 0 ? frame_bytes_ : std::bit_ceil(mtu + receive_overhead);
         const unsigned block = block_bytes_ != 0 ? block_bytes_ : std::max(page, std::bit_ceil(frame));
         if (block % page != 0 || frame % TPACKET_ALIGNMENT != 0 || frame > block) {
             throw Error{
@@ -372,7 +362,7 @@ private:
     }
 
     std::unique_ptr<Receiver> make_receiver(const QueueSetup& setup) override {
-        auto receiver = std::make_unique<SocketReceiver>(setup, info_.name, shape(setup.config.rx_descriptors));
+        auto receiver = std::make_unique<SocketReceiver>(setup, info_.name, shape(setup));
         const FrameRing& ring = receiver->ring;
         ring.set(PACKET_IGNORE_OUTGOING, 1, "ignoring sent frames");
         ring.bind_to(interface_, ETH_P_ALL);
@@ -388,18 +378,18 @@ private:
     }
 
     std::unique_ptr<Sender> make_sender(const QueueSetup& setup) override {
-        auto sender = std::make_unique<SocketSender>(setup, info_.name, shape(setup.config.tx_descriptors), interface_);
+        auto sender = std::make_unique<SocketSender>(setup, info_.name, shape(setup), interface_);
         sender->ring.set(PACKET_QDISC_BYPASS, int{bypasses_}, "setting qdisc_bypass");
         sender->ring.bind_to(interface_, 0);
         return sender;
     }
 
-    Interface& interface_;
+    Netdev& interface_;
     unsigned block_bytes_;  // for these three, 0 means to suit the MTU and the descriptors
     unsigned frame_bytes_;
     unsigned frames_;
     bool bypasses_;
-    std::optional<PacketSocket> filter_;
+    detail::FileDescriptor memberships_;
     int group_ = 0;
     std::vector<SocketReceiver*> receivers_;
     std::uint64_t missed_ = 0;

@@ -1,6 +1,6 @@
 #include "driver.hpp"
 
-#include "device.hpp"
+#include "adapter.hpp"
 
 namespace millrace::mlx5 {
 
@@ -31,8 +31,8 @@ const Model* model_of(const PciDevice& device) {
 
 bool matches(const PciDevice& device) { return model_of(device) != nullptr; }
 
-std::unique_ptr<detail::Device> probe(Eal& eal, const PciDevice& device, const DeviceRequest& request) {
-    return std::make_unique<Device>(eal, device, *model_of(device), request);
+std::unique_ptr<detail::Adapter> probe(Eal& eal, const PciDevice& device, const DeviceRequest& request) {
+    return std::make_unique<Adapter>(eal, device, *model_of(device), request);
 }
 
 }  // namespace

@@ -6,7 +6,6 @@
 
 #include "file/writer.hpp"
 #include "software/drivers.hpp"
-#include "software/interface.hpp"
 #include "source.hpp"
 
 namespace millrace::software {
@@ -128,7 +127,7 @@ private:
 };
 
 struct InterfaceSink {
-    const Interface& interface;
+    const Netdev& interface;
     Handle handle;
 };
 
@@ -171,7 +170,7 @@ public:
         const bool repeats = arguments.number("infinite_rx", 0, 0, 1) != 0;
         const bool own_address = arguments.number("phy_mac", 0, 0, 1) != 0;
         for (const auto& [key, value] : request.arguments) {
-            if (key.find("iface") != std::string::npos) interfaces_.emplace_back(info_.name, value);
+            if (key.find("iface") != std::string::npos) add_interface(value);
             add_end(key, value, repeats);
         }
         if (sources_.empty() && sinks_.empty()) {
@@ -186,16 +185,15 @@ public:
         if (!interfaces_.empty()) info_.interface = interfaces_.front().name();
         info_.max_rx_queues = sources_.empty() ? sinks_.size() : sources_.size();
         info_.max_tx_queues = sinks_.empty() ? sources_.size() : sinks_.size();
-        info_.rx_offloads = info_.rx_offloads | RxOffload::timestamp;
+        info_.rx_queue_offloads = info_.rx_offloads = info_.rx_offloads | RxOffload::timestamp;
     }
 
-    void create_queues(const PortConfig& config, unsigned port, std::span<QueueSlot> rx,
-                       std::span<QueueSlot> tx) override {
+    void bring_up(const PortConfig& config) override {
         for (Sink& sink : sinks_) {
             if (auto* const file = std::get_if<Writer>(&sink)) file->begin();
         }
-        receives_ = !rx.empty();
-        Device::create_queues(config, port, rx, tx);
+        receives_ = *config.rx_queues != 0;
+        Device::bring_up(config);
     }
 
     std::uint64_t missed() override {

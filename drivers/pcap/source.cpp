@@ -2,8 +2,6 @@
 
 #include <sys/stat.h>
 
-#include "software/interface.hpp"
-
 namespace millrace::software {
 
 namespace {

@@ -60,6 +60,10 @@ private:
 class RingSender final : public Sender {
 public:
     RingSender(const QueueSetup& setup, Loop& loop) : Sender{setup, "ring"}, loop_{loop} {}
+    // Packets may not stay in a ring that no queue reads: their pool could go first.
+    ~RingSender() override { slot_.count_drop(DropReason::queue_stopped, loop_.drain()); }
+
+    bool holds_packets_of(const PacketPool& /*pool*/) const noexcept override { return loop_.ring.size() != 0; }
 
 private:
     unsigned send(std::span<Mbuf*> packets) noexcept override {
@@ -99,19 +103,6 @@ public:
         info_.max_rx_queues = info_.max_tx_queues = queue_pairs;
     }
 
-    void create_queues(const PortConfig& config, unsigned port, std::span<QueueSlot> rx,
-                       std::span<QueueSlot> tx) override {
-        tx_slots_ = tx;
-        Device::create_queues(config, port, rx, tx);
-    }
-
-    // Packets may not stay in a ring that no queue reads: their pool could go first.
-    void destroy_queues() noexcept override {
-        for (std::size_t i = 0; i < tx_slots_.size(); ++i)
-            tx_slots_[i].count_drop(DropReason::queue_stopped, (*loops_)[i].drain());
-        Device::destroy_queues();
-    }
-
 private:
     std::unique_ptr<Receiver> make_receiver(const QueueSetup& setup) override {
         return std::make_unique<RingReceiver>(setup, (*loops_)[setup.index]);
@@ -121,7 +112,6 @@ private:
     }
 
     std::shared_ptr<Loops> loops_;
-    std::span<QueueSlot> tx_slots_;
 };
 
 }  // namespace

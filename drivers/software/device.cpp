@@ -1,5 +1,7 @@
 #include "device.hpp"
 
+#include <net/if.h>
+#include <net/if_arp.h>
 #include <sys/eventfd.h>
 
 #include <millrace/detail/options.hpp>
@@ -17,6 +19,13 @@ MacAddress address_for(const std::string& name) {
     MacAddress address{{0x02}};
     std::memcpy(&address.bytes[1], &hash, address.bytes.size() - 1);
     return address;
+}
+
+std::string suggest_interface(const std::string& name) {
+    const std::unique_ptr<struct if_nameindex[], void (*)(struct if_nameindex*)> all{if_nameindex(), if_freenameindex};
+    std::vector<std::string_view> names;
+    for (std::size_t i = 0; all && all[i].if_name != nullptr; ++i) names.emplace_back(all[i].if_name);
+    return detail::suggest(name, names);
 }
 
 std::uint64_t total_length(std::span<Mbuf* const> packets) noexcept {
@@ -93,12 +102,12 @@ std::optional<Error> Complaints::failure(const std::string& device) const {
 }
 
 Receiver::Receiver(const QueueSetup& setup, const char* mode)
-    : pool_{setup.config.pool},
+    : pool_{*setup.pool},
       port_(setup.port),
       slot_{setup.slot},
       complaints_{setup.complaints},
       mode_{mode},
-      flags_{has(setup.config.rx_offloads, RxOffload::timestamp) ? rx_flag::timestamp : 0},
+      flags_{has(setup.rx_offloads, RxOffload::timestamp) ? rx_flag::timestamp : 0},
       never_ready_{setup.config.waitable ? eventfd(0, EFD_CLOEXEC) : -1} {
     if (setup.config.waitable && !never_ready_)
         throw Error::from_errno(errno, "making a queue waitable", "raise the limit with ulimit -n");
@@ -239,28 +248,30 @@ Device::Device(const char* driver, const DeviceRequest& request)
             .max_segments = UINT16_MAX,
             .max_addresses = 1024,
             .rx_offloads = RxOffload::scatter,
-            .tx_offloads = TxOffload::multi_segment | TxOffload::fast_free},
+            .tx_offloads = TxOffload::multi_segment | TxOffload::fast_free,
+            .rx_queue_offloads = RxOffload::scatter,
+            .tx_queue_offloads = TxOffload::multi_segment | TxOffload::fast_free},
       address_{address_for(request.name)} {
     for (const auto& [key, value] : request.arguments)
         info_.arguments += format("{}{}={}", info_.arguments.empty() ? "" : ",", key, value);
 }
 
-void Device::create_queues(const PortConfig& config, unsigned port, std::span<QueueSlot> rx, std::span<QueueSlot> tx) {
-    if (config.mtu) set_mtu(*config.mtu);
-    for (unsigned i = 0; i < rx.size(); ++i) {
-        const PortConfig own = detail::config_of_queue(config, Direction::rx, i);
-        rx[i].rx = receivers_.emplace_back(make_receiver({own, port, i, rx[i], complaints_})).get();
+Netdev& Device::add_interface(const std::string& name) {
+    if (if_nametoindex(name.c_str()) == 0)
+        throw Error{ENODEV, format("{}: there is no interface '{}'", info_.name, name), suggest_interface(name)};
+    Netdev& added = interfaces_.emplace_back(name);
+    if (const unsigned type = added.link_type(); type != ARPHRD_ETHER && type != ARPHRD_LOOPBACK) {
+        throw Error{ENOTSUP, format("{}: {} is not Ethernet: its link type is {}", info_.name, name, type),
+                    "name an Ethernet interface"};
     }
-    for (unsigned i = 0; i < tx.size(); ++i) {
-        const PortConfig own = detail::config_of_queue(config, Direction::tx, i);
-        tx[i].tx = senders_.emplace_back(make_sender({own, port, i, tx[i], complaints_})).get();
-    }
+    // So that they are known, should it be deleted.
+    added.address();
+    added.mtu();
+    return added;
 }
 
-void Device::destroy_queues() noexcept {
-    receivers_.clear();
-    senders_.clear();
-    publish_complaints();
+void Device::bring_up(const PortConfig& config) {
+    if (config.mtu) set_mtu(*config.mtu);
 }
 
 Link Device::link() { return link_is_up() ? Link{true, nominal_megabits, true} : Link{}; }
@@ -276,7 +287,7 @@ PortClock Device::clock() {
 }
 
 void Device::publish_complaints() {
-    for (const Interface& interface : interfaces_) {
+    for (const Netdev& interface : interfaces_) {
         if (!interface.deleted()) continue;
         complaints_.fail(ENODEV, "make it again, and restart", "the interface %s was deleted",
                          interface.name().c_str());

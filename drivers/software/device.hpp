@@ -8,7 +8,7 @@
 #include <millrace/detail/driver.hpp>
 #include <millrace/detail/file_descriptor.hpp>
 
-#include "interface.hpp"
+#include "netdev/netdev.hpp"
 
 namespace millrace::software {
 
@@ -16,6 +16,7 @@ using detail::QueueSlot;
 using Bytes = std::span<const std::uint8_t>;
 
 inline constexpr unsigned max_queues = 1024;
+inline constexpr const char* raw_socket_remedy = "run as root, or give the program CAP_NET_RAW";
 
 /// The arguments of one --vdev. Unknown keys are refused at once.
 class Arguments {
@@ -57,11 +58,7 @@ private:
     std::array<Entry, kinds> entries_;
 };
 
-struct QueueSetup {
-    const PortConfig& config;  ///< with this queue's own pool and descriptors
-    unsigned port;
-    unsigned index;
-    QueueSlot& slot;
+struct QueueSetup : detail::QueueSetup {
     Complaints& complaints;
 };
 
@@ -140,11 +137,16 @@ public:
     const DeviceInfo& info() const noexcept override { return info_; }
     std::vector<std::uint8_t> default_rss_key() const override { return {}; }
 
-    void create_queues(const PortConfig& config, unsigned port, std::span<QueueSlot> rx,
-                       std::span<QueueSlot> tx) override;
+    std::unique_ptr<detail::RxQueueDriver> create_rx_queue(const detail::QueueSetup& setup) final {
+        return make_receiver({setup, complaints_});
+    }
+    std::unique_ptr<detail::TxQueueDriver> create_tx_queue(const detail::QueueSetup& setup) final {
+        return make_sender({setup, complaints_});
+    }
+    void bring_up(const PortConfig& config) override;
     void steer(const detail::PortSetup& /*setup*/) override {}
     void stop_steering() noexcept override {}
-    void destroy_queues() noexcept override;
+    void release_queues() noexcept override { publish_complaints(); }
 
     Link link() override;
     MacAddress mac_address() override { return address_; }
@@ -166,25 +168,33 @@ protected:
     virtual std::unique_ptr<Receiver> make_receiver(const QueueSetup& setup) = 0;
     virtual std::unique_ptr<Sender> make_sender(const QueueSetup& setup) = 0;
 
+    /// Refuses one that is not there, or not Ethernet.
+    Netdev& add_interface(const std::string& name);
+
     DeviceInfo info_;
     Complaints complaints_;
-    std::list<Interface> interfaces_;
+    std::list<Netdev> interfaces_;
 
 private:
-    bool link_is_up() const noexcept { return std::ranges::all_of(interfaces_, &Interface::running); }
+    bool link_is_up() const noexcept { return std::ranges::all_of(interfaces_, &Netdev::running); }
     void publish_complaints();
 
     MacAddress address_;
     unsigned mtu_ = 1500;
     bool link_was_up_ = true;
-    std::vector<std::unique_ptr<Receiver>> receivers_;
-    std::vector<std::unique_ptr<Sender>> senders_;
 };
 
-/// For Driver::probe.
+/// For Driver::probe: an adapter with one port of this kind.
 template <typename Kind>
-std::unique_ptr<detail::Device> probe(Eal& /*eal*/, const PciDevice& /*none*/, const DeviceRequest& request) {
-    return std::make_unique<Kind>(request);
+std::unique_ptr<detail::Adapter> probe(Eal& /*eal*/, const PciDevice& /*none*/, const DeviceRequest& request) {
+    struct Adapter final : detail::Adapter {
+        explicit Adapter(DeviceRequest given) : request{std::move(given)} {}
+        std::unique_ptr<detail::Device> open_port(unsigned /*index*/) override {
+            return std::make_unique<Kind>(request);
+        }
+        DeviceRequest request;
+    };
+    return std::make_unique<Adapter>(request);
 }
 
 inline constexpr log::Component software_log{"pmd.net.software", "vdev"};

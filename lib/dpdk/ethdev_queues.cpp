@@ -1,4 +1,6 @@
-// What concerns single queues, and callbacks of both kinds.
+// What concerns single queues.
+#include <bit>
+
 #include "packets.hpp"
 #include "port.hpp"
 
@@ -6,6 +8,14 @@ using namespace millrace;
 using namespace millrace::dpdk;
 
 millrace_dpdk_port millrace_dpdk_ports[RTE_MAX_ETHPORTS];
+
+/// From rte_malloc(), since the program frees it.
+struct rte_eth_rxtx_callback {
+    std::uint64_t id;
+    std::uint16_t serial;
+    Direction direction;
+    std::uint16_t queue;
+};
 
 namespace {
 
@@ -17,62 +27,36 @@ static_assert(offsetof(QueueSlot, burst) == offsetof(millrace_dpdk_queue, burst)
 
 QueueSlot nowhere;
 
-millrace_dpdk_queue* to_c(QueueSlot* slot) { return reinterpret_cast<millrace_dpdk_queue*>(slot); }
-
-// As in DPDK, callbacks see empty bursts too, and may add packets.
-unsigned receive_with_callbacks(QueueSlot& slot, Mbuf** packets, unsigned room) noexcept {
-    const Queue& queue = static_cast<Queue&>(slot);
-    std::uint16_t count = RxQueue{*queue.target}.receive({packets, room});
-    for (const Callback* each = queue.first_callback; each != nullptr; each = each->next) {
-        count = each->on_receive(queue.port, queue.index, reinterpret_cast<rte_mbuf**>(packets), count, room,
-                                 each->argument);
-    }
-    return count;
-}
-
-unsigned send_with_callbacks(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept {
-    const Queue& queue = static_cast<Queue&>(slot);
-    for (const Callback* each = queue.first_callback; each != nullptr; each = each->next) {
-        count = each->on_send(queue.port, queue.index, reinterpret_cast<rte_mbuf**>(packets), count, each->argument);
-    }
-    return TxQueue{*queue.target}.send({packets, count});
-}
-
-// The link that points at `callback`, or else the end of the list.
-std::atomic<Callback*>& link_to(Queue& queue, const Callback* callback) {
-    std::atomic<Callback*>* link = &queue.first_callback;
-    while (*link != nullptr && *link != callback) link = &link->load()->next;
-    return *link;
-}
-
-const Callback* add_callback(unsigned port, unsigned index, rte_rx_callback_fn on_receive, rte_tx_callback_fn on_send,
-                             void* argument, bool first) {
+const Callback* add_callback(unsigned port, Direction direction, std::uint16_t queue, bool has_function,
+                             const auto& function, bool first) {
     return or_null([&]() -> const Callback* {
-        if (find_port(port) == nullptr || (on_receive == nullptr && on_send == nullptr)) {
+        if (find_port(port) == nullptr || !has_function)
             throw Error{EINVAL, "a queue callback needs a port and a function"};
-        }
         EthPort& eth = port_at(port);
-        const std::lock_guard lock{eth.mutex};
-        Queue& queue = eth.queue(on_receive != nullptr ? Direction::rx : Direction::tx, index);
-        void* const memory = rte_malloc(nullptr, sizeof(Callback), 0);
-        if (memory == nullptr) return nullptr;
-        std::atomic<Callback*>& link = first ? queue.first_callback : link_to(queue, nullptr);
-        link = new (memory) Callback{link.load(), on_receive, on_send, argument};
-        queue.publish();
-        return link;
+        std::unique_ptr<void, void (*)(void*)> memory{rte_malloc(nullptr, sizeof(Callback), 0), rte_free};
+        if (!memory) return nullptr;
+        const std::uint64_t id = eth.port.add_callback(direction, queue, function, first);
+        return new (memory.release()) Callback{id, eth.serial, direction, queue};
     });
 }
 
-int remove_callback(unsigned port, Direction direction, unsigned index, const Callback* callback) {
-    return on_port(port, [&](EthPort& eth) {
-        const std::lock_guard lock{eth.mutex};
-        Queue& queue = eth.queue(direction, index);
-        std::atomic<Callback*>& link = link_to(queue, callback);
-        if (link == nullptr) return -EINVAL;
-        link = callback->next.load();
-        queue.publish();
-        return 0;
+const Callback* add_rx_callback(uint16_t port, uint16_t queue, rte_rx_callback_fn function, void* argument,
+                                bool first) {
+    const auto call = [=](std::span<Mbuf*> room, unsigned count) {
+        return function(port, queue, reinterpret_cast<rte_mbuf**>(room.data()), count, room.size(), argument);
+    };
+    return add_callback(port, Direction::rx, queue, function != nullptr, call, first);
+}
+
+int remove_callback(unsigned port, Direction direction, unsigned queue, const Callback* callback) {
+    const int result = on_port(port, [&](EthPort& eth) {
+        if (callback == nullptr || callback->serial != eth.serial || callback->direction != direction ||
+            callback->queue != queue)
+            throw Error{EINVAL, format("queue {} of {} has no such callback", queue, eth.name()),
+                        "give one of its own"};
+        eth.port.remove_callback(callback->id);
     });
+    return result == -ENOENT ? -EINVAL : result;
 }
 
 int switch_queue(unsigned port, Direction direction, unsigned queue, bool on) {
@@ -89,87 +73,30 @@ int burst_mode(unsigned port, Direction direction, unsigned queue, rte_eth_burst
     });
 }
 
-QueueSlot& slot_of(EthPort& eth, Direction direction, unsigned queue) {
-    QueueSlot* const target = eth.queue(direction, queue).target;
-    return target != nullptr ? *target : nowhere;
-}
-
-template <typename Change>
-int change_event_callbacks(unsigned port, const EventCallback& callback, const Change& change) {
-    if (callback.function == nullptr || (port != RTE_ETH_ALL && find_port(port) == nullptr)) return -EINVAL;
-    return or_errno([&] {
-        for (unsigned id = 0; id < RTE_MAX_ETHPORTS; ++id) {
-            if (find_port(id) == nullptr || (port != RTE_ETH_ALL && port != id)) continue;
-            const std::lock_guard lock{port_at(id).mutex};
-            change(port_at(id).event_callbacks);
-        }
-    });
-}
-
 }  // namespace
 
-void Queue::publish() noexcept {
-    if (target == nullptr) return;
-    const bool rx = direction == Direction::rx;
-    burst = rx ? receive_with_callbacks : send_with_callbacks;
-    millrace_dpdk_port& entries = millrace_dpdk_ports[port];
-    __atomic_store_n(&(rx ? entries.rx : entries.tx)[index], to_c(first_callback != nullptr ? this : target),
-                     __ATOMIC_RELEASE);
-}
-
-void dpdk::disconnect_queues(unsigned id) noexcept {
-    std::ranges::fill(millrace_dpdk_ports[id].rx, to_c(&nowhere));
-    std::ranges::fill(millrace_dpdk_ports[id].tx, to_c(&nowhere));
-    if (EthPort* const eth = find_port(id)) {
-        for (Queue& queue : eth->rx) queue.target = nullptr;
-        for (Queue& queue : eth->tx) queue.target = nullptr;
+void dpdk::connect_queues(unsigned id, const Port* port) noexcept {
+    millrace_dpdk_port& entries = millrace_dpdk_ports[id];
+    const auto none = reinterpret_cast<millrace_dpdk_queue*>(&nowhere);
+    for (unsigned i = 0; i < RTE_MAX_QUEUES_PER_PORT; ++i) {
+        const auto has = [&](Direction direction) { return port != nullptr && i < port->queue_count(direction); };
+        entries.rx[i] = has(Direction::rx) ? std::bit_cast<millrace_dpdk_queue*>(port->rx(i)) : none;
+        entries.tx[i] = has(Direction::tx) ? std::bit_cast<millrace_dpdk_queue*>(port->tx(i)) : none;
     }
-}
-
-void EthPort::deliver(const PortEvent& event) {
-    using Kind = PortEvent::Kind;
-    std::unique_lock lock{mutex};
-    rte_eth_event_type type = RTE_ETH_EVENT_INTR_RMV;
-    if ((event.kind == Kind::link_up || event.kind == Kind::link_down) && conf.intr_conf.lsc != 0) {
-        type = RTE_ETH_EVENT_INTR_LSC;
-    } else if (event.kind != Kind::removed || conf.intr_conf.rmv == 0) {
-        return;
-    }
-    const std::vector<EventCallback> callbacks = event_callbacks;
-    lock.unlock();
-    delivering = true;
-    for (const EventCallback& callback : callbacks) {
-        if (callback.event == type) callback.function(port.id(), type, callback.argument, nullptr);
-    }
-    delivering = false;
-}
-
-int rte_eth_dev_callback_register(uint16_t port, rte_eth_event_type event, rte_eth_dev_cb_fn function, void* argument) {
-    const EventCallback callback{event, function, argument};
-    return change_event_callbacks(port, callback, [&](std::vector<EventCallback>& list) {
-        if (std::ranges::count(list, callback) == 0) list.push_back(callback);
-    });
-}
-
-int rte_eth_dev_callback_unregister(uint16_t port, rte_eth_event_type event, rte_eth_dev_cb_fn function,
-                                    void* argument) {
-    const bool any_argument = reinterpret_cast<std::intptr_t>(argument) == -1;
-    return change_event_callbacks(port, {event, function, argument}, [&](std::vector<EventCallback>& list) {
-        std::erase_if(list, [&](const EventCallback& each) {
-            return each == EventCallback{event, function, any_argument ? each.argument : argument};
-        });
-    });
 }
 
 const Callback* rte_eth_add_rx_callback(uint16_t port, uint16_t queue, rte_rx_callback_fn function, void* argument) {
-    return add_callback(port, queue, function, nullptr, argument, false);
+    return add_rx_callback(port, queue, function, argument, false);
 }
 const Callback* rte_eth_add_first_rx_callback(uint16_t port, uint16_t queue, rte_rx_callback_fn function,
                                               void* argument) {
-    return add_callback(port, queue, function, nullptr, argument, true);
+    return add_rx_callback(port, queue, function, argument, true);
 }
 const Callback* rte_eth_add_tx_callback(uint16_t port, uint16_t queue, rte_tx_callback_fn function, void* argument) {
-    return add_callback(port, queue, nullptr, function, argument, false);
+    const auto call = [=](std::span<Mbuf*> room, unsigned count) {
+        return function(port, queue, reinterpret_cast<rte_mbuf**>(room.data()), count, argument);
+    };
+    return add_callback(port, Direction::tx, queue, function != nullptr, call, false);
 }
 int rte_eth_remove_rx_callback(uint16_t port, uint16_t queue, const Callback* callback) {
     return remove_callback(port, Direction::rx, queue, callback);
@@ -190,21 +117,42 @@ int rte_eth_tx_burst_mode_get(uint16_t port, uint16_t queue, rte_eth_burst_mode*
 }
 
 uint16_t rte_eth_tx_prepare(uint16_t port, uint16_t queue, rte_mbuf** packets, uint16_t count) {
-    const int passed = on_port(port, [&](EthPort& eth) {
-        return TxQueue{slot_of(eth, Direction::tx, queue)}.prepare(native(packets, count)).count;
-    });
+    const int passed =
+        on_port(port, [&](EthPort& eth) { return eth.port.tx(queue).prepare(native(packets, count)).count; });
     if (passed >= 0 && passed < count) rte_errno = EINVAL;
     return std::max(passed, 0);
 }
 
 int rte_eth_rx_queue_count(uint16_t port, uint16_t queue) {
-    return on_port(port, [&](EthPort& eth) { return RxQueue{slot_of(eth, Direction::rx, queue)}.waiting(); });
+    return on_port(port, [&](EthPort& eth) { return eth.port.rx(queue).waiting(); });
+}
+
+int rte_eth_tx_queue_count(uint16_t port, uint16_t queue) {
+    return on_port(port, [&](EthPort& eth) {
+        eth.port.tx(queue).cleanup({});
+        return eth.port.tx(queue).in_flight();
+    });
+}
+
+int rte_eth_rx_descriptor_status(uint16_t port, uint16_t queue, uint16_t offset) {
+    return on_port(port, [&](EthPort& eth) {
+        const RxQueue receiver = eth.port.rx(queue);
+        if (offset >= receiver.descriptors()) return -EINVAL;
+        return offset < receiver.waiting() ? RTE_ETH_RX_DESC_DONE : RTE_ETH_RX_DESC_AVAIL;
+    });
+}
+
+int rte_eth_tx_descriptor_status(uint16_t port, uint16_t queue, uint16_t offset) {
+    return on_port(port, [&](EthPort& eth) {
+        if (offset >= eth.port.tx(queue).descriptors()) return -EINVAL;
+        return offset < rte_eth_tx_queue_count(port, queue) ? RTE_ETH_TX_DESC_FULL : RTE_ETH_TX_DESC_DONE;
+    });
 }
 
 // A card reports the last packets of a run only when it is asked, so its answer has to be waited for.
 int rte_eth_tx_done_cleanup(uint16_t port, uint16_t queue, uint32_t wanted) {
     return on_port(port, [&](EthPort& eth) {
-        const TxQueue sender{slot_of(eth, Direction::tx, queue)};
+        const TxQueue sender = eth.port.tx(queue);
         const unsigned at_once = sender.cleanup({});
         return wanted != 0 && at_once >= wanted ? at_once : at_once + sender.cleanup();
     });
@@ -216,9 +164,8 @@ void rte_eth_tx_buffer_drop_callback(rte_mbuf** unsent, uint16_t count, void* /*
 
 void millrace_dpdk_drop_unsent(uint16_t port, uint16_t queue, rte_mbuf** unsent, uint16_t count) {
     const EthPort* const eth = find_port(port);
-    QueueSlot* const target = eth != nullptr && queue < eth->tx.size() ? eth->tx[queue].target : nullptr;
-    if (target == nullptr) return rte_pktmbuf_free_bulk(unsent, count);
-    TxQueue{*target}.drop(native(unsent, count));
+    if (eth == nullptr || queue >= eth->port.queue_count(Direction::tx)) return rte_pktmbuf_free_bulk(unsent, count);
+    eth->port.tx(queue).drop(native(unsent, count));
 }
 
 void rte_eth_tx_buffer_count_callback(rte_mbuf** unsent, uint16_t count, void* counter) {

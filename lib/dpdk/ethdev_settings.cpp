@@ -18,7 +18,9 @@ constexpr std::pair<HashType, std::uint64_t> hash_names[] = {
     {HashType::ipv6_udp, RTE_ETH_RSS_NONFRAG_IPV6_UDP | RTE_ETH_RSS_IPV6_UDP_EX},
 };
 
-MacAddress native(const rte_ether_addr* address) { return std::bit_cast<MacAddress>(required(address, "the address")); }
+MacAddress native_address(const rte_ether_addr* address) {
+    return std::bit_cast<MacAddress>(required(address, "the address"));
+}
 
 template <typename Change>
 int change_filter(unsigned port, const Change& change) {
@@ -47,11 +49,6 @@ EthPort& spreading(EthPort& eth) {
     throw Error{ENOTSUP, format("{} has RSS off", eth.name()), "configure it with RTE_ETH_MQ_RX_RSS"};
 }
 
-void replace_rss(EthPort& eth, RssConfig rss) {
-    if (eth.settled) eth.port.set_rss(rss);
-    eth.rss = std::move(rss);
-}
-
 std::vector<std::uint16_t> repeated(const std::vector<std::uint16_t>& table, std::size_t size) {
     std::vector<std::uint16_t> longer(size);
     for (std::size_t i = 0; i < size; ++i) longer[i] = table[i % table.size()];
@@ -59,7 +56,7 @@ std::vector<std::uint16_t> repeated(const std::vector<std::uint16_t>& table, std
 }
 
 void check_reta_request(const EthPort& eth, const rte_eth_rss_reta_entry64* groups, unsigned size, unsigned most) {
-    if (size == 0 || size > most || eth.rx.empty()) {
+    if (size == 0 || size > most || eth.port.queue_count(Direction::rx) == 0) {
         throw Error{EINVAL, format("{} has no RSS table of {} entries", eth.name(), size),
                     format("configure it, and give 1 to {}", most)};
     }
@@ -73,7 +70,7 @@ bool holds(const std::vector<MacAddress>& list, const MacAddress& address) {
 }
 
 MacAddress non_zero(const rte_ether_addr* address) {
-    if (native(address) != MacAddress{}) return native(address);
+    if (native_address(address) != MacAddress{}) return native_address(address);
     throw Error{EINVAL, "a port cannot listen to the address 00:00:00:00:00:00"};
 }
 
@@ -119,11 +116,12 @@ std::uint64_t dpdk::to_rss_bits(HashType types) noexcept {
 
 // As in DPDK's mlx5, the even spread has the full size until the queues are made, and then the least that is even.
 std::vector<std::uint16_t> EthPort::visible_reta() const {
-    if (!reta.empty() || rx.empty()) return reta;
-    std::vector<std::uint16_t> queues(rx.size());
+    const std::size_t count = port.queue_count(Direction::rx);
+    if (!reta.empty() || count == 0) return reta;
+    std::vector<std::uint16_t> queues(count);
     std::iota(queues.begin(), queues.end(), 0);
     const std::size_t most = largest_reta(port.info());
-    return repeated(queues, settled && std::has_single_bit(rx.size()) ? std::min(rx.size(), most) : most);
+    return repeated(queues, started_since_configure && std::has_single_bit(count) ? std::min(count, most) : most);
 }
 
 RssConfig EthPort::checked_rss(const rte_eth_rss_conf& asked) const {
@@ -158,7 +156,7 @@ int rte_eth_macaddr_get(uint16_t port, rte_ether_addr* address) {
 
 int rte_eth_dev_default_mac_addr_set(uint16_t port, rte_ether_addr* address) {
     return on_port(port, [&](EthPort& eth) {
-        const MacAddress own = native(address);
+        const MacAddress own = native_address(address);
         if (!own.is_multicast() && holds(eth.port.filter().addresses, own)) throw listed_already(EEXIST, eth, own);
         eth.port.set_mac_address(own);
     });
@@ -177,9 +175,10 @@ int rte_eth_dev_mac_addr_add(uint16_t port, rte_ether_addr* address, uint32_t po
 
 int rte_eth_dev_mac_addr_remove(uint16_t port, rte_ether_addr* address) {
     return change_filter(port, [&](ReceiveFilter& filter) {
-        if (native(address) == port_at(port).port.mac_address())
+        if (native_address(address) == port_at(port).port.mac_address())
             throw Error{EADDRINUSE, "a port's own address cannot be removed"};
-        if (!holds(port_at(port).groups, native(address))) std::erase(filter.addresses, native(address));
+        if (!holds(port_at(port).groups, native_address(address)))
+            std::erase(filter.addresses, native_address(address));
     });
 }
 
@@ -246,20 +245,21 @@ int rte_eth_dev_flow_ctrl_set(uint16_t port, rte_eth_fc_conf* conf) {
 int rte_eth_dev_rss_hash_update(uint16_t port, rte_eth_rss_conf* conf) {
     return on_port(port, [&](EthPort& eth) {
         RssConfig rss = spreading(eth).checked_rss(required(conf, "the settings"));
-        if (rss.key.empty()) rss.key = eth.rss.key;
-        rss.table = eth.rss.table;
-        replace_rss(eth, std::move(rss));
+        const RssConfig earlier = eth.config().rss;
+        if (rss.key.empty()) rss.key = earlier.key;
+        rss.table = earlier.table;
+        eth.port.set_rss(rss);
     });
 }
 
 int rte_eth_dev_rss_hash_conf_get(uint16_t port, rte_eth_rss_conf* conf) {
     return on_port(port, [&](EthPort& eth) {
-        const RssConfig rss = with_rss(eth).settled ? eth.port.config().rss : eth.rss;
+        const RssConfig rss = with_rss(eth).config().rss;
         required(conf, "the settings").rss_hf = to_rss_bits(rss.types);
         if (conf->rss_key == nullptr) return;
         if (rss.key.empty() || conf->rss_key_len < rss.key.size()) {
             throw Error{EINVAL, format("the RSS key of {} cannot be read", eth.name()),
-                        "start the port, and set rss_key_len to its hash_key_size"};
+                        "configure the port, and set rss_key_len to its hash_key_size"};
         }
         std::ranges::copy(rss.key, conf->rss_key);
         conf->rss_key_len = rss.key.size();
@@ -272,12 +272,11 @@ int rte_eth_dev_rss_reta_update(uint16_t port, rte_eth_rss_reta_entry64* groups,
         check_reta_request(eth, groups, size, most);
         std::vector<std::uint16_t> reta = repeated(eth.visible_reta(), size);
         for (unsigned i = 0; i < size; ++i) {
-            if (const std::uint16_t* const entry = selected(groups, i))
-                reta[i] = eth.queue(Direction::rx, *entry).index;
+            if (const std::uint16_t* const entry = selected(groups, i)) reta[i] = *entry;
         }
-        RssConfig rss = eth.rss;
+        RssConfig rss = eth.config().rss;
         rss.table = repeated(reta, std::has_single_bit(size) ? size : most);  // a card indexes it by whole bits
-        replace_rss(eth, std::move(rss));
+        eth.port.set_rss(rss);
         eth.reta = std::move(reta);
     });
 }

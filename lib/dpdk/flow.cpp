@@ -3,11 +3,12 @@
 
 #include <bit>
 
+#include <millrace/detail/flow_fields.hpp>
+
 #include "port.hpp"
 
 using namespace millrace;
 using namespace millrace::dpdk;
-using flow::Masked;
 
 namespace {
 
@@ -43,162 +44,48 @@ struct Refusal : Error {
     const void* object;
 };
 
-/// An item's bytes. Taking a field clears it from the mask, so what is left at the end is what cannot be matched.
-class Fields {
-public:
-    template <typename Item>
-    Fields(const rte_flow_item& item, const Item& usual_mask, std::size_t size = sizeof(Item))
-        : item_{item}, spec_(size), last_(size), mask_(size) {
-        if (item.spec == nullptr && (item.mask != nullptr || item.last != nullptr)) {
-            throw Refusal{RTE_FLOW_ERROR_TYPE_ITEM, &item, EINVAL, "an item has a mask or a range but no spec"};
-        }
-        if (item.spec == nullptr) return;
-        std::memcpy(spec_.data(), item.spec, size);
-        std::memcpy(mask_.data(), item.mask != nullptr ? item.mask : &usual_mask, size);
-        if (item.last != nullptr) std::memcpy(last_.data(), item.last, size);
-    }
-
-    struct Range {
-        std::uint32_t first = 0;
-        std::uint32_t last = 0;
-        std::uint32_t mask = 0;
-    };
-
-    /// `bits` from bit number `first`, counted as in a diagram of the header. A `last` of 0 makes no range.
-    Range range(unsigned first, unsigned bits) {
-        Range field;
-        for (unsigned bit = first; bit < first + bits; ++bit) {
-            const unsigned one = 0x80 >> bit % 8;
-            field.first = field.first << 1 | ((spec_[bit / 8] & one) != 0);
-            field.last = field.last << 1 | ((last_[bit / 8] & one) != 0);
-            field.mask = field.mask << 1 | ((mask_[bit / 8] & one) != 0);
-            mask_[bit / 8] &= ~one;
-        }
-        return {field.first & field.mask, (field.last != 0 ? field.last : field.first) & field.mask, field.mask};
-    }
-
-    template <typename T>
-    Masked<T> number(unsigned first, unsigned bits = 8 * sizeof(T)) {
-        const Range field = range(first, bits);
-        if (field.last != field.first) refuse_range();
-        return {static_cast<T>(field.first), static_cast<T>(field.mask)};
-    }
-
-    template <typename T>
-    Masked<T> address(unsigned first_bit) {
-        Masked<T> field;
-        const auto last = std::span{last_}.subspan(first_bit / 8, sizeof(T));
-        const bool has_last = std::ranges::any_of(last, std::identity{});
-        for (std::size_t i = 0; i < sizeof(T); ++i) {
-            field.mask.bytes[i] = std::exchange(mask_[first_bit / 8 + i], 0);
-            field.value.bytes[i] = spec_[first_bit / 8 + i] & field.mask.bytes[i];
-            if (has_last && (last[i] & field.mask.bytes[i]) != field.value.bytes[i]) refuse_range();
-        }
-        return field;
-    }
-
-    template <typename Result>
-    Result done(const Result& result) const {
-        const auto left = std::ranges::find_if(mask_, std::identity{});
-        if (left == mask_.end()) return result;
-        throw Refusal{RTE_FLOW_ERROR_TYPE_ITEM_MASK, &item_, ENOTSUP,
-                      format("byte {} of an item cannot be matched", left - mask_.begin()), "clear it in the mask"};
-    }
-
-private:
-    [[noreturn]] void refuse_range() const {
-        throw Refusal{RTE_FLOW_ERROR_TYPE_ITEM_LAST, &item_, ENOTSUP, "a range cannot be matched", "use masks"};
-    }
-
-    const rte_flow_item& item_;
-    std::vector<std::uint8_t> spec_;
-    std::vector<std::uint8_t> last_;
-    std::vector<std::uint8_t> mask_;
+struct ItemKind {
+    rte_flow_item_type type;
+    std::string_view header;
+    const void* usual_mask;
 };
 
-using u8 = std::uint8_t;
-using u16 = std::uint16_t;
-using u32 = std::uint32_t;
+constexpr rte_be32_t whole_key = UINT32_MAX;
+constexpr ItemKind item_kinds[] = {
+    {RTE_FLOW_ITEM_TYPE_ETH, "eth", &rte_flow_item_eth_mask},
+    {RTE_FLOW_ITEM_TYPE_VLAN, "vlan", &rte_flow_item_vlan_mask},
+    {RTE_FLOW_ITEM_TYPE_IPV4, "ipv4", &rte_flow_item_ipv4_mask},
+    {RTE_FLOW_ITEM_TYPE_IPV6, "ipv6", &rte_flow_item_ipv6_mask},
+    {RTE_FLOW_ITEM_TYPE_ICMP, "icmp", &rte_flow_item_icmp_mask},
+    {RTE_FLOW_ITEM_TYPE_ICMP6, "icmp6", &rte_flow_item_icmp6_mask},
+    {RTE_FLOW_ITEM_TYPE_UDP, "udp", &rte_flow_item_udp_mask},
+    {RTE_FLOW_ITEM_TYPE_TCP, "tcp", &rte_flow_item_tcp_mask},
+    {RTE_FLOW_ITEM_TYPE_VXLAN, "vxlan", &rte_flow_item_vxlan_mask},
+    {RTE_FLOW_ITEM_TYPE_GRE, "gre", &rte_flow_item_gre_mask},
+    {RTE_FLOW_ITEM_TYPE_GRE_KEY, "gre_key", &whole_key},
+};
 
-flow::Eth to_eth(const rte_flow_item& item) {
-    Fields f{item, rte_flow_item_eth_mask, sizeof(rte_ether_hdr)};
-    flow::Eth eth{f.address<MacAddress>(0), f.address<MacAddress>(48), f.number<u16>(96)};
-    if (item.mask != nullptr && static_cast<const rte_flow_item_eth*>(item.mask)->has_vlan != 0) {
-        eth.has_vlan = static_cast<const rte_flow_item_eth*>(item.spec)->has_vlan != 0;
+void add_item(flow::Pattern& pattern, const rte_flow_item& item) {
+    const auto* const kind = std::ranges::find(item_kinds, item.type, &ItemKind::type);
+    if (kind == std::end(item_kinds))
+        throw Refusal{RTE_FLOW_ERROR_TYPE_ITEM, &item, ENOTSUP, format("there is no item of type {}", item.type)};
+    if (item.spec == nullptr && (item.mask != nullptr || item.last != nullptr))
+        throw Refusal{RTE_FLOW_ERROR_TYPE_ITEM, &item, EINVAL, "an item has a mask or a range but no spec"};
+    detail::HeaderMatch match{*std::ranges::find(detail::flow_headers(), kind->header, &detail::FlowHeader::name)};
+    const std::size_t bytes = match.header.bytes;
+    if (item.spec != nullptr) std::memcpy(match.first.data(), item.spec, bytes);
+    if (item.spec != nullptr)
+        std::memcpy(match.mask.data(), item.mask != nullptr ? item.mask : kind->usual_mask, bytes);
+    if (item.last != nullptr) std::memcpy(match.last.data(), item.last, bytes);
+    if (item.type == RTE_FLOW_ITEM_TYPE_ETH) match.mask.back() &= 1;  // the rest of has_vlan's byte is padding
+    try {
+        match.add_to(pattern);
+    } catch (const detail::FieldError& error) {
+        throw Refusal{error.is_range ? RTE_FLOW_ERROR_TYPE_ITEM_LAST : RTE_FLOW_ERROR_TYPE_ITEM_MASK, &item, ENOTSUP,
+                      error.what()};
+    } catch (const Error& error) {
+        throw Refusal{RTE_FLOW_ERROR_TYPE_ITEM, &item, error.code().value(), error.what()};
     }
-    return eth;
-}
-
-flow::Ipv4 to_ipv4(const rte_flow_item& item) {
-    Fields f{item, rte_flow_item_ipv4_mask};
-    flow::Ipv4 ip{f.address<Ipv4Address>(96), f.address<Ipv4Address>(128), f.number<u8>(72), f.number<u8>(8),
-                  f.number<u8>(64)};
-    // The card knows only whether a packet is a fragment.
-    constexpr unsigned any = RTE_IPV4_HDR_MF_FLAG | RTE_IPV4_HDR_OFFSET_MASK;
-    const auto [first, last, mask] = f.range(48, 16);
-    if (mask == 0) return f.done(ip);
-    const bool none = first == 0 && last == 0 && (mask & any) == any;
-    const bool all = first == 1 && last == any && mask == any;
-    if (!none && !all) {
-        throw Refusal{first != last ? RTE_FLOW_ERROR_TYPE_ITEM_LAST : RTE_FLOW_ERROR_TYPE_ITEM_MASK, &item, ENOTSUP,
-                      "fragments can be told from whole packets, and no more",
-                      "under the mask 0x3fff, give spec 0 for whole packets, or spec 1 and last 0x3fff for fragments"};
-    }
-    ip.is_fragment = all;
-    return f.done(ip);
-}
-
-flow::Ipv6 to_ipv6(const rte_flow_item& item) {
-    constexpr unsigned has_frag_ext = 8 * sizeof(rte_ipv6_hdr) + 5;  // the third from the low end of its byte
-    Fields f{item, rte_flow_item_ipv6_mask};
-    return f.done(flow::Ipv6{f.address<Ipv6Address>(64), f.address<Ipv6Address>(192), f.number<u8>(48), f.number<u8>(4),
-                             f.number<u8>(56), f.number<u32>(12, 20), f.number<bool>(has_frag_ext, 1)});
-}
-
-flow::Item to_item(const rte_flow_item& item) {
-    switch (item.type) {
-        case RTE_FLOW_ITEM_TYPE_ETH: return to_eth(item);
-        case RTE_FLOW_ITEM_TYPE_IPV4: return to_ipv4(item);
-        case RTE_FLOW_ITEM_TYPE_VLAN: {
-            Fields f{item, rte_flow_item_vlan_mask};
-            return flow::Vlan{f.number<u16>(4, 12), f.number<u8>(0, 3), f.number<bool>(3, 1), f.number<u16>(16)};
-        }
-        case RTE_FLOW_ITEM_TYPE_IPV6: return to_ipv6(item);
-        case RTE_FLOW_ITEM_TYPE_ICMP: {
-            Fields f{item, rte_flow_item_icmp_mask};
-            return f.done(flow::Icmp{f.number<u8>(0), f.number<u8>(8)});
-        }
-        case RTE_FLOW_ITEM_TYPE_ICMP6: {
-            Fields f{item, rte_flow_item_icmp6_mask};
-            return f.done(flow::Icmp6{f.number<u8>(0), f.number<u8>(8)});
-        }
-        case RTE_FLOW_ITEM_TYPE_UDP: {
-            Fields f{item, rte_flow_item_udp_mask};
-            return f.done(flow::Udp{f.number<u16>(0), f.number<u16>(16)});
-        }
-        case RTE_FLOW_ITEM_TYPE_TCP: {
-            Fields f{item, rte_flow_item_tcp_mask};
-            return f.done(flow::Tcp{f.number<u16>(0), f.number<u16>(16), f.number<u8>(104)});
-        }
-        case RTE_FLOW_ITEM_TYPE_VXLAN: {
-            Fields f{item, rte_flow_item_vxlan_mask};
-            return f.done(flow::Vxlan{f.number<u32>(32, 24)});
-        }
-        case RTE_FLOW_ITEM_TYPE_GRE: {
-            Fields f{item, rte_flow_item_gre_mask};
-            return f.done(
-                flow::Gre{f.number<u16>(16), f.number<bool>(0, 1), f.number<bool>(2, 1), f.number<bool>(3, 1)});
-        }
-        default:
-            throw Refusal{RTE_FLOW_ERROR_TYPE_ITEM, &item, ENOTSUP, format("there is no item of type {}", item.type)};
-    }
-}
-
-void add_gre_key(flow::Pattern& pattern, const rte_flow_item& item) {
-    auto* const gre = pattern.empty() ? nullptr : std::get_if<flow::Gre>(&pattern.back());
-    if (gre == nullptr) throw Refusal{RTE_FLOW_ERROR_TYPE_ITEM, &item, EINVAL, "a GRE key must follow a GRE item"};
-    gre->has_key = true;
-    gre->key = Fields{item, UINT32_MAX}.number<u32>(0);
 }
 
 template <typename Conf>
@@ -237,41 +124,34 @@ flow::Action to_action(const rte_flow_action& action) {
     }
 }
 
-void check_attributes(const rte_flow_attr* attr) {
-    const auto refuse = [&](rte_flow_error_type type, int number) {
-        throw Refusal{type, attr, number, "a rule must be for ingress only, in group 0"};
-    };
-    if (attr == nullptr) refuse(RTE_FLOW_ERROR_TYPE_ATTR, EINVAL);
-    if (attr->group != 0) refuse(RTE_FLOW_ERROR_TYPE_ATTR_GROUP, ENOTSUP);
-    if (attr->egress != 0) refuse(RTE_FLOW_ERROR_TYPE_ATTR_EGRESS, ENOTSUP);
-    if (attr->transfer != 0) refuse(RTE_FLOW_ERROR_TYPE_ATTR_TRANSFER, ENOTSUP);
-    if (attr->ingress == 0) refuse(RTE_FLOW_ERROR_TYPE_ATTR_INGRESS, EINVAL);
+flow::Table table_of(const rte_flow_attr* attr) {
+    if (attr == nullptr) throw Refusal{RTE_FLOW_ERROR_TYPE_ATTR, attr, EINVAL, "a rule lacks its attributes"};
+    if (attr->transfer != 0)
+        throw Refusal{RTE_FLOW_ERROR_TYPE_ATTR_TRANSFER, attr, ENOTSUP, "transfer rules are not supported",
+                      "give ingress"};
+    if (attr->ingress == 0 && attr->egress == 0)
+        throw Refusal{RTE_FLOW_ERROR_TYPE_ATTR_INGRESS, attr, EINVAL, "a rule has no direction", "give ingress"};
+    return {attr->egress != 0 ? Direction::tx : Direction::rx, attr->group};
 }
 
 /// Calls `use` with the rule, and traces a refusal of that back to the caller's own item or action.
 template <typename Use>
-void with_rule(EthPort& eth, const rte_flow_attr* attr, const rte_flow_item* item, const rte_flow_action* action,
-               const Use& use) {
-    check_attributes(attr);
+void with_rule(const rte_flow_attr* attr, const rte_flow_item* item, const rte_flow_action* action, const Use& use) {
+    const flow::Table table = table_of(attr);
     if (item == nullptr) throw Refusal{RTE_FLOW_ERROR_TYPE_ITEM_NUM, nullptr, EINVAL, "a rule lacks its pattern"};
     if (action == nullptr) throw Refusal{RTE_FLOW_ERROR_TYPE_ACTION_NUM, nullptr, EINVAL, "a rule lacks its actions"};
-    flow::Rule rule{.priority = attr->priority};
+    flow::Rule rule{.priority = attr->priority, .table = table};
     std::vector<const void*> items;
     std::vector<const void*> actions;
     for (; item->type != RTE_FLOW_ITEM_TYPE_END; ++item) {
-        if (item->type == RTE_FLOW_ITEM_TYPE_GRE_KEY) {
-            add_gre_key(rule.pattern, *item);
-        } else if (item->type != RTE_FLOW_ITEM_TYPE_VOID) {
-            rule.pattern.push_back(to_item(*item));
-            items.push_back(item);
-        }
+        if (item->type != RTE_FLOW_ITEM_TYPE_VOID) add_item(rule.pattern, *item);
+        items.resize(rule.pattern.size(), item);
     }
     for (; action->type != RTE_FLOW_ACTION_TYPE_END; ++action) {
         if (action->type == RTE_FLOW_ACTION_TYPE_VOID) continue;
         rule.actions.push_back(to_action(*action));
         actions.push_back(action);
     }
-    if (!eth.settled) settle(eth);
     try {
         use(rule);
     } catch (const flow::RuleError& error) {
@@ -279,6 +159,8 @@ void with_rule(EthPort& eth, const rte_flow_attr* attr, const rte_flow_item* ite
         const auto refuse = [&](rte_flow_error_type type, const void* at) {
             throw Refusal{type, at, error.code().value(), error.what()};
         };
+        if (error.part == Part::table)
+            refuse(attr->group != 0 ? RTE_FLOW_ERROR_TYPE_ATTR_GROUP : RTE_FLOW_ERROR_TYPE_ATTR_EGRESS, attr);
         if (error.part == Part::priority) refuse(RTE_FLOW_ERROR_TYPE_ATTR_PRIORITY, attr);
         if (error.part == Part::item && error.index < items.size())
             refuse(RTE_FLOW_ERROR_TYPE_ITEM, items[error.index]);
@@ -293,9 +175,7 @@ template <typename Action>
 int on_flows(unsigned port, rte_flow_error* error, const Action& action) noexcept {
     return or_errno([&] {
         try {
-            EthPort& eth = port_at(port);
-            const std::lock_guard lock{eth.flow_mutex};
-            action(eth);
+            action(port_at(port));
             return 0;
         } catch (const Error& failure) {
             thread_local char message[1024];
@@ -312,14 +192,20 @@ int on_flows(unsigned port, rte_flow_error* error, const Action& action) noexcep
     });
 }
 
-flow::Id id_of(const EthPort& eth, const rte_flow* handle) {
-    if (eth.flows.contains(handle)) return handle->id;
-    throw Refusal{RTE_FLOW_ERROR_TYPE_HANDLE, handle, EINVAL, format("{} has no such rule", eth.name())};
+// A handle points at nothing. It is the rule's id, and the serial of its port.
+constexpr unsigned serial_bits = 16;
+
+rte_flow* handle_of(const EthPort& eth, flow::Id id) {
+    return reinterpret_cast<rte_flow*>((id + 1) << serial_bits | eth.serial);
 }
 
-void flush(EthPort& eth) {
-    eth.port.flush_flows();
-    eth.flows.clear();
+template <typename Use>
+void with_id(const EthPort& eth, const rte_flow* handle, const Use& use) try {
+    const auto bits = reinterpret_cast<std::uintptr_t>(handle);
+    use(static_cast<std::uint16_t>(bits) == eth.serial ? (bits >> serial_bits) - 1 : UINT64_MAX);
+} catch (const Error& error) {
+    if (error.code().value() != ENOENT) throw;
+    throw Refusal{RTE_FLOW_ERROR_TYPE_HANDLE, handle, EINVAL, format("{} has no such rule", eth.name())};
 }
 
 /// DPDK's mlx5 drops its rules at a stop, and here they hold. True if `action` finds one of those in its way, which
@@ -338,20 +224,20 @@ bool meets_earlier_rule(const EthPort& eth, const Action& action) {
 bool names_queue_from(const flow::Action& action, unsigned first) {
     if (const auto* const queue = std::get_if<flow::Queue>(&action)) return queue->index >= first;
     const auto* const rss = std::get_if<flow::Rss>(&action);
-    return rss != nullptr && (first == 0 || std::ranges::any_of(rss->queues, [&](u16 each) { return each >= first; }));
+    return rss != nullptr &&
+           (first == 0 || std::ranges::any_of(rss->queues, [&](unsigned each) { return each >= first; }));
 }
 
 }  // namespace
 
 void EthPort::drop_flows_beyond(unsigned count) {
-    const std::lock_guard lock{flow_mutex};
-    const std::map<flow::Id, flow::Rule> rules = port.flows();
-    const std::size_t dropped = std::erase_if(flows, [&](const auto& each) {
-        const auto lacks_queue = [&](const flow::Action& action) { return names_queue_from(action, count); };
-        if (std::ranges::none_of(rules.at(each.first->id).actions, lacks_queue)) return false;
-        port.destroy_flow(each.first->id);
-        return true;
-    });
+    unsigned dropped = 0;
+    for (const auto& [rule_id, rule] : port.flows()) {
+        if (std::ranges::none_of(rule.actions, [&](const auto& action) { return names_queue_from(action, count); }))
+            continue;
+        port.destroy_flow(rule_id);
+        ++dropped;
+    }
     if (dropped != 0)
         dpdk_log.notice("{}: {} flow rules are destroyed with the queues that they name", name(), dropped);
 }
@@ -359,7 +245,7 @@ void EthPort::drop_flows_beyond(unsigned count) {
 int rte_flow_validate(uint16_t port, const rte_flow_attr* attr, const rte_flow_item pattern[],
                       const rte_flow_action actions[], rte_flow_error* error) {
     return on_flows(port, error, [&](EthPort& eth) {
-        with_rule(eth, attr, pattern, actions,
+        with_rule(attr, pattern, actions,
                   [&](const flow::Rule& rule) { meets_earlier_rule(eth, [&] { eth.port.validate_flow(rule); }); });
     });
 }
@@ -368,32 +254,26 @@ rte_flow* rte_flow_create(uint16_t port, const rte_flow_attr* attr, const rte_fl
                           const rte_flow_action actions[], rte_flow_error* error) {
     rte_flow* created = nullptr;
     on_flows(port, error, [&](EthPort& eth) {
-        with_rule(eth, attr, pattern, actions, [&](const flow::Rule& rule) {
-            auto owner = std::make_unique<rte_flow>();
-            rte_flow* const handle = owner.get();
-            decltype(eth.flows) record;  // made first, so that no rule is left without a handle
-            record.emplace(handle, std::move(owner));
-            const auto create = [&] { handle->id = eth.port.create_flow(rule); };
+        with_rule(attr, pattern, actions, [&](const flow::Rule& rule) {
+            const auto create = [&] { created = handle_of(eth, eth.port.create_flow(rule)); };
             if (meets_earlier_rule(eth, create)) {
-                flush(eth);
+                eth.port.flush_flows();
                 create();
             }
             eth.flows_predate_stop = false;
-            eth.flows.merge(record);
-            created = handle;
         });
     });
     return created;
 }
 
 int rte_flow_destroy(uint16_t port, rte_flow* flow, rte_flow_error* error) {
-    return on_flows(port, error, [&](EthPort& eth) {
-        eth.port.destroy_flow(id_of(eth, flow));
-        eth.flows.erase(flow);
-    });
+    return on_flows(port, error,
+                    [&](EthPort& eth) { with_id(eth, flow, [&](flow::Id id) { eth.port.destroy_flow(id); }); });
 }
 
-int rte_flow_flush(uint16_t port, rte_flow_error* error) { return on_flows(port, error, flush); }
+int rte_flow_flush(uint16_t port, rte_flow_error* error) {
+    return on_flows(port, error, [](EthPort& eth) { eth.port.flush_flows(); });
+}
 
 int rte_flow_query(uint16_t port, rte_flow* flow, const rte_flow_action* action, void* result, rte_flow_error* error) {
     return on_flows(port, error, [&](EthPort& eth) {
@@ -401,7 +281,8 @@ int rte_flow_query(uint16_t port, rte_flow* flow, const rte_flow_action* action,
             throw Refusal{RTE_FLOW_ERROR_TYPE_ACTION, action, ENOTSUP, "only a count can be queried"};
         }
         auto& count = required(static_cast<rte_flow_query_count*>(result), "the result");
-        const flow::Hits hits = eth.port.query_flow(id_of(eth, flow), count.reset != 0);
+        flow::Hits hits;
+        with_id(eth, flow, [&](flow::Id id) { hits = eth.port.query_flow(id, count.reset != 0); });
         count = {count.reset, 1, 1, 0, hits.packets, hits.bytes};
     });
 }

@@ -196,7 +196,7 @@ rte_mbuf* rte_pktmbuf_copy(const rte_mbuf* packet, rte_mempool* pool, uint32_t o
 
 int rte_pktmbuf_chain(rte_mbuf* head, rte_mbuf* tail) {
     if (head->nb_segs + tail->nb_segs > RTE_MBUF_MAX_NB_SEGS) return -EOVERFLOW;
-    chain(*native(head), Packet{native(tail)});
+    std::ignore = chain(*native(head), Packet{native(tail)});
     tail->pkt_len = tail->data_len;
     return 0;
 }

@@ -6,7 +6,7 @@
 #include <atomic>
 #include <map>
 
-#include <millrace/detail/eal_service.hpp>
+#include <millrace/detail/cpu.hpp>
 #include <millrace/detail/text.hpp>
 
 #include "core_list.hpp"
@@ -15,10 +15,6 @@
 #include "lcores.hpp"
 
 namespace millrace {
-
-namespace {
-
-using detail::eal_log;
 
 /// Lcore slots are per process, so two EALs would hand out the same ones.
 class OnlyInstance {
@@ -32,6 +28,10 @@ public:
 private:
     static inline std::atomic<bool> taken_{false};
 };
+
+namespace {
+
+using detail::eal_log;
 
 bool names(const std::vector<DeviceRequest>& requests, const std::string& name) {
     return std::ranges::count(requests, name, &DeviceRequest::name) != 0;
@@ -144,6 +144,8 @@ struct Eal::State {
     detail::LcoreIdentity main_identity;
     std::vector<unsigned> worker_ids;
     std::map<unsigned, detail::Worker> workers;
+    std::mutex services_mutex;
+    std::vector<std::shared_ptr<void>> services;
 };
 
 Eal::Eal(int argc, char** argv) : Eal{EalConfig::parse(argc, argv)} {}
@@ -151,7 +153,7 @@ Eal::Eal(int argc, char** argv) : Eal{EalConfig::parse(argc, argv)} {}
 Eal::Eal(const EalConfig& config) : state_{std::make_unique<State>(config)} {}
 
 Eal::~Eal() {
-    detail::end_service();
+    state_->services.clear();
     try {
         wait_all();
     } catch (const std::exception& error) {
@@ -169,6 +171,10 @@ Memory Eal::allocate(std::size_t bytes, std::size_t alignment, int socket) {
 
 Memory Eal::allocate_near(std::size_t bytes, std::size_t alignment, int socket) {
     return state_->heap->allocate_near(bytes, alignment, socket);
+}
+
+Memory Eal::allocate_growing(std::size_t bytes, std::size_t most_bytes, int socket) {
+    return state_->heap->allocate({}, bytes, detail::cache_line, socket, most_bytes);
 }
 
 Memory Eal::allocate_zone(const std::string& name, std::size_t bytes, std::size_t alignment, int socket) {
@@ -244,6 +250,11 @@ void Eal::run_workers(const std::function<void(unsigned, std::stop_token)>& job)
 
 std::jthread Eal::start_control_thread(const std::string& name, std::function<void(std::stop_token)> body) {
     return detail::start_thread(name, state_->placement.control, std::move(body));
+}
+
+void Eal::keep(std::shared_ptr<void> service) {
+    const std::lock_guard lock{state_->services_mutex};
+    state_->services.push_back(std::move(service));
 }
 
 }  // namespace millrace

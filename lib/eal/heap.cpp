@@ -15,6 +15,11 @@ Memory::~Memory() {
     if (heap_) heap_->release(data_, size_);
 }
 
+void Memory::grow(std::size_t bytes) {
+    if (!heap_) throw Error{EINVAL, "empty memory cannot grow", "take it from Eal::allocate_growing()"};
+    heap_->grow(*this, bytes);
+}
+
 }  // namespace millrace
 
 namespace millrace::detail {
@@ -52,7 +57,7 @@ std::byte* Heap::Chunk::carve(std::size_t bytes, std::size_t alignment) {
         const std::size_t start = align_up(address + gap_start, alignment) - address;
         const std::size_t end = start + bytes;
         if (end > gap_end) continue;
-        decltype(blocks) block{{start, end}};  // made before anything changes, as that can fail
+        blocks[start] = end;
         if (end < gap_end) gaps[end] = gap_end;
         if (start > gap_start) {
             gaps[gap_start] = start;
@@ -61,7 +66,6 @@ std::byte* Heap::Chunk::carve(std::size_t bytes, std::size_t alignment) {
         }
         if (start < untouched) std::memset(base + start, 0, std::min(end, untouched) - start);
         untouched = std::max(untouched, end);
-        blocks.merge(block);
         return base + start;
     }
     return nullptr;
@@ -77,8 +81,8 @@ void Heap::Chunk::give_back(std::size_t start) noexcept {
 
 // A small block in the tail of a large one would keep all its pages from going back. But the tail of a gigabyte page
 // is too much to waste.
-bool Heap::Chunk::takes_lodgers() const {
-    return mapping.size() == mapping.page_size || mapping.page_size > 2 * megabyte;
+bool Heap::Chunk::is_shared() const {
+    return reach == 0 && (mapping.size() == mapping.page_size || mapping.page_size > 2 * megabyte);
 }
 
 Heap::Heap(const EalConfig& config, int home, const HostMemory& host)
@@ -97,15 +101,17 @@ Heap::Heap(const EalConfig& config, int home, const HostMemory& host)
     });
 }
 
-Memory Heap::allocate(const std::string& name, std::size_t bytes, std::size_t alignment, int socket) {
+Memory Heap::allocate(const std::string& name, std::size_t bytes, std::size_t alignment, int socket,
+                      std::size_t reach) {
     check_request(bytes, alignment);
+    if (reach != 0) check_request(reach, alignment);
     // Whole cache lines, so that two blocks never share one.
     const std::size_t rounded = align_up(bytes, cache_line);
 
     Memory memory;  // outlives the lock, which its destructor takes
     const std::lock_guard lock{mutex_};
     if (zones_.contains(name)) throw Error{EEXIST, format("a zone named '{}' exists", name), "choose another name"};
-    const auto [data, node] = place(rounded, alignment, within_limits(nodes_for(socket), rounded));
+    const auto [data, node] = place(rounded, alignment, within_limits(nodes_for(socket), rounded), reach);
     used_ += rounded;
     used_on_node_[node] += rounded;
     memory.heap_ = shared_from_this();
@@ -128,6 +134,22 @@ Memory Heap::allocate_near(std::size_t bytes, std::size_t alignment, int socket)
         });
         return memory;
     }
+}
+
+void Heap::grow(Memory& memory, std::size_t bytes) {
+    const std::lock_guard lock{mutex_};
+    if (bytes <= memory.size()) return;
+    Chunk& chunk = std::prev(chunks_.upper_bound(memory.data()))->second;
+    if (bytes > chunk.reach) {
+        throw Error{ENOMEM, format("memory of {} bytes cannot grow to {}", memory.size(), bytes),
+                    "give that many to Eal::allocate_growing() as its most"};
+    }
+    const std::size_t more = align_up(bytes, cache_line) - align_up(memory.size(), cache_line);
+    within_limits({chunk.mapping.node}, more);
+    pages_.populate(chunk.mapping, bytes);
+    used_ += more;
+    used_on_node_[chunk.mapping.node] += more;
+    __atomic_store_n(&memory.size_, bytes, __ATOMIC_RELAXED);
 }
 
 void Heap::release(std::byte* data, std::size_t bytes) noexcept {
@@ -175,20 +197,21 @@ std::vector<unsigned> Heap::within_limits(std::vector<unsigned> nodes, std::size
                      "its --socket-mem or --socket-limit");
 }
 
-std::pair<std::byte*, unsigned> Heap::place(std::size_t bytes, std::size_t alignment, std::span<const unsigned> nodes) {
-    const auto lodge_on = [&](unsigned node) -> std::byte* {
+std::pair<std::byte*, unsigned> Heap::place(std::size_t bytes, std::size_t alignment, std::span<const unsigned> nodes,
+                                            std::size_t reach) {
+    const auto share_on = [&](unsigned node) -> std::byte* {
         for (auto& [start, chunk] : chunks_) {
-            if (chunk.mapping.node != node || !chunk.takes_lodgers()) continue;
+            if (reach != 0 || chunk.mapping.node != node || !chunk.is_shared()) continue;
             if (std::byte* const data = chunk.carve(bytes, alignment)) return data;
         }
         return nullptr;
     };
-    if (std::byte* const data = lodge_on(nodes.front())) return {data, nodes.front()};
-    Mapping mapping = pages_.map(bytes, alignment, nodes);
+    if (std::byte* const data = share_on(nodes.front())) return {data, nodes.front()};
+    Mapping mapping = pages_.map(bytes, alignment, nodes, reach);
     const unsigned node = mapping.node;
     // The first choice has no pages. Where the fresh ones came from there may be room without them.
-    if (std::byte* const data = node != nodes.front() ? lodge_on(node) : nullptr) return {data, node};
-    Chunk chunk{std::move(mapping)};
+    if (std::byte* const data = node != nodes.front() ? share_on(node) : nullptr) return {data, node};
+    Chunk chunk{.mapping = std::move(mapping), .reach = reach};
     chunk.gaps[0] = chunk.mapping.size();
     std::byte* const data = chunk.carve(bytes, alignment);
     const std::byte* const start = chunk.mapping.start.get();

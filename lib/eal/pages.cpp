@@ -69,9 +69,20 @@ std::optional<Mapping> map_pages(std::size_t bytes, std::size_t alignment, std::
     }
 }
 
-void fault_in_ordinary_pages(const Mapping& mapping) {
-    if (madvise(mapping.start.get(), mapping.size(), MADV_POPULATE_WRITE) == 0) return;
-    std::memset(mapping.start.get(), 0, mapping.size());  // before Linux 5.14
+// A range that may never be filled must not claim its pages beforehand.
+int reservation_flag(std::size_t bytes, std::size_t reach) { return reach > bytes ? MAP_NORESERVE : 0; }
+
+/// False if the kernel ran out of huge pages on the way.
+bool fault_in(Mapping& mapping, std::size_t bytes) {
+    const std::size_t end = std::max(align_up(bytes, mapping.page_size), mapping.populated);
+    std::byte* const start = mapping.start.get();
+    for (; mapping.hugetlb && mapping.populated < end; mapping.populated += mapping.page_size) {
+        if (!fault_in_huge_page(start + mapping.populated)) return false;
+    }
+    const std::size_t from = std::exchange(mapping.populated, end);
+    if (from != end && madvise(start + from, end - from, MADV_POPULATE_WRITE) != 0)
+        std::memset(start + from, 0, end - from);  // before Linux 5.14
+    return true;
 }
 
 }  // namespace
@@ -93,15 +104,25 @@ PageSource::PageSource(const EalConfig& config, HostMemory host)
     huge_dir_page_size_ = page_size_of_mount(huge_dir_);
 }
 
-Mapping PageSource::map(std::size_t bytes, std::size_t alignment, std::span<const unsigned> nodes) {
+Mapping PageSource::map(std::size_t bytes, std::size_t alignment, std::span<const unsigned> nodes, std::size_t reach) {
+    reach = std::max(reach, bytes);
     const std::vector<HugePool> pools = pools_for(bytes);
-    if (pools.empty()) return map_ordinary(bytes, alignment, nodes.front());
+    if (pools.empty()) return map_ordinary(bytes, reach, alignment, nodes.front());
     for (const unsigned node : nodes) {
         for (const HugePool& pool : pools) {
-            if (auto mapping = map_huge(bytes, alignment, pool, node)) return std::move(*mapping);
+            if (auto mapping = map_huge(bytes, reach, alignment, pool, node)) return std::move(*mapping);
         }
     }
     throw shortage(bytes, pools, nodes.front());
+}
+
+void PageSource::populate(Mapping& mapping, std::size_t bytes) {
+    const auto missing = [&] { return bytes - std::min(bytes, mapping.populated); };
+    if (!mapping.hugetlb) require_available(missing());
+    if (fault_in(mapping, bytes)) return;
+    std::vector<HugePool> pools = host_.huge_pools();
+    std::erase_if(pools, [&](const HugePool& pool) { return pool.page_size != mapping.page_size; });
+    throw shortage(missing(), pools.empty() ? std::vector{HugePool{mapping.page_size}} : pools, mapping.node);
 }
 
 std::vector<HugePool> PageSource::pools_for(std::size_t bytes) const {
@@ -116,43 +137,48 @@ std::vector<HugePool> PageSource::pools_for(std::size_t bytes) const {
     return pools;
 }
 
-std::optional<Mapping> PageSource::map_huge(std::size_t bytes, std::size_t alignment, const HugePool& pool,
-                                            unsigned node) {
+std::optional<Mapping> PageSource::map_huge(std::size_t bytes, std::size_t reach, std::size_t alignment,
+                                            const HugePool& pool, unsigned node) {
     const std::size_t pages = align_up(bytes, pool.page_size) / pool.page_size;
     if (pages > host_.free_pages(pool.page_size, node) + pool.surplus) return std::nullopt;
     if (pages > pool.cgroup.room / pool.page_size) return std::nullopt;
 
     const FileDescriptor file = huge_dir_.empty() ? FileDescriptor{} : nameless_file(huge_dir_);
     const int source = file ? 0 : MAP_ANONYMOUS | MAP_HUGETLB | std::countr_zero(pool.page_size) << MAP_HUGE_SHIFT;
-    auto mapping = map_pages(bytes, alignment, pool.page_size, node, source, file.get());
+    auto mapping =
+        map_pages(reach, alignment, pool.page_size, node, source | reservation_flag(bytes, reach), file.get());
     if (!mapping) return std::nullopt;
+    mapping->hugetlb = true;
     bind(*mapping, MPOL_BIND);
-    for (std::size_t page = 0; page < pages; ++page) {
-        if (!fault_in_huge_page(mapping->start.get() + page * pool.page_size)) return std::nullopt;
-    }
+    if (!fault_in(*mapping, bytes)) return std::nullopt;
     eal_log.debug("took {} huge pages of {} on node {}", pages, pool.size_name(), node);
     return mapping;
 }
 
-Mapping PageSource::map_ordinary(std::size_t bytes, std::size_t alignment, unsigned node) {
+void PageSource::require_available(std::size_t bytes) const {
     if (const std::size_t available = host_.available_bytes(); bytes > available) {
         throw Error{
             ENOMEM,
             format("{} MB of memory are needed and {} MB are available", megabytes_up(bytes), available / megabyte),
             "ask for less, or give the host or the container more"};
     }
+}
+
+Mapping PageSource::map_ordinary(std::size_t bytes, std::size_t reach, std::size_t alignment, unsigned node) {
+    require_available(bytes);
     if (!no_huge_ && !std::exchange(told_of_no_pages_, true)) {
         eal_log.notice("no huge pages are reserved for this process, so it uses {}",
                        host_.has_transparent_huge_pages()
                            ? "transparent huge pages"
                            : "small pages, which are slower; reserve some with millrace-hugepages --setup 1G");
     }
-    auto mapping = map_pages(bytes, alignment, transparent_page_size, node, MAP_ANONYMOUS, -1);
+    auto mapping =
+        map_pages(reach, alignment, transparent_page_size, node, MAP_ANONYMOUS | reservation_flag(bytes, reach), -1);
     if (!mapping) throw Error::from_errno(errno, format("take {} MB of memory", megabytes_up(bytes)), "ask for less");
     madvise(mapping->start.get(), mapping->size(), MADV_HUGEPAGE);
     // Binding strictly would call the out-of-memory killer on a full node, while others have room.
     bind(*mapping, MPOL_PREFERRED);
-    fault_in_ordinary_pages(*mapping);
+    fault_in(*mapping, bytes);
     return std::move(*mapping);
 }
 

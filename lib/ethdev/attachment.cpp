@@ -1,4 +1,5 @@
 #include "attachment_state.hpp"
+#include "flow_groups.hpp"
 
 namespace millrace {
 
@@ -6,40 +7,28 @@ detail::AttachmentMaker& attachment_maker(const Port::State& port) {
     port.require_present();
     if (detail::AttachmentMaker* const maker = port.device->attachments()) return *maker;
     throw Error{ENOTSUP,
-                format("{} has neither stream rings nor direct queues, as its driver is {}", port.name(),
+                format("{} has neither stream rings nor direct queues, as its driver is {}", port.name,
                        port.device->info().driver),
                 "use an mlx5 port"};
 }
 
 Attachment::State::~State() {
-    const std::lock_guard guard{port->mutex};
-    port->attachments.erase(driver.get());
-    rules.clear();
-    if (driver) driver->add_counts_to(port->gone);
+    if (!driver) return;
+    const std::lock_guard lock{port->mutex};
+    port->rules.destroy_if([this](const FlowRules::Entry& entry) { return entry.names_queue(queue); });
+    port->attachments.erase(queue);
+    port->statistics.add_closed(*driver);
     driver.reset();
 }
 
-std::unique_lock<std::mutex> Attachment::State::lock() const {
-    std::unique_lock guard{port->mutex};
-    port->require_present();
-    return guard;
-}
-
-// The rule comes first, so that none of a group's traffic floods the kernel.
-flow::Id Attachment::State::add_rule(const flow::Pattern& pattern, unsigned priority, const flow::Group* group) {
-    const auto guard = lock();
-    Rule rule{driver->add_rule(pattern, priority)};
-    if (group != nullptr) rule.membership = detail::join_group(*group, port->device->info().interface);
-    rules.emplace(next_id, std::move(rule));
-    return next_id++;
-}
-
 Attachment::Attachment(const Port& port, const Opener& open) : state_{new State{port.state_}} {
-    auto guard = state_->lock();
-    state_->driver = open(*port.state_);
-    port.state_->attachments.insert(state_->driver.get());
-    port.state_->wake_event_thread();
-    guard.unlock();
+    Port::State& owner = port.state();
+    auto lock = owner.lock_present();
+    state_->queue = owner.next_attached_queue++;
+    state_->driver = open(owner, state_->queue);
+    owner.attachments[state_->queue] = state_->driver.get();
+    owner.events.wake();
+    lock.unlock();
     Port::recheck_links();
 }
 
@@ -47,21 +36,26 @@ Attachment::Attachment(Attachment&& other) noexcept = default;
 Attachment& Attachment::operator=(Attachment&& other) noexcept = default;
 Attachment::~Attachment() = default;
 
+flow::Queue Attachment::queue() const noexcept { return {state_->queue}; }
+
 flow::Id Attachment::take(const flow::Pattern& pattern, unsigned priority) {
-    return state_->add_rule(pattern, priority, nullptr);
+    const auto lock = state_->port->lock_present();
+    return state_->port->rules.create({pattern, {queue()}, priority}, nullptr, true);
 }
 
 flow::Id Attachment::join(const flow::Group& group, unsigned priority) {
-    return state_->add_rule(detail::pattern_of(group), priority, &group);
+    const auto lock = state_->port->lock_present();
+    return state_->port->rules.create({detail::pattern_of(group), {queue()}, priority}, &group, true);
 }
 
 void Attachment::leave(flow::Id id) {
-    const std::lock_guard guard{state_->port->mutex};
-    if (!state_->rules.contains(id)) {
-        throw Error{ENOENT, format("this queue of {} has no rule {}", state_->port->name(), id),
+    const std::lock_guard lock{state_->port->mutex};
+    FlowRules& rules = state_->port->rules;
+    if (!rules.all().contains(id) || !rules.at(id).names_queue(state_->queue)) {
+        throw Error{ENOENT, format("this queue of {} has no rule {}", state_->port->name, id),
                     "give a number that its take() or join() returned"};
     }
-    state_->rules.erase(id);
+    rules.destroy(id);
 }
 
 }  // namespace millrace

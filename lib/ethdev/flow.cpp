@@ -1,5 +1,6 @@
 // The words of flow rules: names, addresses and refusals.
 #include <millrace/detail/flow_driver.hpp>
+#include <millrace/detail/flow_fields.hpp>
 #include <millrace/detail/text.hpp>
 
 namespace millrace {
@@ -18,22 +19,12 @@ template struct flow::Masked<MacAddress>;
 template struct flow::Masked<Ipv4Address>;
 template struct flow::Masked<Ipv6Address>;
 
-std::string_view flow::name_of(const Item& item) noexcept {
-    constexpr std::string_view names[] = {"eth", "vlan", "ipv4", "ipv6", "tcp", "udp", "icmp", "icmp6", "vxlan", "gre"};
-    static_assert(std::size(names) == std::variant_size_v<Item>);
-    return names[item.index()];
-}
+std::string_view flow::name_of(const Item& item) noexcept { return detail::flow_headers()[item.index()].name; }
 
 std::string_view flow::name_of(const Action& action) noexcept {
     constexpr std::string_view names[] = {"queue", "rss", "drop", "send_to_kernel", "mark", "flag", "count"};
     static_assert(std::size(names) == std::variant_size_v<Action>);
     return names[action.index()];
-}
-
-void detail::check_priority(unsigned priority) {
-    if (priority < flow::Rule::priorities) return;
-    throw flow::RuleError{flow::RuleError::Part::priority, 0, ENOTSUP, format("there is no priority {}", priority),
-                          format("give 0, which is first, to {}", flow::Rule::priorities - 1)};
 }
 
 void detail::refuse_item(const flow::Pattern& pattern, std::size_t index, int number, const std::string& cause,

@@ -1,10 +1,9 @@
-// Multicast groups: the pattern of one, and membership of it through a socket that receives nothing.
+#include "flow_groups.hpp"
+
 #include <net/if.h>
 #include <netinet/in.h>
 
 #include <cstring>
-
-#include <millrace/detail/flow_driver.hpp>
 
 namespace millrace::detail {
 

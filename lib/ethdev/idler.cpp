@@ -1,7 +1,7 @@
-#include <poll.h>
-
 #include <millrace/error.hpp>
 #include <millrace/queue.hpp>
+
+#include "sleep.hpp"
 
 namespace millrace {
 
@@ -34,13 +34,12 @@ void Idler::idle() noexcept {
         const bool armed = queue.arm();
         if (!armed && queue.waiting() != 0) return;
         if (!armed) timeout_ms = std::min(timeout_ms, 1);
-        state_->sources[i] = {queue.fd(), POLLIN | POLLRDHUP, 0};
+        state_->sources[i] = {queue.fd(), queue_poll_events, 0};
     }
     poll(state_->sources.data(), state_->sources.size(), timeout_ms);
-    // The descriptor of a removed card is ready for ever, so the sleep must do without it.
     bool cut_short = false;
     for (pollfd& source : state_->sources) {
-        if ((source.revents & (POLLERR | POLLHUP | POLLRDHUP)) == 0) continue;
+        if (!has_hung_up(source)) continue;
         source.fd = -1;
         cut_short = true;
     }

@@ -6,23 +6,12 @@ namespace millrace {
 
 namespace {
 
-// Holds the lock for one call on a device that must still be there.
-class Locked {
-public:
-    explicit Locked(Port::State& state) : lock_{state.mutex}, state_{state} { state.require_present(); }
-    detail::Device* operator->() const { return state_.device.get(); }
-
-private:
-    std::lock_guard<std::mutex> lock_;
-    Port::State& state_;
-};
-
 void change_filter(Port::State& state, ReceiveFilter filter) {
-    check_filter(filter, state.device->info(), state.name());
+    check_filter(filter, state.device->info(), state.name);
     if (state.setup) {
         detail::PortSetup next{state.setup->config, filter};
         next.config.promiscuous = filter.promiscuous;
-        state.replace_setup(next);
+        state.replace_setup(std::move(next));
     }
     state.filter = std::move(filter);
 }
@@ -40,88 +29,112 @@ void go_back(const Port::State& state, const auto& undo) noexcept {
 
 }  // namespace
 
-void Port::State::replace_setup(const detail::PortSetup& next) {
-    detail::PortSetup kept = next;
+void Port::State::replace_setup(detail::PortSetup next) {
     try {
         if (started) device->steer(next);
     } catch (...) {
         go_back(*this, [] {});
         throw;
     }
-    setup.emplace(std::move(kept));
+    setup = std::move(next);
 }
 
 Link Port::link() const {
-    const std::lock_guard lock{state_->mutex};
+    const std::lock_guard lock{state().mutex};
     return state_->removed ? Link{} : state_->device->link();
 }
 
 MacAddress Port::mac_address() const {
-    return Locked { *state_ } -> mac_address();
+    const auto lock = state().lock_present();
+    return state_->device->mac_address();
 }
+
 unsigned Port::mtu() const {
-    return Locked { *state_ } -> mtu();
+    const auto lock = state().lock_present();
+    return state_->device->mtu();
 }
+
 PauseSettings Port::pause() const {
-    return Locked { *state_ } -> pause();
+    const auto lock = state().lock_present();
+    return state_->device->pause();
 }
+
 void Port::set_pause(const PauseSettings& settings) {
-    Locked { *state_ } -> set_pause(settings);
+    const auto lock = state().lock_present();
+    state_->device->set_pause(settings);
 }
+
 PortClock Port::clock() const {
-    return Locked { *state_ } -> clock();
+    const auto lock = state().lock_present();
+    return state_->device->clock();
 }
 
 void Port::set_mac_address(const MacAddress& address) {
-    const Locked device{*state_};
+    const auto lock = state().lock_present();
     if (address.is_multicast() || address == MacAddress{}) {
-        throw Error{EINVAL, format("{} cannot be the address of {}", address.to_string(), state_->name()),
+        throw Error{EINVAL, format("{} cannot be the address of {}", address.to_string(), state_->name),
                     "give a non-zero address whose first byte is even"};
     }
-    if (!state_->started) return device->set_mac_address(address);
-    const MacAddress before = device->mac_address();
-    device->set_mac_address(address);
+    if (!state_->started) return state_->device->set_mac_address(address);
+    const MacAddress before = state_->device->mac_address();
+    state_->device->set_mac_address(address);
     try {
-        device->steer(*state_->setup);
+        state_->device->steer(*state_->setup);
     } catch (...) {
-        go_back(*state_, [&] { device->set_mac_address(before); });
+        go_back(*state_, [&] { state_->device->set_mac_address(before); });
         throw;
     }
 }
 
 void Port::set_mtu(unsigned mtu) {
-    const Locked device{*state_};
-    check_mtu(mtu, device->info(), state_->name());
-    device->set_mtu(mtu);
+    const auto lock = state().lock_present();
+    check_mtu(mtu, state_->device->info(), state_->name);
+    state_->device->set_mtu(mtu);
     if (state_->setup) state_->setup->config.mtu = mtu;
 }
 
 ReceiveFilter Port::filter() const {
-    const std::lock_guard lock{state_->mutex};
+    const std::lock_guard lock{state().mutex};
     return state_->filter;
 }
 
 void Port::set_filter(const ReceiveFilter& filter) {
-    const Locked device{*state_};
+    const auto lock = state().lock_present();
     change_filter(*state_, filter);
 }
 
 void Port::set_promiscuous(bool on) {
-    const Locked device{*state_};
+    const auto lock = state().lock_present();
     ReceiveFilter filter = state_->filter;
     filter.promiscuous = on;
     change_filter(*state_, std::move(filter));
 }
 
 void Port::set_rss(const RssConfig& rss) {
-    const Locked device{*state_};
+    const auto lock = state().lock_present();
     if (state_->isolated) {
-        throw Error{ENOTSUP, format("{} is isolated, so its own RSS settings spread no frames", state_->name()),
+        throw Error{ENOTSUP, format("{} is isolated, so its own RSS settings spread no frames", state_->name),
                     "give the queues, types and key in the rss action of a flow rule"};
     }
     detail::PortSetup next = state_->require_setup();
-    next.config.rss = resolve(rss, *next.config.rx_queues, *state_->device, state_->name());
-    state_->replace_setup(next);
+    next.config.rss = resolve(rss, *next.config.rx_queues, *state_->device, state_->name);
+    state_->replace_setup(std::move(next));
+}
+
+void Port::isolate(bool on) {
+    const auto lock = state().lock_present();
+    if (on) state_->rules.driver();
+    if (state_->setup) {
+        detail::PortSetup next = *state_->setup;
+        next.config.isolated = on;
+        state_->replace_setup(std::move(next));
+    }
+    state_->isolated = on;
+}
+
+bool Port::isolated() const {
+    const std::lock_guard lock{state().mutex};
+    return state_->isolated;
 }
 
 }  // namespace millrace

@@ -16,7 +16,10 @@ unsigned queue_count(unsigned asked, unsigned most, const char* kind, const std:
     throw Error{EINVAL, format("{} cannot have {} {} queues", port, asked, kind), format("ask for {} at most", most)};
 }
 
-unsigned ring_size(unsigned asked, unsigned least, unsigned most, const char* kind, const std::string& port) {
+unsigned ring_size(unsigned asked, Direction direction, const DeviceInfo& info, const std::string& port) {
+    const char* const kind = word_for(direction);
+    const unsigned least = info.min_descriptors;
+    const unsigned most = direction == Direction::rx ? info.max_rx_descriptors : info.max_tx_descriptors;
     if (asked == 0 || asked > most) {
         throw Error{EINVAL, format("{} cannot have {} {} descriptors", port, asked, kind),
                     format("ask for {} to {}", least, most)};
@@ -26,17 +29,20 @@ unsigned ring_size(unsigned asked, unsigned least, unsigned most, const char* ki
     return size;
 }
 
-void resolve_each(std::vector<QueueConfig>& each, unsigned queues, unsigned least, unsigned most, const char* kind,
+void resolve_each(PortConfig& config, Direction direction, unsigned queues, const DeviceInfo& info,
                   const std::string& port) {
-    const auto is_plain = [](const QueueConfig& queue) { return !queue.descriptors && !queue.pool && !queue.deferred; };
+    std::vector<QueueConfig>& each = direction == Direction::rx ? config.each_rx_queue : config.each_tx_queue;
+    const auto is_plain = [](const QueueConfig& queue) {
+        return !queue.descriptors && !queue.pool.is_given() && !queue.deferred &&
+               queue.rx_offloads == RxOffload::none && queue.tx_offloads == TxOffload::none;
+    };
     while (!each.empty() && is_plain(each.back())) each.pop_back();
     if (each.size() > queues) {
-        throw Error{EINVAL, format("{} has {} {} queues and settings for {}", port, queues, kind, each.size()),
+        throw Error{EINVAL,
+                    format("{} has {} {} queues and settings for {}", port, queues, word_for(direction), each.size()),
                     "ask for more queues, or shorten the list"};
     }
-    for (QueueConfig& queue : each) {
-        if (queue.descriptors) queue.descriptors = ring_size(*queue.descriptors, least, most, kind, port);
-    }
+    for (QueueConfig& queue : each) queue = resolve(queue, direction, config, info, port);
     each.resize(queues);
 }
 
@@ -122,41 +128,63 @@ PortConfig resolve(const PortConfig& asked, const detail::Device& device, const 
     const DeviceInfo& info = device.info();
     PortConfig config = asked;
     const auto count = [&](const auto& own) { return own.is_given() ? *own : asked.queues; };
-    const unsigned rx = queue_count(count(asked.rx_queues), info.max_rx_queues, "receive", port);
+    const bool only_sends = !asked.pool.is_given() && asked.each_rx_queue.empty() && !asked.rx_queues.is_given() &&
+                            asked.tx_queues.is_given();
+    const unsigned rx = queue_count(only_sends ? 0 : count(asked.rx_queues), info.max_rx_queues, "receive", port);
     const unsigned tx = queue_count(count(asked.tx_queues), info.max_tx_queues, "send", port);
     if (rx == 0 && tx == 0) throw Error{EINVAL, format("{} would have no queues", port), "ask for one at least"};
     if (rx == tx) config.queues = rx;
     if (rx == tx || !asked.rx_queues.is_given()) config.rx_queues.fill_in(rx);
     if (rx == tx || !asked.tx_queues.is_given()) config.tx_queues.fill_in(tx);
-    config.rx_descriptors =
-        ring_size(asked.rx_descriptors, info.min_descriptors, info.max_rx_descriptors, "receive", port);
-    config.tx_descriptors =
-        ring_size(asked.tx_descriptors, info.min_descriptors, info.max_tx_descriptors, "send", port);
-    resolve_each(config.each_rx_queue, rx, info.min_descriptors, info.max_rx_descriptors, "receive", port);
-    resolve_each(config.each_tx_queue, tx, info.min_descriptors, info.max_tx_descriptors, "send", port);
+    config.rx_descriptors = ring_size(asked.rx_descriptors, Direction::rx, info, port);
+    config.tx_descriptors = ring_size(asked.tx_descriptors, Direction::tx, info, port);
     check_supported(asked.rx_offloads, info.rx_offloads, "receive offload", port);
     check_supported(asked.tx_offloads, info.tx_offloads, "send offload", port);
+    resolve_each(config, Direction::rx, rx, info, port);
+    resolve_each(config, Direction::tx, tx, info, port);
     if (asked.mtu) check_mtu(*asked.mtu, info, port);
     config.rss = resolve(asked.rss, rx, device, port);
     return config;
 }
 
-PortConfig detail::config_of_queue(const PortConfig& config, Direction direction, unsigned queue) {
+QueueConfig resolve(QueueConfig asked, Direction direction, const PortConfig& whole, const DeviceInfo& info,
+                    const std::string& port) {
+    if (asked.descriptors) asked.descriptors = ring_size(*asked.descriptors, direction, info, port);
     const bool rx = direction == Direction::rx;
-    const QueueConfig& own = (rx ? config.each_rx_queue : config.each_tx_queue)[queue];
-    return {.pool = own.pool != nullptr ? *own.pool : config.pool,
-            .queues = config.queues,
-            .promiscuous = config.promiscuous,
-            .rx_queues = config.rx_queues,
-            .tx_queues = config.tx_queues,
-            .rx_descriptors = rx ? own.descriptors.value_or(config.rx_descriptors) : config.rx_descriptors,
-            .tx_descriptors = rx ? config.tx_descriptors : own.descriptors.value_or(config.tx_descriptors),
-            .mtu = config.mtu,
-            .rx_offloads = config.rx_offloads,
-            .tx_offloads = config.tx_offloads,
-            .rss = config.rss,
-            .waitable = config.waitable,
-            .isolated = config.isolated};
+    if (rx ? asked.tx_offloads != TxOffload::none : asked.rx_offloads != RxOffload::none) {
+        throw Error{EINVAL,
+                    format("a {} queue of {} cannot have the other direction's offloads", word_for(direction), port),
+                    rx ? "give it rx_offloads" : "give it tx_offloads"};
+    }
+    check_supported(without(asked.rx_offloads, whole.rx_offloads), info.rx_queue_offloads, "per-queue receive offload",
+                    port);
+    check_supported(without(asked.tx_offloads, whole.tx_offloads), info.tx_queue_offloads, "per-queue send offload",
+                    port);
+    return asked;
+}
+
+QueueConfig PortConfig::of_queue(Direction direction, unsigned queue) const {
+    const bool rx = direction == Direction::rx;
+    const std::vector<QueueConfig>& each = rx ? each_rx_queue : each_tx_queue;
+    QueueConfig own = queue < each.size() ? each[queue] : QueueConfig{};
+    if (!own.descriptors) own.descriptors = rx ? rx_descriptors : tx_descriptors;
+    if (rx && !own.pool.is_given()) own.pool = pool;
+    if (rx) own.rx_offloads = own.rx_offloads | rx_offloads;
+    if (!rx) own.tx_offloads = own.tx_offloads | tx_offloads;
+    return own;
+}
+
+void check_pools(const PortConfig& config, const std::string& port) {
+    for (unsigned queue = 0; queue < *config.rx_queues; ++queue) {
+        const PoolRef pool = config.of_queue(Direction::rx, queue).pool;
+        if (pool != nullptr) continue;
+        if (pool.is_given()) {
+            throw Error{EINVAL, format("the pool of receive queue {} of {} has been destroyed", queue, port),
+                        "configure the port, or set the queue up, with another"};
+        }
+        throw Error{EINVAL, format("receive queue {} of {} has no pool", queue, port),
+                    "give the port one, or set each queue up with one; a port that only sends has 0 receive queues"};
+    }
 }
 
 void check_filter(const ReceiveFilter& filter, const DeviceInfo& info, const std::string& port) {

@@ -1,86 +1,62 @@
-// The inside of a Port, shared by the files that implement it.
+// The inside of a Port. Each job has a class of its own; this holds them together.
 #pragma once
 
-#include <list>
-#include <mutex>
-#include <set>
-#include <thread>
-
 #include <millrace/detail/attachment_driver.hpp>
-#include <millrace/detail/driver.hpp>
-#include <millrace/detail/file_descriptor.hpp>
+#include <millrace/detail/dma_listener.hpp>
 #include <millrace/error.hpp>
 #include <millrace/log.hpp>
+
+#include "control_mutex.hpp"
+#include "event_thread.hpp"
+#include "flow_rules.hpp"
+#include "queue_set.hpp"
+#include "statistics.hpp"
 
 namespace millrace {
 
 inline constexpr log::Component ethdev_log{"lib.ethdev", "ethdev"};
 
-struct detail::QueueCallback {
-    std::uint64_t id;
-    QueueSlot* slot;  // null once removed
-    Port::Callback function;
-    std::atomic<QueueCallback*> next{nullptr};
-};
-
-/// Points the slot's burst at the driver, through its callbacks if it has any.
-void connect_burst(detail::QueueSlot& slot, Direction direction) noexcept;
-
+/// Members come in the order they are made in, and go in reverse. `mutex` guards all that is not constant or atomic.
 struct Port::State {
     State(Eal& eal, unsigned port_id, std::unique_ptr<detail::Device> opened, std::shared_ptr<void> claim);
     ~State();
 
-    /// "port 0 (0000:05:00.0)"
-    std::string name() const { return format("port {} ({})", id, device->info().name); }
+    /// For one call on a device that must still be there.
+    std::unique_lock<ControlMutex> lock_present();
     void require_present() const;
+    void require_stopped() const;
     detail::PortSetup& require_setup();
-    /// Throws if the device has no flow rules.
-    detail::FlowDriver& flow_driver() const;
+    QueueSet& queues(Direction direction) noexcept { return direction == Direction::rx ? rx : tx; }
 
     void start();
     void stop() noexcept;
+    void let_go_of(const PacketPool& pool) noexcept;
     /// Changes the setup, and the steering of a started port with it; or neither.
-    void replace_setup(const detail::PortSetup& next);
-
-    /// Keeps the counts of the queues, which are about to be replaced.
-    void retire_queues();
-    PortStats raw_stats() const;
-    void wake_event_thread() const noexcept;
-    void serve_events();
+    void replace_setup(detail::PortSetup next);
 
     const std::shared_ptr<void> claim_on_device;
     const unsigned id;
-    mutable std::mutex mutex;
     const std::unique_ptr<detail::Device> device;
+    const std::string name = format("port {} ({})", id, device->info().name);
+    ControlMutex mutex;
+    std::atomic<bool> started{false};
+    std::atomic<bool> removed{false};
 
     std::optional<detail::PortSetup> setup;
     ReceiveFilter filter;
-    bool started = false;
-    std::atomic<bool> removed{false};
-    std::vector<detail::QueueSlot> rx_slots;
-    std::vector<detail::QueueSlot> tx_slots;
-    std::list<detail::QueueCallback> callbacks;
-    std::uint64_t last_callback_id = 0;
-
-    struct Flow {
-        flow::Rule rule;
-        flow::Hits zero;
-        detail::FileDescriptor membership;
-    };
-    std::map<flow::Id, Flow> flows;
     bool isolated = false;
-    std::set<detail::AttachmentDriver*> attachments;
 
-    PortStats gone;  // totals of the queues that configure() has replaced, and of closed attachments
-    // Those queues' counts of refusals, to which a Burst may yet add.
-    std::vector<std::shared_ptr<detail::RefusalCount[]>> open_refusals;
-    PortStats stats_zero;
-    std::vector<NamedCounter> counters_zero;
+    QueueSet rx{device->info().name, Direction::rx};
+    QueueSet tx{device->info().name, Direction::tx};
+    QueueCallbacks removed_callbacks;
+    std::uint64_t last_callback_id = 0;
+    std::map<unsigned, detail::AttachmentDriver*> attachments;  // by the number of their queue
+    unsigned next_attached_queue = detail::first_attached_queue;
 
-    std::function<void(const PortEvent&)> handler;
-    bool closing = false;
-    detail::FileDescriptor wakeup;
-    std::jthread event_thread;
+    FlowRules rules{*this};
+    Statistics statistics{*this};
+    const detail::PoolWatcher pool_watcher = [this](const PacketPool& pool) { let_go_of(pool); };
+    EventThread events;
 };
 
 }  // namespace millrace

@@ -1,6 +1,5 @@
-#include <poll.h>
-
 #include "attachment_state.hpp"
+#include "sleep.hpp"
 
 namespace millrace {
 
@@ -18,7 +17,7 @@ void check_sizes(const StreamConfig& config, const Port::State& port) {
     if (config.payload_bytes == 0) throw Error{EINVAL, "a stream's payloads cannot be empty", "give payload_bytes"};
     if (const unsigned mtu = port.device->info().max_mtu; network + datagram > mtu) {
         throw Error{EINVAL,
-                    format("datagrams of {} bytes do not fit the largest MTU of {}, {}", datagram, port.name(), mtu),
+                    format("datagrams of {} bytes do not fit the largest MTU of {}, {}", datagram, port.name, mtu),
                     format("keep header and payload to {} bytes together", mtu - network)};
     }
     if (config.packets == 0 || config.packets > StreamConfig::max_packets) {
@@ -52,9 +51,9 @@ StreamLayout checked_plan(const StreamConfig& config, const Port::State& port) {
 
 // False if a signal was caught, or the card has been removed.
 bool sleep_on(int descriptor, nanoseconds longest) noexcept {
-    pollfd source{descriptor, POLLIN | POLLRDHUP, 0};
+    pollfd source{descriptor, queue_poll_events, 0};
     const timespec timeout{longest.count() / std::nano::den, longest.count() % std::nano::den};
-    return ppoll(&source, 1, &timeout, nullptr) >= 0 && (source.revents & (POLLERR | POLLHUP | POLLRDHUP)) == 0;
+    return ppoll(&source, 1, &timeout, nullptr) >= 0 && !has_hung_up(source);
 }
 
 }  // namespace
@@ -72,9 +71,9 @@ StreamLayout StreamRing::plan(const Port& port, const StreamConfig& config) {
 
 StreamRing::StreamRing(const Port& port, const StreamConfig& config)
     : Attachment{port,
-                 [&](const Port::State& state) {
+                 [&](const Port::State& state, unsigned queue) {
                      checked_plan(config, state);
-                     return attachment_maker(state).open_stream(config);
+                     return attachment_maker(state).open_stream(config, queue);
                  }},
       reader_{&state_->as<StreamDriver>().reader()} {}
 
@@ -83,8 +82,10 @@ int StreamRing::fd() const noexcept { return state_->as<StreamDriver>().fd(); }
 bool StreamRing::arm() noexcept { return state_->as<StreamDriver>().arm() == StreamDriver::Armed::yes; }
 
 StreamStats StreamRing::stats() const {
-    const std::lock_guard lock{state_->port->mutex};
-    return state_->as<StreamDriver>().stats();
+    const auto control = state_->port->mutex.lock_unless_long();
+    const std::lock_guard lock{state_->stats_mutex};
+    if (control) state_->last_stats = state_->as<StreamDriver>().stats();
+    return state_->last_stats;
 }
 
 StreamBatch StreamRing::wait(unsigned least, unsigned most, nanoseconds patience) noexcept {

@@ -9,7 +9,7 @@ namespace millrace {
 
 namespace {
 
-struct Registry {
+struct DmaRegistry {
     std::mutex mutex;
     std::vector<const DmaMemory*> ranges;
     std::vector<detail::DmaListener*> listeners;
@@ -25,8 +25,8 @@ struct Registry {
 };
 
 // Never destroyed: a static pool may go after it.
-Registry& registry() {
-    static auto* const instance = new Registry;
+DmaRegistry& registry() {
+    static auto* const instance = new DmaRegistry;
     return *instance;
 }
 
@@ -46,6 +46,12 @@ DmaMemory::DmaMemory(std::span<std::byte> range, PacketPool* pool) : range_{rang
         registry().forget(*this);
         throw;
     }
+}
+
+void DmaMemory::grow(std::size_t bytes) {
+    const std::lock_guard lock{registry().mutex};
+    range_ = {range_.data(), bytes};
+    for (detail::DmaListener* listener : registry().listeners) listener->map(*this);
 }
 
 DmaMemory::~DmaMemory() {

@@ -1,6 +1,8 @@
 #include <millrace/packet_pool.hpp>
 
 #include <millrace/detail/cpu.hpp>
+#include <millrace/detail/dma_listener.hpp>
+#include <millrace/detail/registry.hpp>
 #include <millrace/error.hpp>
 
 #include "references.hpp"
@@ -34,7 +36,8 @@ MempoolConfig elements_for(PacketPool* pool, const PacketPoolConfig& config) {
         packet.refcnt = 1;
         packet.nb_segs = 1;
     };
-    return {config.packets, offset + config.buffer_bytes, config.cache_size, config.socket, config.name, initialise};
+    return {config.packets, offset + config.buffer_bytes, config.cache_size, config.socket, config.name, initialise,
+            config.grow_to};
 }
 
 // Makes `view` one more user of the buffer that `segment` shows.
@@ -76,12 +79,34 @@ void copy_metadata(Mbuf& to, const Mbuf& from) noexcept {
 }  // namespace
 
 PacketPool::PacketPool(Eal& eal, const PacketPoolConfig& config)
-    : Mempool{eal, elements_for(this, config)},
+    : Mempool{eal, elements_for(this, config), [this] { dma_.grow(arena().size()); }},
       start_{static_cast<std::uint16_t>(std::min<std::size_t>(Mbuf::default_headroom, config.buffer_bytes)), 1, 1,
              Mbuf::no_port},
       buffer_bytes_(config.buffer_bytes),
       buffer_offset_{offset_of_buffer(config)},
       dma_{{arena().data(), arena().size()}, this} {}
+
+PacketPool::~PacketPool() {
+    stop_growing();
+    lifetime_.reset();
+    detail::Registry<detail::PoolWatcher>::instance().visit([this](const auto& watcher) { watcher(*this); });
+}
+
+PoolRef::operator PacketPool&() const {
+    if (!lifetime_.expired()) return *pool_;
+    throw Error{EINVAL, is_given() ? "the pool has been destroyed" : "no pool is given", "give one that exists"};
+}
+
+bool PacketPool::has_part_of(const Mbuf& packet) const noexcept {
+    const auto inside = [this](const void* address) {
+        return reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(element(0)) <
+               arena().size();
+    };
+    for (const Mbuf* segment = &packet; segment != nullptr; segment = segment->next) {
+        if (inside(segment) || inside(segment->buf_addr)) return true;
+    }
+    return false;
+}
 
 Packet PacketPool::copy(std::span<const std::uint8_t> bytes) noexcept {
     Packet head = allocate();

@@ -3,13 +3,10 @@
 #include <cstdlib>
 
 #include <millrace/detail/registry.hpp>
-#include <millrace/log.hpp>
 
 namespace millrace::detail {
 
 namespace {
-
-constexpr log::Component mempool_log{"lib.mempool", "mempool"};
 
 // Huge for an address below the arena.
 std::size_t offset_in(const Mempool& pool, const void* address) noexcept {

@@ -4,14 +4,17 @@
 #include <atomic>
 #include <vector>
 
+#include <millrace/log.hpp>
 #include <millrace/mempool.hpp>
 
 namespace millrace::detail {
 
+inline constexpr log::Component mempool_log{"lib.mempool", "mempool"};
+
 /// Kept outside the arena, where no stray write of the application or the card can reach it.
 class Ledger {
 public:
-    Ledger(const Mempool& pool, std::size_t stride) : pool_{pool}, stride_{stride}, in_use_(pool.size()) {}
+    Ledger(const Mempool& pool, std::size_t stride) : pool_{pool}, stride_{stride}, in_use_(pool.max_size()) {}
 
     void note_taken(std::span<void* const> elements) noexcept;
     /// Aborts at one that is free already, or is not the pool's.

@@ -241,7 +241,7 @@ std::uint32_t name_of_untagged(std::uint16_t type) {
 
 [[gnu::flatten]] ParsedFrame parse_frame(Bytes frame) noexcept {
     constexpr std::size_t longest = std::size_t{1} << 31;  // so that no offset can overflow
-    ParsedFrame parsed;
+    ParsedFrame parsed{.start = frame.data()};
     Walker outer{frame.first(std::min(frame.size(), longest)), parsed.outer, outer_names};
     parsed.packet_type = outer.walk(ether_type::ethernet);
     if (parsed.packet_type == l2_ether) parsed.packet_type = name_of_untagged(outer.type());

@@ -30,10 +30,11 @@ simcard_pci = static_library('simcard_pci',
   'pci/bridge.cpp', 'pci/command_queue.cpp', 'pci/endpoint.cpp', 'pci/proxy.cpp',
   link_with: simcard_card, kwargs: simcard_args)
 simcard_lib = shared_library('millrace-sim',
+  'preload/hooks.cpp',  # first in its unity file, as it must come before libc's headers
   'kernel/context.cpp', 'kernel/device.cpp', 'kernel/devx.cpp', 'kernel/driver.cpp', 'kernel/event_file.cpp',
   'kernel/flow_specs.cpp', 'kernel/flows.cpp', 'kernel/netdev.cpp', 'kernel/pinning.cpp', 'kernel/queues.cpp',
   'kernel/steering.cpp',
-  'preload/hooks.cpp', 'preload/instruction.cpp', 'preload/manual.cpp', 'preload/process.cpp', 'preload/traps.cpp',
+  'preload/instruction.cpp', 'preload/manual.cpp', 'preload/process.cpp', 'preload/traps.cpp',
   include_directories: 'include',
   link_with: [simcard_card, simcard_board],
   link_args: [simcard_lto, '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],

@@ -6,10 +6,6 @@
 #include <millrace/log.hpp>
 #include <millrace/telemetry.hpp>
 
-namespace millrace {
-class Eal;
-}
-
 namespace millrace::telemetry {
 
 inline constexpr log::Component telemetry_log{"lib.telemetry", "TELEMETRY"};

@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <mutex>
 
-#include <millrace/detail/telemetry_service.hpp>
 #include <millrace/eal.hpp>
 
 #include "endpoints.hpp"
@@ -87,14 +87,18 @@ private:
 
 }  // namespace
 
-}  // namespace millrace::telemetry
-
-std::shared_ptr<void> millrace::detail::start_telemetry(Eal& eal) {
-    if (eal.config().no_telemetry) return nullptr;
+void serve(Eal& eal) {
+    static std::mutex mutex;
+    static std::weak_ptr<Server> running;
+    const std::lock_guard lock{mutex};
+    if (eal.config().no_telemetry || !running.expired()) return;
     try {
-        return std::make_shared<telemetry::Server>(eal);
+        const auto server = std::make_shared<Server>(eal);
+        eal.keep(server);
+        running = server;
     } catch (const Error& error) {
-        telemetry::telemetry_log.warning("going on without telemetry: {}", error.what());
-        return nullptr;
+        telemetry_log.warning("going on without telemetry: {}", error.what());
     }
 }
+
+}  // namespace millrace::telemetry

@@ -173,7 +173,7 @@ Value pool_info(std::string_view name) {
         const std::size_t available = std::min(pool.available(), pool.size());
         reply = Value::object({{"name", pool.name()},
                                {"socket_id", pool.arena().socket()},
-                               {"size", pool.size()},
+                               {"size", pool.max_size()},
                                {"cache_size", pool.cache_size()},
                                {"populated_size", pool.size()},
                                {"avail_count", available},

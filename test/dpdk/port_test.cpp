@@ -520,3 +520,56 @@ TEST(what_a_send_buffer_frees_unseen_is_counted_by_the_port) {
     CHECK(rte_eth_stats_get(near, &stats) == 0 && rte_mempool_in_use_count(pool()) == in_use);
     CHECK_EQ(stats.oerrors, 4);
 }
+
+TEST(descriptors_show_what_waits) {
+    const Ports ports;
+    rte_mbuf* packet = udp_packet(1);
+    CHECK_EQ(rte_eth_rx_descriptor_status(far, 0, 0), RTE_ETH_RX_DESC_AVAIL);
+    CHECK_EQ(rte_eth_tx_burst(near, 0, &packet, 1), 1);
+    for (const time_t end = time(nullptr) + 60; rte_eth_rx_queue_count(far, 0) == 0; rte_delay_us_sleep(100))
+        CHECK(time(nullptr) < end);
+    CHECK_EQ(rte_eth_rx_descriptor_status(far, 0, 0), RTE_ETH_RX_DESC_DONE);
+    CHECK_EQ(rte_eth_rx_descriptor_status(far, 0, 127), RTE_ETH_RX_DESC_AVAIL);
+    CHECK_EQ(rte_eth_rx_descriptor_status(far, 1, 64), -EINVAL);
+    CHECK(rte_eth_tx_done_cleanup(near, 0, 0) >= 0 && rte_eth_tx_queue_count(near, 0) == 0);
+    CHECK_EQ(rte_eth_tx_descriptor_status(near, 0, 0), RTE_ETH_TX_DESC_DONE);
+}
+
+TEST(a_pool_may_be_freed_before_its_port) {
+    {
+        const Ports ports;
+        rte_mempool_free(pool("second"));
+        rte_mbuf* packet = nullptr;
+        CHECK_EQ(rte_eth_rx_burst(far, 1, &packet, 1), 0);
+        CHECK(rte_eth_dev_stop(far) == 0 && rte_eth_dev_start(far) == -EINVAL);
+    }
+    const Ports again;
+    CHECK_EQ(bounce(1), 0);
+}
+
+TEST(a_stale_rule_handle_names_no_other_rule) {
+    const Ports ports;
+    const Rules rules;
+    const rte_flow_attr attr{.ingress = 1};
+    const rte_flow_item pattern[] = {{}};
+    const rte_flow_action actions[] = {{RTE_FLOW_ACTION_TYPE_DROP}, {}};
+    rte_flow* const stale = rte_flow_create(far, &attr, pattern, actions, nullptr);
+    CHECK(stale != nullptr && rte_flow_destroy(far, stale, nullptr) == 0);
+    CHECK_EQ(Rules::add({RTE_FLOW_ITEM_TYPE_IPV4}, 1), "");
+    CHECK(rte_flow_destroy(far, stale, nullptr) < 0 && bounce(1) == 1);
+}
+
+TEST(a_device_is_removed_and_probed_while_others_forward) {
+    const Ports ports;
+    std::uint16_t port = 0;
+    rte_eth_dev_info info{};
+    for (unsigned round = 0; round < 3; ++round) {
+        CHECK_EQ(rte_dev_probe("net_null7,size=99"), 0);
+        CHECK_EQ(rte_dev_probe("net_null7"), -EEXIST);
+        CHECK(rte_eth_dev_get_port_by_name("net_null7", &port) == 0 && port == 3);
+        CHECK(rte_eth_dev_info_get(port, &info) == 0 && rte_dev_is_probed(info.device) != 0);
+        CHECK(rte_dev_remove(info.device) == 0 && rte_eth_dev_is_valid_port(port) == 0);
+        CHECK_EQ(bounce(1), 0);
+    }
+    CHECK_EQ(rte_dev_probe("net_nothing0"), -ENODEV);
+}

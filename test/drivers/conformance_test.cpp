@@ -107,12 +107,12 @@ TEST(stopped_and_deferred_queues_move_nothing) {
     bench.start();
     Burst<4> burst;
     CHECK_EQ(bench.near.rx(0).receive(burst), 0);
-    burst.push(bench.pool.copy(frame_of(60)));
+    CHECK(burst.push(bench.pool.copy(frame_of(60))));
     CHECK_EQ(bench.near.tx(0).send(burst), 0);
     bench.near.start_queue(Direction::tx, 0);
     CHECK_EQ(bench.near.tx(0).send(burst), 1);
     bench.near.stop_queue(Direction::tx, 0);
-    burst.push(bench.pool.copy(frame_of(60)));
+    CHECK(burst.push(bench.pool.copy(frame_of(60))));
     CHECK_EQ(bench.near.tx(0).send(burst), 0);
     burst.clear();
     bench.stop_and_check_pools();
@@ -122,8 +122,8 @@ TEST(bad_packets_are_taken_and_counted_and_the_rest_are_sent) {
     Bench bench;
     bench.start();
     Burst<4> burst;
-    for (const unsigned length : {60, 5, 70, 80}) burst.push(bench.pool.copy(frame_of(length)));
-    chain(burst[2], bench.pool.copy(frame_of(20)));
+    for (const unsigned length : {60, 5, 70, 80}) CHECK(burst.push(bench.pool.copy(frame_of(length))));
+    CHECK(chain(burst[2], bench.pool.copy(frame_of(20))));
     burst[2].pkt_len += 1;
     const Prepared prepared = bench.near.tx(0).prepare(burst.packets());
     CHECK(prepared.count == 1 && prepared.problem != nullptr);

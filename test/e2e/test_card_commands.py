@@ -248,7 +248,12 @@ def test_command_and_registration_faults(card):
     with refused(errno.ENOMEM):
         c.umem(c.memory, 64)
     c.umem(c.memory, 64)
-    assert c.finish()["faults"] == {"command": 2, "registration": 1}
+    if not LINUX:  # there, the card cannot tell the kernel's registrations from a program's
+        c.fault("registration@1")
+        with refused(errno.ENOMEM):
+            c.register(c.memory, 64)
+        c.register(c.memory, 64)
+    assert c.finish()["faults"] == {"command": 2, "registration": 1 if LINUX else 2}
 
 
 @pytest.mark.parametrize("model, inline, empw, few_strides, stride_index, enhanced, khz, clocks", [

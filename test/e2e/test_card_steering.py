@@ -109,7 +109,7 @@ def test_each_match_field(card):
         c.destroy_flow(flow)
 
 
-def test_priority_tags_counters_and_fates(card):
+def test_priority_tags_counters_and_drops(card):
     c = card()
     q = Queues(c, 2)
     counter = Thing(c, command(0x939))

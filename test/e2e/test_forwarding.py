@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from applications import eal, frames_in, running
 from harness import (BUILD, PREFIX, STRICT, capture_frames, dpdk_testpmd, installed, need, numbered_frame, padded, pci,
                      read_pcap, write_pcap)
 
@@ -75,6 +76,18 @@ def test_an_example_accounts_for_every_frame_through_send_errors(sim, example, l
     lost = {name: int(count) for count, name in map(str.split, losses.split(", "))}
     assert int(sent) + sum(lost.values()) == received and lost["tx_dropped_queue_error"] > 0
     assert int(sent) <= wire[1]["tx_frames"] < int(sent) + lost["tx_dropped_queue_error"]
+
+
+def test_the_flow_counter_passes_the_start_of_each_flow(tmp_path):
+    def datagram(port):
+        return bytes.fromhex(f"{'02' * 12}0800 4500001c00000000401100000a0000010a000002 0035{port:04x}00080000")
+    frames = [datagram(1), numbered_frame(0)] * 1100 + [datagram(2)]
+    out = tmp_path / "out.pcap"
+    ports = [f"--vdev=net_pcap0,rx_pcap={write_pcap(tmp_path / 'in.pcap', frames)}", f"--vdev=net_pcap1,tx_pcap={out}"]
+    with running([BUILD / "app/examples/flow_counter", *eal(), "--no-pci", *ports], tmp_path / "log") as until:
+        until(lambda: frames_in(out) == [datagram(1)] * 1000 + [datagram(2)])
+    said = (tmp_path / "log").read_text()
+    assert "udp 10.0.0.1:53 > 10.0.0.2:1: 1100 packets" in said and "1200 filtered out" in said
 
 
 def test_the_example_fails_after_a_file_that_is_cut_off(tmp_path):

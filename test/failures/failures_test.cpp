@@ -178,6 +178,12 @@ TEST(cpp_probe_and_close) {
         port->create_flow(marking_rule());
         port->start();
     };
+    Sweep{"open and start",
+          [&] {
+              port = Devices{opened.eal, builtin_drivers()}.start(0, opened.config());
+          },
+          [&] { port.reset(); }, observer}
+        .run();
     open_and_start();
     Sweep{"close", [&] { port.reset(); }, open_and_start, observer}.run();
 }
@@ -188,7 +194,7 @@ TEST(cpp_pool_beside_a_running_port) {
     std::optional<PacketPool> pool;
     const auto observer = [&] {
         Burst<1> burst;
-        if (pool) burst.push(pool->copy(probes()[0]));
+        if (pool) CHECK(burst.push(pool->copy(probes()[0])));
         opened.port.tx(0).send(burst);
         const std::size_t sent = probes_sent();
         return format("{} sent from it; {}", sent, observe(opened.port));
@@ -196,6 +202,15 @@ TEST(cpp_pool_beside_a_running_port) {
     sweep_both_ways(
         "make a pool", [&] { pool.emplace(opened.eal, PacketPoolConfig{.packets = 8}); }, "destroy it",
         [&] { pool.reset(); }, observer);
+}
+
+TEST(cpp_a_restart_pins_no_pool_again) {
+    Opened opened;
+    opened.start();
+    opened.port.stop();
+    const std::int64_t keys = holdings().at("mkey");
+    opened.start();
+    CHECK(keys > 0 && holdings().at("mkey") == keys);
 }
 
 TEST(cpp_configure_start_and_stop) {
@@ -368,6 +383,7 @@ TEST(removal_under_load_gives_an_event_and_a_clean_close) {
         forward(0);
         opened.eal.wait_all();
         const bool removed = port.removed();
+        CHECK_EQ(PacketPool(opened.eal, {.packets = 8}).size(), 8);
         port.stop();
         const PortStats stats = port.stats();
         const std::string log = unit::captured_stderr([&] { opened.close(); });

@@ -89,7 +89,7 @@ TEST(misuse_a_second_free_by_any_route) {
         [](Pools& pools, Mbuf* packet) { std::thread{[&] { pools.first.put(packet); }}.join(); },
         [](Pools& pools, Mbuf* packet) {
             const Packet head = pools.second.allocate();
-            chain(*head, Packet{packet});
+            std::ignore = chain(*head, Packet{packet});
         }};
     for (const auto& route : routes) {
         check_caught_in([&](Pools& pools, Mbuf* packet) { free_packet(packet), route(pools, packet); },
@@ -134,8 +134,8 @@ TEST(misuse_a_free_of_a_packet_that_was_sent) {
                 Port port = Devices{pools.eal, builtin_drivers()}.start(
                     0, {.pool = pools.second, .rx_descriptors = 32, .tx_offloads = TxOffload::fast_free});
                 Burst<32> burst;
-                burst.push(Packet{packet});
-                while (burst.size() < 32) burst.push(pools.first.copy(manual::plain(64)));
+                std::ignore = burst.push(Packet{packet});
+                while (burst.size() < 32) std::ignore = burst.push(pools.first.copy(manual::plain(64)));
                 port.tx(0).send(burst);
                 free_packet(packet);
                 millrace_sim_step();

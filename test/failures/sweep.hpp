@@ -63,6 +63,7 @@ private:
 
     // False once the action makes fewer requests than the plan waits for.
     bool attempt_without_leak() {
+        if (plan_.kind == Kind::heap) return attempt_without_crash();
         // The heap also grows when something is first used, and for a moment on the port's thread. A leak repeats.
         for (unsigned growths = 0; growths < 4; ++growths) {
             const std::int64_t heap = heap_in_use();
@@ -72,6 +73,14 @@ private:
             if (heap_in_use() <= heap) return outcome_.request != 0;
         }
         require(false, "heap memory leaks");
+        return outcome_.request != 0;
+    }
+
+    // With no heap, nothing is promised but an exception. So it is run once more, to know where things stand.
+    bool attempt_without_crash() {
+        if (try_action()) act_();
+        restart();
+        undo_();
         return outcome_.request != 0;
     }
 

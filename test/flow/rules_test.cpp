@@ -110,7 +110,7 @@ TEST(a_repeated_rule_is_refused_rather_than_copying_frames) {
     CHECK_EQ(rig.send({}).queue, 2);
     CHECK_ERROR(rig.port.destroy_flow(first), "has no flow rule 0");
     rig.port.flush_flows();
-    CHECK_EQ(rig.port.create_flow({{}, {flow::Drop{}}}), 0);
+    CHECK_EQ(rig.port.create_flow({{}, {flow::Drop{}}}), 2);
 }
 
 TEST(rules_that_come_to_the_same_entry_take_turns) {

@@ -5,7 +5,7 @@
 
 #include "eal/core_list.hpp"
 #include "eal/cpu_set.hpp"
-#include "mlx5/arguments.hpp"
+#include "mlx5/discovery/arguments.hpp"
 #include "options.hpp"
 #include "software/drivers.hpp"
 #include "targets.hpp"

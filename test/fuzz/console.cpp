@@ -28,7 +28,8 @@ public:
         info_.max_rx_descriptors = info_.max_tx_descriptors = 128;
         info_.max_addresses = info_.max_vlans = 2;
         info_.rx_offloads = RxOffload::checksums | RxOffload::scatter | RxOffload::vlan_strip | RxOffload::vlan_filter;
-        info_.tx_offloads = TxOffload{0x186af};
+        info_.rx_queue_offloads = RxOffload::checksums | RxOffload::vlan_strip;
+        info_.tx_queue_offloads = info_.tx_offloads = TxOffload{0x186af};
         info_.hash_types = HashType::all;
         info_.rss_key_bytes = 4;
         info_.max_rss_table = 128;
@@ -49,9 +50,13 @@ private:
         for (std::size_t i = 0; i < match.mask.size(); ++i)
             require((match.value[i] & ~match.mask[i]) == 0, "a value lies within its mask, as the kernel demands");
     }
-    void create(flow::Id /*id*/, const flow::Rule& rule) override { validate(rule); }
-    void destroy(flow::Id /*id*/) override {}
-    flow::Hits hits(flow::Id /*id*/) override { return {}; }
+    std::unique_ptr<detail::RuleDriver> create(const flow::Rule& rule) override {
+        struct Unhit final : detail::RuleDriver {
+            flow::Hits hits() override { return {}; }
+        };
+        validate(rule);
+        return std::make_unique<Unhit>();
+    }
 };
 
 /// The signals stay with the fuzzer.

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 set -euo pipefail
-# shellcheck source=.ci/common.sh
-source "$(dirname "$0")/../../.ci/common.sh"
+# shellcheck source=packaging/build.sh
+source "$(dirname "$0")/../../packaging/build.sh"
 
 known=("$top"/test/fuzz/inputs/*.txt)
 known=("${known[@]##*/}")

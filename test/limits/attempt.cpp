@@ -26,7 +26,7 @@ struct Rig {
     /// Fails with the reason if the packet is dropped.
     void send(Packet packet) const {
         Burst<1> burst;
-        burst.push(std::move(packet));
+        std::ignore = burst.push(std::move(packet));
         const char* const problem = port.tx(0).prepare(burst.packets()).problem;
         port.tx(0).send(burst);
         if (port.stats().tx.packets == 0) throw Error{EMSGSIZE, "dropped", problem != nullptr ? problem : ""};

@@ -195,3 +195,30 @@ TEST(mac_addresses_are_read_whole_or_refused) {
     }
     CHECK_ERROR(PacketPool(unit::eal(), {.buffer_bytes = 65536}), "65535");
 }
+
+TEST(a_burst_is_filtered_and_split_as_a_vector_would_be) {
+    static_assert(std::ranges::random_access_range<Burst<4>> && std::ranges::sized_range<const Burst<4>>);
+    const auto lengths = [](const auto& burst) {
+        std::vector<unsigned> all;
+        std::ranges::transform(burst, std::back_inserter(all), &Mbuf::pkt_len);
+        return all;
+    };
+    PacketPool pool{unit::eal(), {.packets = 64}};
+    std::mt19937 random{5};
+    for (unsigned round = 0; round < 200; ++round) {
+        Burst<16> burst;
+        Burst<4> odd;
+        for (unsigned count = 1 + random() % 16; burst.size() < count;)
+            CHECK(burst.push(pool.copy(counting(1 + random() % 99))));
+        if (round % 2 == 0) burst.take();
+        std::vector<unsigned> kept = lengths(burst), moved;
+        CHECK_EQ(burst.erase_if([](const Mbuf& packet) { return packet.pkt_len % 3 == 0; }),
+                 std::erase_if(kept, [](unsigned length) { return length % 3 == 0; }));
+        std::erase_if(kept, [&](unsigned length) {
+            return length % 2 == 1 && moved.size() < 4 && moved.emplace_back(length) != 0;
+        });
+        CHECK_EQ(burst.partition([](const Mbuf& packet) { return packet.pkt_len % 2 == 1; }, odd), moved.size());
+        CHECK(lengths(burst) == kept && lengths(odd) == moved);
+        CHECK_EQ(pool.available(), pool.size() - kept.size() - moved.size());
+    }
+}

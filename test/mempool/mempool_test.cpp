@@ -107,3 +107,28 @@ TEST(sizes_past_the_limits_are_refused_with_the_range) {
     CHECK_ERROR(Mempool(unit::eal(), {.elements = 1U << 24, .element_bytes = 1U << 20, .name = "giant"}), "giant",
                 "MB");
 }
+
+TEST(a_pool_grows_in_place_before_it_runs_dry_and_stops_at_its_most) {
+    const std::size_t before = unit::eal().memory_in_use();
+    {
+        std::size_t initialised = 0;
+        const auto note = [&](void* /*element*/, std::size_t index) { initialised += index == initialised ? 1 : 0; };
+        Mempool pool{unit::eal(), {.elements = 1000, .element_bytes = 1000, .initialise = note, .grow_to = 10'000}};
+        CHECK(pool.size() == 1000 && unit::eal().memory_in_use() - before < 3'000'000);
+        std::set<void*> held;
+        const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{60};
+        while (held.size() < 10'000) {
+            while (pool.available() <= pool.size() / 2 && pool.size() < 10'000) {
+                CHECK(std::chrono::steady_clock::now() < deadline);
+                std::this_thread::sleep_for(std::chrono::milliseconds{1});
+            }
+            void* const element = pool.get();
+            CHECK(element != nullptr && held.insert(element).second);
+            std::memset(element, 1, 1000);
+        }
+        CHECK(!pool.grow() && pool.get() == nullptr && initialised == 10'000);
+        CHECK(*held.begin() == pool.element(0) && *held.rbegin() == pool.element(9999));
+    }
+    CHECK_EQ(unit::eal().memory_in_use(), before);
+    CHECK_ERROR(Mempool(unit::eal(), {.elements = 8, .element_bytes = 8, .grow_to = 7}), "once it has grown");
+}

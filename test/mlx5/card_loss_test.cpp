@@ -123,7 +123,7 @@ TEST(tso_counts_what_is_on_the_wire) {
          {std::tuple{5000, 1448, false}, {2896, 1448, false}, {2897, 1448, true}, {1, 1448, false}, {999, 100, true}}) {
         card.port.reset_stats();
         Burst<1> burst;
-        burst.push(tso_packet(card, payload, mss, tagged));
+        CHECK(burst.push(tso_packet(card, payload, mss, tagged)));
         card.port.tx(0).send(burst);
         const std::vector<Frame> wire = collect();
         CHECK_EQ(card.port.stats().tx.packets, wire.size());
@@ -140,7 +140,7 @@ TEST(tso_counts_what_is_on_the_wire) {
     collect();
     card.port.reset_stats();
     Burst<1> burst;
-    burst.push(tso_packet(card, 5000, 1448, false));
+    CHECK(burst.push(tso_packet(card, 5000, 1448, false)));
     card.port.tx(0).send(burst);
     CHECK_EQ(card.port.stats().tx.bytes, 5216);
     card.check_balance();

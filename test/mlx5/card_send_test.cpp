@@ -15,7 +15,7 @@ std::vector<Arguments> every_way() {
             {{"txqs_min_inline", "0"}, {"txq_mpw_en", "0"}, {"txq_inline_max", "900"}}};
 }
 
-void start(Card& card) {
+void start_to_send(Card& card) {
     card.start({.pool = card.pool,
                 .rx_descriptors = 32,
                 .tx_descriptors = 32,
@@ -39,7 +39,7 @@ void send_all(Card& card, const std::vector<Frame>& frames) {
 Packet chain_of(PacketPool& pool, std::span<const std::uint8_t> bytes, unsigned segments) {
     const std::size_t piece = bytes.size() / segments;
     Packet packet = pool.copy(bytes.first(bytes.size() - piece * (segments - 1)));
-    while (packet->pkt_len < bytes.size()) chain(*packet, pool.copy(bytes.subspan(packet->pkt_len, piece)));
+    while (packet->pkt_len < bytes.size()) CHECK(chain(*packet, pool.copy(bytes.subspan(packet->pkt_len, piece))));
     return packet;
 }
 
@@ -64,7 +64,7 @@ Frame add_random_packet(Card& card, Burst<32>& burst, std::minstd_rand& random) 
         packet->l2_len = 14, packet->l3_len = 20, packet->l4_len = 20, packet->tso_segsz = 1460;
         frame.erase(frame.begin(), frame.end() - (packet->pkt_len - tcp_headers));
     }
-    burst.push(std::move(packet));
+    CHECK(burst.push(std::move(packet)));
     return frame;
 }
 
@@ -73,7 +73,7 @@ Frame add_random_packet(Card& card, Burst<32>& burst, std::minstd_rand& random) 
 TEST(a_full_ring_of_mixed_packets_is_never_overwritten_and_each_is_freed_once) {
     for (const Arguments& arguments : every_way()) {
         Card card{arguments};
-        start(card);
+        start_to_send(card);
         std::minstd_rand random{11};
         std::vector<Frame> expected;
         std::size_t checked = 0;
@@ -103,7 +103,7 @@ TEST(a_full_ring_of_mixed_packets_is_never_overwritten_and_each_is_freed_once) {
 
 TEST(a_queue_restarts_with_sends_in_flight) {
     Card card;
-    start(card);
+    start_to_send(card);
     send_all(card, numbered(20));
     CHECK(collect() == numbered(20));
     card.port.tx(0).cleanup({});
@@ -126,7 +126,7 @@ TEST(memory_unregistered_under_a_send_is_a_protection_error_that_flushes_do_not_
     std::vector<std::byte> memory(4096);
     ExternalBuffer users{[](void*, void*) {}};
     Card card;
-    start(card);
+    start_to_send(card);
     for (unsigned before = 0; before < 3; ++before) {
         std::optional<DmaMemory> registration{std::in_place, memory};
         Packet packet = card.pool.allocate();
@@ -155,7 +155,7 @@ TEST(a_packet_that_runs_one_byte_past_its_registered_range_is_dropped) {
         std::vector<std::byte> memory(4096);
         ExternalBuffer users{[](void*, void*) {}};
         Card card{way};
-        start(card);
+        start_to_send(card);
         const DmaMemory registration{std::span{memory}.first(1100)};
         for (const unsigned length : {1001, 1000, 1001}) {
             Packet packet = card.pool.allocate();

@@ -63,6 +63,8 @@ public:
         port.on_event([this](const PortEvent& event) { repairs_ += event.kind == PortEvent::Kind::queue_recovered; });
     }
 
+    Eal& eal() noexcept { return eal_; }
+
     void start(const PortConfig& config) {
         port.configure(config);
         port.start();

@@ -1,6 +1,6 @@
 // The driver and the simulated card share these layouts, so a wrong offset would cancel out wherever DPDK's driver
 // does not use the field too. The expected bytes are worked out from Linux's include/linux/mlx5/mlx5_ifc.h.
-#include "counters.hpp"
+#include "host/counters.hpp"
 #include "prm/commands.hpp"
 #include "prm/match.hpp"
 #include "support/unit.hpp"

@@ -1,4 +1,5 @@
 #include <random>
+#include <set>
 
 #include <millrace/checksum.hpp>
 #include <millrace/mbuf.hpp>
@@ -169,4 +170,24 @@ TEST(damaged_frames_are_handled_within_their_bounds) {
         }
         CHECK_EQ(unsound, 0U);
     }
+}
+
+TEST(a_five_tuple_tells_flows_apart_and_keeps_fragments_together) {
+    const auto of = [](const std::string& fragment, const std::string& ports) {
+        const Buffer frame = from_hex(
+            "0200000000010200000000020800"
+            "4500001c0000" +
+            fragment + "401100000a0000010a000002" + ports + "00080000");
+        return parse_frame(frame).five_tuple().value_or(FiveTuple{});
+    };
+    const FiveTuple flow = of("4000", "00350400");
+    CHECK_EQ(flow.to_string(), "udp 10.0.0.1:53 > 10.0.0.2:1024");
+    CHECK_EQ(flow.reversed().to_string(), "udp 10.0.0.2:1024 > 10.0.0.1:53");
+    CHECK(flow == of("0000", "00350400") && flow < of("0000", "00350401"));
+    CHECK(of("2000", "00350400") == of("00b9", "12345678") && of("2000", "00350400").ip_version == 4);
+    std::set<std::size_t> hashes;
+    for (unsigned port = 0; port < 1000; ++port)
+        hashes.insert(std::hash<FiveTuple>{}(of("0000", format("{:08x}", port * 0x10001))));
+    CHECK_EQ(hashes.size(), 1000);
+    CHECK(!parse_frame(from_hex("0200000000010200000000020806")).five_tuple());
 }

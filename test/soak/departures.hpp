@@ -184,7 +184,7 @@ private:
             if (!piece) return nullptr;
             frame = frame.subspan(size);
             if (head) {
-                chain(*head, std::move(piece));
+                std::ignore = chain(*head, std::move(piece));
             } else {
                 head = std::move(piece);
             }
@@ -195,8 +195,8 @@ private:
     Packet attached(unsigned slot, Bytes frame) {
         Packet packet = outside_users_[slot].refcnt == 0 ? pool_.allocate() : nullptr;
         if (!packet) return packet;
-        packet->attach(registered_.range().subspan(slot * outside_slot_bytes, outside_slot_bytes),
-                       outside_users_[slot]);
+        std::ignore = packet->attach(registered_.range().subspan(slot * outside_slot_bytes, outside_slot_bytes),
+                                     outside_users_[slot]);
         std::ranges::copy(frame, packet->append(frame.size()));
         return packet;
     }
@@ -205,7 +205,7 @@ private:
     Packet unregistered() {
         static std::byte memory[1400];
         Packet packet = pool_.allocate();
-        if (packet && packet->attach(memory, outside_users_.back())) packet->append(sizeof memory);
+        if (packet && packet->attach(memory, outside_users_.back())) std::ignore = packet->append(sizeof memory);
         return packet;
     }
 

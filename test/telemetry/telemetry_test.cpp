@@ -11,12 +11,17 @@ TEST(values_are_json) {
 }
 
 TEST(text_stays_text) {
-    CHECK_EQ(Value{"\\\n\u00e9\u20ac\U0001f600"}.json(), "\"\\\\\\u000a\u00e9\u20ac\U0001f600\"");
+    CHECK_EQ(Value{"\\\n\u00e9\u20ac\U0001f600"}.json(), "\"\\\\\\n\u00e9\u20ac\U0001f600\"");
     // A stray byte, a cut-off character, an overlong one, a surrogate, and one past U+10FFFF.
-    for (const std::string_view bad :
-         {"\x80", "\xe2\x82", "\xc0\xaf", "\xe0\x80\xaf", "\xed\xa0\x80", "\xf4\x90\x80\x80"}) {
+    for (const auto& [bad, faults] :
+         std::initializer_list<std::pair<std::string_view, unsigned>>{{"\x80", 1},
+                                                                      {"\xe2\x82", 1},
+                                                                      {"\xc0\xaf", 2},
+                                                                      {"\xe0\x80\xaf", 3},
+                                                                      {"\xed\xa0\x80", 3},
+                                                                      {"\xf4\x90\x80\x80", 4}}) {
         std::string replaced;
-        for (std::size_t i = 0; i < bad.size(); ++i) replaced += "\\ufffd";
+        for (unsigned i = 0; i < faults; ++i) replaced += "\ufffd";
         CHECK_EQ(Value{bad}.json(), millrace::format("\"{}\"", replaced));
     }
 }

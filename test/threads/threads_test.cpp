@@ -9,7 +9,7 @@
 #include <thread>
 
 #include <millrace/detail/file_descriptor.hpp>
-#include <millrace/detail/telemetry_service.hpp>
+#include <millrace/devices.hpp>
 #include <millrace/ring.hpp>
 #include <millrace/telemetry.hpp>
 
@@ -81,7 +81,7 @@ struct Traffic : Process {
     void turn(unsigned worker) {
         Burst<8> burst;
         if (pool.allocate(burst, 4)) {
-            for (Mbuf& packet : burst) packet.append(60);
+            for (Mbuf& packet : burst) std::ignore = packet.append(60);
             sent[worker] += port.tx(worker).send(burst);
         }
         burst.clear();
@@ -91,7 +91,7 @@ struct Traffic : Process {
         Process::race([this](unsigned worker) { turn(worker); }, control);
     }
 
-    Devices devices{(detail::offer_service(detail::start_telemetry), eal), drivers};
+    Devices devices{eal, drivers};
     Port port = devices.start(0, {.pool = pool, .queues = workers});
     std::uint64_t sent[workers]{}, received[workers]{};
 };

@@ -6,7 +6,7 @@ namespace millrace::testpmd {
 
 namespace {
 
-void refuse_lacking(std::string_view word) {
+void refuse_lacking_attribute(std::string_view word) {
     if (word == "user_id")
         throw Error{ENOTSUP, "user_id is not supported", "name a rule by the number that flow create prints"};
     if (is_listed(word, "tunnel_set tunnel_match"))
@@ -14,17 +14,14 @@ void refuse_lacking(std::string_view word) {
                     "match with vxlan or gre"};
 }
 
-// Returns the priority.
-unsigned read_attributes(Cursor& cursor) {
-    for (unsigned priority = 0;;) {
-        refuse_lacking(cursor.peek());
+flow::Rule read_attributes(Cursor& cursor) {
+    for (flow::Rule rule;;) {
+        refuse_lacking_attribute(cursor.peek());
         const std::string_view word = cursor.choose({"ingress", "priority", "pattern", "group", "egress", "transfer"});
-        if (word == "pattern") return priority;
-        if (word == "priority") priority = cursor.number("priority", UINT32_MAX);
-        if (word == "group" && cursor.number("group", UINT32_MAX) != 0) {
-            throw Error{ENOTSUP, "groups above 0 are not supported", "order the rules by priority instead"};
-        }
-        if (word == "egress") throw Error{ENOTSUP, "egress rules are not supported", "give ingress"};
+        if (word == "pattern") return rule;
+        if (word == "priority") rule.priority = cursor.number("priority", UINT32_MAX);
+        if (word == "group") rule.table.group = cursor.number("group", UINT32_MAX);
+        if (word == "egress") rule.table.direction = Direction::tx;
         if (word == "transfer")
             throw Error{ENOTSUP, "transfer rules are not supported", "give ingress, or use tc on the host"};
     }
@@ -32,7 +29,7 @@ unsigned read_attributes(Cursor& cursor) {
 
 flow::Rule read_rule(Words words, HashType usual_types) {
     Cursor cursor{words};
-    flow::Rule rule{.priority = read_attributes(cursor)};
+    flow::Rule rule = read_attributes(cursor);
     rule.pattern = read_pattern(cursor);
     cursor.choose({"actions"});
     rule.actions = read_actions(cursor, usual_types);
@@ -51,29 +48,39 @@ auto syntax_of(auto read) {
     };
 }
 
-std::vector<flow::Id> read_ids(Words words) {
+std::vector<std::uint64_t> read_numbers(Words words) {
     Cursor cursor{words};
-    std::vector<flow::Id> ids;
+    std::vector<std::uint64_t> numbers;
     do {
-        refuse_lacking(cursor.peek());
+        refuse_lacking_attribute(cursor.peek());
         cursor.choose({"rule"});
-        ids.push_back(cursor.number("rule", UINT32_MAX));
+        numbers.push_back(cursor.number("rule", UINT32_MAX));
     } while (!cursor.at_end());
-    return ids;
+    return numbers;
 }
 
-bool asks_for_group_0(Words words) {
-    Cursor cursor{words};
-    bool asked = cursor.at_end();
-    while (!cursor.at_end()) {
+/// None means all.
+std::vector<unsigned> read_groups(Words words) {
+    std::vector<unsigned> groups;
+    for (Cursor cursor{words}; !cursor.at_end();) {
         cursor.choose({"group"});
-        asked |= cursor.number("group", UINT32_MAX) == 0;
+        groups.push_back(cursor.number("group", UINT32_MAX));
     }
-    return asked;
+    return groups;
+}
+
+flow::Id id_of(const TestPort& port, std::uint64_t number) {
+    if (const auto found = port.rule_ids.find(number); found != port.rule_ids.end()) return found->second;
+    throw Error{ENOENT, format("port {} has no flow rule {}", port.id(), number),
+                format("see: flow list {}", port.id())};
 }
 
 void create(TestPort& port, Args args) {
-    print("Flow rule #{} created", port.create_flow(read_rule(args.rest, port.config().rss.types)));
+    const std::uint64_t number = port.rule_ids.empty() ? 0 : port.rule_ids.rbegin()->first + 1;
+    flow::Rule rule = read_rule(args.rest, port.config().rss.types);
+    rule.name = format("flow rule {}", number);
+    port.rule_ids.emplace(number, port.create_flow(rule));
+    print("Flow rule #{} created", number);
 }
 
 void validate(TestPort& port, Args args) {
@@ -82,9 +89,10 @@ void validate(TestPort& port, Args args) {
 }
 
 void destroy(TestPort& port, Args args) {
-    for (const flow::Id id : read_ids(args.rest)) {
-        port.destroy_flow(id);
-        print("Flow rule #{} destroyed", id);
+    for (const std::uint64_t number : read_numbers(args.rest)) {
+        port.destroy_flow(id_of(port, number));
+        port.rule_ids.erase(number);
+        print("Flow rule #{} destroyed", number);
     }
 }
 
@@ -97,20 +105,25 @@ std::string names(const std::vector<Part>& parts) {
 }
 
 void list(TestPort& port, Args args) {
-    std::multimap<unsigned, std::string> lines;
-    for (const auto& [id, rule] : port.flows()) {
+    const std::vector<unsigned> groups = read_groups(args.rest);
+    const std::map<flow::Id, flow::Rule> rules = port.flows();
+    std::multimap<std::pair<unsigned, unsigned>, std::string> lines;
+    for (const auto& [number, id] : port.rule_ids) {
+        const flow::Rule& rule = rules.at(id);
+        if (!groups.empty() && std::ranges::count(groups, rule.table.group) == 0) continue;
         std::string line =
-            format("{}\t0\t{}\ti--\t{}=> {}", id, rule.priority, names(rule.pattern), names(rule.actions));
+            format("{}\t{}\t{}\t{}\t{}=> {}", number, rule.table.group, rule.priority,
+                   rule.table.direction == Direction::rx ? "i--" : "-e-", names(rule.pattern), names(rule.actions));
         line.pop_back();
-        lines.emplace(rule.priority, std::move(line));
+        lines.emplace(std::pair{rule.table.group, rule.priority}, std::move(line));
     }
-    if (lines.empty() || !asks_for_group_0(args.rest)) return;
+    if (lines.empty()) return;
     print("ID\tGroup\tPrio\tAttr\tRule");
-    for (const auto& [priority, line] : lines) print("{}", line);
+    for (const auto& [order, line] : lines) print("{}", line);
 }
 
 void query(TestPort& port, Args args) {
-    const flow::Hits hits = port.query_flow(args.number(1), !args[2].empty());
+    const flow::Hits hits = port.query_flow(id_of(port, args.number(1)), !args[2].empty());
     print("COUNT:\n hits_set: 1\n bytes_set: 1\n hits: {}\n bytes: {}", hits.packets, hits.bytes);
 }
 
@@ -129,9 +142,9 @@ Commands flow_commands() {
          "add a rule: ingress [priority N] pattern eth / ipv4 / udp dst is 9 / end actions queue index 1 / end",
          on_ports(0, create), check_rule},
         {"flow validate <port> ...", "say whether flow create would take this rule", on_ports(0, validate), check_rule},
-        {"flow destroy <port> ...", "remove rules: rule N [rule N]...", on_ports(0, destroy), syntax_of(read_ids)},
-        {"flow flush <port>", "remove all rules", on_ports(0, [](TestPort& port, Args) { port.flush_flows(); })},
-        {"flow list <port> ...", "list the rules, by priority: [group N]", on_ports(0, list), asks_for_group_0},
+        {"flow destroy <port> ...", "remove rules: rule N [rule N]...", on_ports(0, destroy), syntax_of(read_numbers)},
+        {"flow flush <port>", "remove all rules", on_ports(0, [](TestPort& port, Args) { port.flush_rules(); })},
+        {"flow list <port> ...", "list the rules, by priority: [group N]", on_ports(0, list), read_groups},
         {"flow query <port> <rule:0-4294967295> count [reset]", "show what a rule with the count action has taken",
          on_ports(0, query)},
         {"flow isolate <port> 0|1|false|true|no|yes|N|Y|off|on",

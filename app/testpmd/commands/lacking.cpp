@@ -34,13 +34,9 @@ std::vector<Feature> forwarding_features() {
 
 std::vector<Feature> port_features() {
     return {
-        {"settings of single queues",
-         {"port <port> rxq|txq <queue> setup|rx_offload|tx_offload",
-          "port config <port> rxq|txq <queue> ring_size|affinity", "vlan set stripq", "set stat_qmap",
-          "set port <port> rxq <queue> avail_thresh"},
-         "set them for all of a port's queues; see: help port config"},
-        {"access to descriptors",
-         {"read rxd|txd", "show port <port> rxq|txq <queue> desc <number> status", "port cleanup"}},
+        {"that setting of a queue",
+         {"port config <port> rxq|txq <queue> affinity", "set stat_qmap", "set port <port> rxq <queue> avail_thresh"}},
+        {"access to descriptors", {"read rxd|txd", "port cleanup"}},
         {"resetting a port", {"port reset"}, "use port stop and port start"},
         {"a port's loopback mode", {"port config <ports> loopback"}},
         {"control of the cable and its module",
@@ -52,7 +48,9 @@ std::vector<Feature> port_features() {
         {"a choice of packet types", {"set port <port> ptype_mask", "show port <port> ptypes"}},
         {"tunnels on other UDP ports", {"port config <port> udp_tunnel_port", "rx_vxlan_port"}},
         {"QinQ offload", {"tx_vlan set <port> <inner> <outer>", "vlan set inner|outer"}},
-        {"IPsec and MACsec", {"port config <ports> rx_offload|tx_offload security|macsec_strip|macsec_insert"}},
+        {"IPsec and MACsec",
+         {"port config <ports> rx_offload|tx_offload security|macsec_strip|macsec_insert",
+          "port <port> rxq|txq <queue> rx_offload|tx_offload security|macsec_strip|macsec_insert"}},
         {"hashing inside tunnels", {"port config all rss level-inner"}},
         {"that kind of hash",
          {format("port config <ports> rss|rss-hash-key {}", lacking_hash_names),

@@ -5,13 +5,33 @@ namespace millrace::testpmd {
 
 namespace {
 
-RxOffload& offloads_in(PortConfig& config, RxOffload /*kind*/) { return config.rx_offloads; }
-TxOffload& offloads_in(PortConfig& config, TxOffload /*kind*/) { return config.tx_offloads; }
+// Of a PortConfig or a QueueConfig.
+RxOffload& offloads_in(auto& config, RxOffload /*kind*/) { return config.rx_offloads; }
+TxOffload& offloads_in(auto& config, TxOffload /*kind*/) { return config.tx_offloads; }
 
 template <typename Set>
 void switch_offload(TestPort& port, Set offload, bool on) {
     Ports::reconfigure(port, [&](PortConfig& config) {
         Set& set = offloads_in(config, offload);
+        set = on ? set | offload : without(set, offload);
+        // As in DPDK, the port's setting replaces those of its queues.
+        for (auto* each : {&config.each_rx_queue, &config.each_tx_queue}) {
+            for (QueueConfig& own : *each) offloads_in(own, offload) = without(offloads_in(own, offload), offload);
+        }
+    });
+}
+
+template <typename Set>
+void switch_queue_offload(TestPort& port, unsigned queue, Set offload, bool on) {
+    PortConfig config = port.config();
+    if (const Set everywhere = offloads_in(config, offload); !on && has(everywhere, offload)) {
+        throw Error{
+            EINVAL,
+            format("{} is on for all of port {}", to_string(without(offload, without(offload, everywhere))), port.id()),
+            "turn it off for the port, and on for the queues that are to have it"};
+    }
+    port.change_queue(std::is_same_v<Set, RxOffload> ? Direction::rx : Direction::tx, queue, [&](QueueConfig& own) {
+        Set& set = offloads_in(own, offload);
         set = on ? set | offload : without(set, offload);
     });
 }
@@ -26,14 +46,30 @@ std::map<std::string, Set, std::less<>> named_offloads() {
 }
 
 template <typename Set>
-Command offload_command(const char* way, Set DeviceInfo::*supported) {
-    const auto named = named_offloads<Set>();
+std::string offload_names() {
     std::string names = "all";
-    for (const auto& [name, offload] : named) names += format("|{}", name);
-    return {format("port config <ports> {}_offload {} on|off", way, names), "an offload of a stopped port",
-            on_ports(0, [named, supported](TestPort& port, Args args) {
-                switch_offload(port, args[1] == "all" ? port.info().*supported : named.find(args[1])->second,
-                               args.on(2));
+    for (const auto& [name, offload] : named_offloads<Set>()) names += format("|{}", name);
+    return names;
+}
+
+template <typename Set>
+Set offload_named(std::string_view name, Set all) {
+    return name == "all" ? all : named_offloads<Set>().find(name)->second;
+}
+
+template <typename Set>
+Command offload_command(const char* way, Set DeviceInfo::*supported) {
+    return {format("port config <ports> {}_offload {} on|off", way, offload_names<Set>()),
+            "an offload of a stopped port", on_ports(0, [supported](TestPort& port, Args args) {
+                switch_offload(port, offload_named(args[1], port.info().*supported), args.on(2));
+            })};
+}
+
+template <typename Set>
+Command queue_offload_command(const char* way, Set DeviceInfo::*supported) {
+    return {format("port <port> {0}q <queue:0-65535> {0}_offload {1} on|off", way, offload_names<Set>()),
+            "an offload of one queue of a stopped port", on_ports(0, [supported](TestPort& port, Args args) {
+                switch_queue_offload(port, args.number(1), offload_named(args[2], port.info().*supported), args.on(3));
             })};
 }
 
@@ -47,30 +83,52 @@ std::string capitals(Set offloads) {
 void show_offloads(TestPort& port, Args args) {
     const bool rx = direction_of(args[1]) == Direction::rx;
     const char* const way = rx ? "Rx" : "Tx";
+    const auto names = [rx](const auto& config) {
+        return rx ? capitals(config.rx_offloads) : capitals(config.tx_offloads);
+    };
     if (args[2] == "capabilities") {
-        return print("{} Offloading Capabilities of port {} :\n  Per Queue :\n  Per Port  :{}\n", way, port.id(),
-                     rx ? capitals(port.info().rx_offloads) : capitals(port.info().tx_offloads));
+        const DeviceInfo& info = port.info();
+        const QueueConfig per_queue{.rx_offloads = info.rx_queue_offloads, .tx_offloads = info.tx_queue_offloads};
+        const QueueConfig per_port{.rx_offloads = without(info.rx_offloads, info.rx_queue_offloads),
+                                   .tx_offloads = without(info.tx_offloads, info.tx_queue_offloads)};
+        return print("{} Offloading Capabilities of port {} :\n  Per Queue :{}\n  Per Port  :{}\n", way, port.id(),
+                     names(per_queue), names(per_port));
     }
     const PortConfig config = port.config();
-    const std::string names = rx ? capitals(config.rx_offloads) : capitals(config.tx_offloads);
-    print("{} Offloading Configuration of port {} :\n  Port :{}", way, port.id(), names);
-    for (unsigned i = 0; i < (rx ? config.rx_queues : config.tx_queues); ++i) print("  Queue[{:2}] :{}", i, names);
+    const Direction direction = direction_of(args[1]);
+    print("{} Offloading Configuration of port {} :\n  Port :{}", way, port.id(), names(config));
+    for (unsigned i = 0; i < port.queue_count(direction); ++i)
+        print("  Queue[{:2}] :{}", i, names(config.of_queue(direction, i)));
     print("");
 }
 
 // Scripts change these on a running port, and the queues are built for them, so the port is restarted.
-void set_vlan_offload(TestPort& port, Args args) {
-    const RxOffload offload = args[0] == "strip" ? RxOffload::vlan_strip : RxOffload::vlan_filter;
-    if (has(port.config().rx_offloads, offload) == args.on(1)) return;
+void while_stopped(TestPort& port, const std::function<void()>& change) {
     const bool was_started = port.started();
     port.stop();
     try {
-        switch_offload(port, offload, args.on(1));
+        change();
     } catch (const Error&) {
         if (was_started) port.start();
         throw;
     }
     if (was_started) port.start();
+}
+
+void set_vlan_offload(TestPort& port, Args args) {
+    const RxOffload offload = args[0] == "strip" ? RxOffload::vlan_strip : RxOffload::vlan_filter;
+    const PortConfig config = port.config();
+    const auto has_own = [&](const QueueConfig& own) { return has(own.rx_offloads, offload); };
+    if (has(config.rx_offloads, offload) == args.on(1) && std::ranges::none_of(config.each_rx_queue, has_own)) return;
+    while_stopped(port, [&] { switch_offload(port, offload, args.on(1)); });
+}
+
+void strip_on_queue(Testpmd& testpmd, Args args) {
+    const auto numbers = detail::split(args[1], ',');
+    if (numbers.size() != 2) throw Error{EINVAL, "vlan set stripq needs a port and a queue", "give them as 0,1"};
+    TestPort& port = testpmd.ports.at(detail::parse_number("a port", numbers[0], 0, UINT16_MAX));
+    const unsigned queue = detail::parse_number("a queue", numbers[1], 0, UINT16_MAX);
+    while_stopped(port, [&] { switch_queue_offload(port, queue, RxOffload::vlan_strip, args.on(0)); });
 }
 
 void refuse_qinq(TestPort& /*unused*/, Args args) {
@@ -134,10 +192,14 @@ Commands offload_commands() {
     return {
         offload_command("rx", &DeviceInfo::rx_offloads),
         offload_command("tx", &DeviceInfo::tx_offloads),
+        queue_offload_command("rx", &DeviceInfo::rx_queue_offloads),
+        queue_offload_command("tx", &DeviceInfo::tx_queue_offloads),
         {"show port <port> rx_offload|tx_offload capabilities|configuration",
          "the offloads that it has, or that are on", on_ports(0, show_offloads)},
         {"vlan set strip|filter on|off <port>", "take tags off, or filter by them; a started port is restarted",
          live(on_ports(2, set_vlan_offload))},
+        {"vlan set stripq on|off <port,queue>", "take tags off on one queue; a started port is restarted",
+         live(strip_on_queue)},
         {"vlan set extend|qinq_strip on|off <port>", "can only be off", on_ports(2, refuse_qinq)},
         {"tx_vlan set <port> <tag:0-65535>", "tag what a stopped port will send, in all modes but io and icmpecho",
          on_ports(0, [](TestPort& port, Args args) { set_tag(port, args.number(1)); })},

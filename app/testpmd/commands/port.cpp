@@ -23,8 +23,7 @@ void require_all_stopped(Testpmd& testpmd) {
 void close_ports(Testpmd& testpmd, std::string_view word, bool detaches) {
     const auto ports = idle_ports(testpmd, word);
     if (std::ranges::any_of(ports, &Port::started)) testpmd.ports.stop(ports);
-    testpmd.ports.close(ports);
-    if (detaches) print("Device is detached\nNow total ports is {}\nDone", testpmd.ports.all().size());
+    detaches ? testpmd.ports.detach(ports) : testpmd.ports.close(ports);
 }
 
 void detach_device(Testpmd& testpmd, Args args) {
@@ -62,11 +61,18 @@ void switch_queue(TestPort& port, Args args) {
 }
 
 void defer_queue(TestPort& port, Args args) {
-    const bool rx = direction_of(args[1]) == Direction::rx;
-    rx ? static_cast<void>(port.rx(args.number(2))) : static_cast<void>(port.tx(args.number(2)));  // or there is none
-    Ports::reconfigure(port, [&](PortConfig& config) {
-        (rx ? config.each_rx_queue : config.each_tx_queue).at(args.number(2)).deferred = args.on(3);
+    port.change_queue(direction_of(args[1]), args.number(2), [&](QueueConfig& own) { own.deferred = args.on(3); });
+}
+
+void size_queue(TestPort& port, Args args) {
+    port.change_queue(direction_of(args[1]), args.number(2), [&](QueueConfig& own) {
+        own.descriptors = args.number(3) != 0 ? std::optional<unsigned>{args.number(3)} : std::nullopt;
     });
+}
+
+// Each setting has taken effect as it was given, so all that is left is to check them.
+void set_queue_up(TestPort& port, Args args) {
+    port.change_queue(direction_of(args[1]), args.number(2), [](QueueConfig&) {});
 }
 
 /// For how other cards' queues are tuned.
@@ -136,6 +142,11 @@ Commands port_commands() {
          live(on_ports(0, switch_queue))},
         {"port <port> rxq|txq <queue:0-65535> deferred_start on|off", "leave that queue stopped when its port starts",
          on_ports(0, defer_queue)},
+        {format("port config <port> rxq|txq <queue:0-65535> ring_size <descriptors:0-{}>",
+                PortOptions::max_descriptors),
+         "descriptors in one queue of a stopped port; 0 for as many as the others", on_ports(0, size_queue)},
+        {"port <port> rxq|txq <queue:0-65535> setup", "set one queue of a stopped port up with its present settings",
+         on_ports(0, set_queue_up)},
         {"port config all drop-en on|off", "no effect: a full queue always drops",
          needless_when_stopped("the card always drops what a full queue cannot take")},
         {"port config all txfreet|txrst|rxfreet|txpt|txht|txwt|rxpt|rxht|rxwt <value:0-65535>",

@@ -36,6 +36,19 @@ void show_used_descriptors(TestPort& port, Args args) {
     print("Used desc count = {}", args[1] == "rxq" ? port.rx(queue).waiting() : port.tx(queue).in_flight());
 }
 
+void show_descriptor(TestPort& port, Args args) {
+    const bool rx = args[1] == "rxq";
+    const unsigned queue = args.number(2), offset = args.number(3);
+    const unsigned size = rx ? port.rx(queue).descriptors() : port.tx(queue).descriptors();
+    if (offset >= size) {
+        throw Error{EINVAL, format("Invalid input: queue id = {}, desc id = {}", queue, offset),
+                    size == 0 ? "start the port" : format("give 0 to {}", size - 1)};
+    }
+    if (rx) return print("Desc status = {}", offset < port.rx(queue).waiting() ? "DONE" : "AVAILABLE");
+    port.tx(queue).cleanup();
+    print("Desc status = {}", offset < port.tx(queue).in_flight() ? "FULL" : "DONE");
+}
+
 void clear_counters(TestPort& port, Args args) {
     port.reset_stats();
     port.at_start = {};
@@ -66,6 +79,8 @@ Commands show_commands() {
          on_ports(1, [](TestPort& port, Args args) { print_queue_info(port, direction_of(args[0]), args.number(2)); })},
         {"show port <port> rxq|txq <queue:0-65535> desc used count", "frames that wait in a queue",
          live(on_ports(0, show_used_descriptors))},
+        {"show port <port> rxq|txq <queue:0-65535> desc <offset:0-65535> status",
+         "one descriptor, counted from the oldest", live(on_ports(0, show_descriptor))},
         {"show fwd stats all", "what has been forwarded since start",
          [](Testpmd& testpmd, Args) { print_forward_statistics(testpmd); }},
         {"show config fwd", "which lcore forwards from which queue to which",

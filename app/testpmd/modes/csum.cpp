@@ -88,7 +88,7 @@ BadChecksums finish(Mbuf& packet, const Layers& layers, std::uint32_t l4_length,
     if ((flags & tx_flag::l4_checksum_mask) == 0) bad.l4 = recompute_l4(packet, layers, l4_length);
     if (flags == 0) return bad;
     // The card would take what follows the IP packet for payload.
-    if ((flags & tx_flag::tcp_segmentation) != 0) packet.trim_back(packet.pkt_len - layers.end);
+    if ((flags & tx_flag::tcp_segmentation) != 0) (void)packet.trim_back(packet.pkt_len - layers.end);
     packet.ol_flags |= flags | (layers.ip_version == 4 ? tx_flag::ipv4 : tx_flag::ipv6);
     packet.l2_len = layers.l2_length;
     packet.l3_len = layers.l3_length;

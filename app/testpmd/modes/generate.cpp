@@ -103,10 +103,10 @@ bool Generator::make_chain(Stream& stream) noexcept {
         const std::size_t part = std::min<std::size_t>(length, unwritten.size());
         std::copy_n(unwritten.begin(), part, segment->append(length));
         unwritten = unwritten.subspan(part);
-        if (head) {
-            chain(*head, std::move(segment));
-        } else {
+        if (!head) {
             head = std::move(segment);
+        } else if (!chain(*head, std::move(segment))) {
+            return false;
         }
     }
     return stream.pending.push(std::move(head));

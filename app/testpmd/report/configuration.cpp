@@ -69,15 +69,16 @@ void print_queues(Testpmd& testpmd) {
           forwarding_ports(options, testpmd.ports).size());
     for (const TestPort* port : testpmd.ports.all()) {
         const PortConfig config = port->config();
-        const auto print_first = [&](const char* way, Direction direction, unsigned descriptors) {
-            print("    {0} queue: 0\n      {0} desc={1} - burst mode: {2}", way, descriptors,
+        const auto print_first = [&](const char* way, Direction direction) {
+            print("    {0} queue: 0\n      {0} desc={1} - burst mode: {2}", way,
+                  *config.of_queue(direction, 0).descriptors,
                   port->started() ? port->burst_mode(direction, 0) : "stopped");
         };
         print("  port {}: RX queue number: {} Tx queue number: {}", port->id(), config.rx_queues.value_or(0),
               config.tx_queues.value_or(0));
         print("    Rx offloads={:#x} Tx offloads={:#x}", config.rx_offloads, config.tx_offloads);
-        if (config.rx_queues != 0U) print_first("RX", Direction::rx, config.rx_descriptors);
-        if (config.tx_queues != 0U) print_first("TX", Direction::tx, config.tx_descriptors);
+        if (config.rx_queues != 0U) print_first("RX", Direction::rx);
+        if (config.tx_queues != 0U) print_first("TX", Direction::tx);
     }
 }
 
@@ -95,7 +96,7 @@ void print_port_info(const Port& port) {
     print("\n{0:*<21} Infos for port {1:<2} {0:*<21}", "", port.id());
     print("MAC address: {}\nDevice name: {}\nDriver name: {}", port.mac_address().to_string(), info.name, info.driver);
     print("Firmware-version: {}\nDevargs: {}", info.firmware.empty() ? "not available" : info.firmware, info.arguments);
-    print("Connect to socket: {}\nmemory allocation on the socket: {}", socket_of(port), config.pool.arena().socket());
+    print("Connect to socket: {}\nmemory allocation on the socket: {}", socket_of(port), config.pool->arena().socket());
     print("Link status: {}\nLink speed: {}", link.up ? "up" : "down", speed_of(link));
     print("Link duplex: {}-duplex", link.full_duplex ? "full" : "half");
     print("Autoneg status: {}\nMTU: {}", link.autonegotiated ? "On" : "Off", port.mtu());
@@ -123,15 +124,14 @@ void print_port_info(const Port& port) {
 void print_queue_info(const Port& port, Direction direction, unsigned queue) {
     const bool rx = direction == Direction::rx;
     const std::string mode = port.burst_mode(direction, queue);
-    const PortConfig config = port.config();
+    const QueueConfig config = port.config().of_queue(direction, queue);
     print("\n{0:*<21} Infos for port {1:<2}, {2} queue {3:<2} {0:*<21}", "", port.id(), rx ? "RX" : "TX", queue);
     if (rx) {
-        print("Mempool: {}\nRX scattered packets: {}", config.pool.name(),
+        print("Mempool: {}\nRX scattered packets: {}", config.pool->name(),
               on_off(has(config.rx_offloads, RxOffload::scatter)));
-        print("RX buffer size: {}", config.pool.buffer_bytes() - config.pool.headroom());
+        print("RX buffer size: {}", config.pool->buffer_bytes() - config.pool->headroom());
     }
-    print("Number of {}Ds: {}\nBurst mode: {}", rx ? "RX" : "TX", rx ? config.rx_descriptors : config.tx_descriptors,
-          mode);
+    print("Number of {}Ds: {}\nBurst mode: {}", rx ? "RX" : "TX", *config.descriptors, mode);
     if (const auto error = port.last_error(direction, queue)) print("Last error: {}", error->to_string());
 }
 

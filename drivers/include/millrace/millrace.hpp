@@ -3,6 +3,7 @@
 
 #include <millrace/checksum.hpp>
 #include <millrace/clock.hpp>
+#include <millrace/devices.hpp>
 #include <millrace/direct.hpp>
 #include <millrace/dma_memory.hpp>
 #include <millrace/eal.hpp>
@@ -14,9 +15,11 @@
 #include <millrace/telemetry.hpp>
 #include <millrace/toeplitz.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace {
 
 /// The drivers of this build, for Devices.
 std::span<const Driver* const> builtin_drivers() noexcept;
 
 }  // namespace millrace
+#pragma GCC visibility pop

@@ -17,11 +17,12 @@ namespace millrace::mlx5 {
 
 /// Between seeing that a completion is ours and reading the rest of it, or its packet.
 inline void after_ownership() noexcept { MILLRACE_BARRIER("", "dmb oshld"); }
-/// Between writing descriptors and the record that posts them.
+/// Between writing descriptors and the doorbell record that posts them.
 inline void before_posting() noexcept { MILLRACE_BARRIER("", "dmb oshst"); }
-/// Between reading or writing memory and the record that gives it back to the card.
+/// Between reading or writing memory and the doorbell record that gives it back to the card.
 inline void before_giving_back() noexcept { MILLRACE_BARRIER("", "dmb osh"); }
-/// Between a record and a store to a doorbell register; and after that store, if it may linger in a combining buffer.
+/// Between a doorbell record and a store to a doorbell register; and after that store, if it may linger in a combining
+/// buffer.
 inline void around_doorbell() noexcept { MILLRACE_BARRIER("sfence", "dsb st"); }
 
 #undef MILLRACE_BARRIER
@@ -32,7 +33,7 @@ T read_once(const T& value) noexcept {
     return *static_cast<const volatile T*>(&value);
 }
 
-inline void write_record(be32* word, std::uint32_t value) noexcept {
+inline void write_doorbell_record(be32* word, std::uint32_t value) noexcept {
     *reinterpret_cast<volatile std::uint32_t*>(word) = be32{value}.raw();
 }
 

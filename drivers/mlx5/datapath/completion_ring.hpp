@@ -15,7 +15,7 @@ struct CompletionRing {
     static constexpr std::uint32_t index_mask = 0xffffff;  // as much of it as the card keeps
 
     prm::Cqe* slots;
-    be32* record;
+    be32* doorbell_record;
     std::uint32_t mask;
     std::uint32_t index = 0;
     std::uint8_t log_size = std::countr_one(mask);
@@ -32,7 +32,7 @@ struct CompletionRing {
 
     void give_back() const noexcept {
         before_giving_back();
-        write_record(record, index & index_mask);
+        write_doorbell_record(doorbell_record, index & index_mask);
     }
 };
 

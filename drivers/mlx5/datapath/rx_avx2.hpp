@@ -12,33 +12,33 @@ namespace millrace::mlx5::simd {
 
 using avx2::zero;
 
-/// Half of what receive writes to a header.
-using Half = __m128i;
-/// The same half of two headers.
-using Halves = __m256i;
+/// One of the two 16-byte stores that fill a header.
+using Vector16 = __m128i;
+/// The same store for two headers.
+using Vector32 = __m256i;
 
 MILLRACE_AVX2 __m128i load_at(const void* base, std::size_t offset) noexcept {
     return _mm_loadu_si128(reinterpret_cast<const __m128i*>(static_cast<const char*>(base) + offset));
 }
-MILLRACE_AVX2 void store(void* to, Half half) noexcept { _mm_store_si128(static_cast<__m128i*>(to), half); }
+MILLRACE_AVX2 void store(void* to, Vector16 bytes) noexcept { _mm_store_si128(static_cast<__m128i*>(to), bytes); }
 
-MILLRACE_AVX2 Half join(std::uint64_t low, std::uint64_t high) noexcept {
+MILLRACE_AVX2 Vector16 join(std::uint64_t low, std::uint64_t high) noexcept {
     return _mm_set_epi64x(static_cast<long long>(high), static_cast<long long>(low));
 }
-MILLRACE_AVX2 Half with_high(Half half, std::uint64_t high) noexcept {
-    return _mm_insert_epi64(half, static_cast<long long>(high), 1);
+MILLRACE_AVX2 Vector16 with_high(Vector16 bytes, std::uint64_t high) noexcept {
+    return _mm_insert_epi64(bytes, static_cast<long long>(high), 1);
 }
 
-MILLRACE_AVX2 Halves twice(Half half) noexcept { return _mm256_broadcastsi128_si256(half); }
-MILLRACE_AVX2 Halves alone(Half half) noexcept { return _mm256_zextsi128_si256(half); }
-MILLRACE_AVX2 Half first(Halves both) noexcept { return _mm256_castsi256_si128(both); }
-MILLRACE_AVX2 Half second(Halves both) noexcept { return _mm256_extracti128_si256(both, 1); }
+MILLRACE_AVX2 Vector32 twice(Vector16 bytes) noexcept { return _mm256_broadcastsi128_si256(bytes); }
+MILLRACE_AVX2 Vector32 alone(Vector16 bytes) noexcept { return _mm256_zextsi128_si256(bytes); }
+MILLRACE_AVX2 Vector16 first(Vector32 both) noexcept { return _mm256_castsi256_si128(both); }
+MILLRACE_AVX2 Vector16 second(Vector32 both) noexcept { return _mm256_extracti128_si256(both, 1); }
 
-MILLRACE_AVX2 Half add_words(Half left, Half right) noexcept { return _mm_add_epi32(left, right); }
-MILLRACE_AVX2 Halves add_words(Halves left, Halves right) noexcept { return _mm256_add_epi32(left, right); }
-MILLRACE_AVX2 std::uint32_t first_word(Half half) noexcept { return _mm_cvtsi128_si32(half); }
+MILLRACE_AVX2 Vector16 add_words(Vector16 left, Vector16 right) noexcept { return _mm_add_epi32(left, right); }
+MILLRACE_AVX2 Vector32 add_words(Vector32 left, Vector32 right) noexcept { return _mm256_add_epi32(left, right); }
+MILLRACE_AVX2 std::uint32_t first_word(Vector16 bytes) noexcept { return _mm_cvtsi128_si32(bytes); }
 
-MILLRACE_AVX2 Half lengths_of(const prm::Cqe& cqe, std::uint32_t packet_type) noexcept {
+MILLRACE_AVX2 Vector16 lengths_of(const prm::Cqe& cqe, std::uint32_t packet_type) noexcept {
     // From words 1, 2 and 3, which are loaded with the VLAN tag, the byte count and the hash.
     const __m128i order = _mm_setr_epi8(11, 10, 9, 8, 11, 10, 7, 6, zero, zero, zero, zero, 15, 14, 13, 12);
     __m128i words = load_at(&cqe, 0);
@@ -54,15 +54,15 @@ MILLRACE_AVX2 __m256i order_of_minis() noexcept {
 }
 
 /// `shared` has the VLAN tag and the packet type in their places, and is zero elsewhere.
-MILLRACE_AVX2 Half lengths_of(const prm::MiniCqe& mini, Halves shared) noexcept {
+MILLRACE_AVX2 Vector16 lengths_of(const prm::MiniCqe& mini, Vector32 shared) noexcept {
     const __m128i one = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(&mini));
     return _mm_or_si128(_mm_shuffle_epi8(one, first(order_of_minis())), first(shared));
 }
-MILLRACE_AVX2 Halves lengths_of_two(const prm::MiniCqe* minis, Halves shared) noexcept {
+MILLRACE_AVX2 Vector32 lengths_of_two(const prm::MiniCqe* minis, Vector32 shared) noexcept {
     return _mm256_or_si256(_mm256_shuffle_epi8(twice(load_at(minis, 0)), order_of_minis()), shared);
 }
 
-/// Points four WQEs at `distance` bytes past four pointers. All the WQEs of a ring have one length and key.
+/// Points four WQEs at `distance` bytes past four pointers. They all get the length and key of `any`.
 class WqeWriter {
 public:
     MILLRACE_AVX2 WqeWriter(const prm::DataSegment& any, std::uint64_t distance) noexcept

@@ -14,50 +14,53 @@ namespace millrace::mlx5::simd {
 /// In a table look-up: gives zero, or leaves the byte that was there.
 inline constexpr std::uint8_t none = 0xff;
 
-/// Half of what receive writes to a header. Memory is loaded and stored as bytes, which may stand for any type.
-using Half = uint8x16_t;
-/// The same half of two headers.
-using Halves = uint8x16x2_t;
+/// One of the two 16-byte stores that fill a header. Memory is loaded and stored as bytes, which may stand for any
+/// type.
+using Vector16 = uint8x16_t;
+/// The same store for two headers.
+using Vector32 = uint8x16x2_t;
 
-inline Half load(const void* from) noexcept { return vld1q_u8(static_cast<const std::uint8_t*>(from)); }
-inline void store(void* to, Half half) noexcept { vst1q_u8(static_cast<std::uint8_t*>(to), half); }
+inline Vector16 load(const void* from) noexcept { return vld1q_u8(static_cast<const std::uint8_t*>(from)); }
+inline void store(void* to, Vector16 bytes) noexcept { vst1q_u8(static_cast<std::uint8_t*>(to), bytes); }
 
-inline Half join(std::uint64_t low, std::uint64_t high) noexcept { return vreinterpretq_u8_u64(uint64x2_t{low, high}); }
-inline Half with_high(Half half, std::uint64_t high) noexcept {
-    return vreinterpretq_u8_u64(vsetq_lane_u64(high, vreinterpretq_u64_u8(half), 1));
+inline Vector16 join(std::uint64_t low, std::uint64_t high) noexcept {
+    return vreinterpretq_u8_u64(uint64x2_t{low, high});
+}
+inline Vector16 with_high(Vector16 bytes, std::uint64_t high) noexcept {
+    return vreinterpretq_u8_u64(vsetq_lane_u64(high, vreinterpretq_u64_u8(bytes), 1));
 }
 
-inline Halves twice(Half half) noexcept { return {half, half}; }
-inline Halves alone(Half half) noexcept { return {half, Half{}}; }
-inline Half first(Halves both) noexcept { return both.val[0]; }
-inline Half second(Halves both) noexcept { return both.val[1]; }
+inline Vector32 twice(Vector16 bytes) noexcept { return {bytes, bytes}; }
+inline Vector32 alone(Vector16 bytes) noexcept { return {bytes, Vector16{}}; }
+inline Vector16 first(Vector32 both) noexcept { return both.val[0]; }
+inline Vector16 second(Vector32 both) noexcept { return both.val[1]; }
 
-inline Half add_words(Half left, Half right) noexcept {
+inline Vector16 add_words(Vector16 left, Vector16 right) noexcept {
     return vreinterpretq_u8_u32(vaddq_u32(vreinterpretq_u32_u8(left), vreinterpretq_u32_u8(right)));
 }
-inline Halves add_words(Halves left, Halves right) noexcept {
+inline Vector32 add_words(Vector32 left, Vector32 right) noexcept {
     return {add_words(first(left), first(right)), add_words(second(left), second(right))};
 }
-inline std::uint32_t first_word(Half half) noexcept { return vgetq_lane_u32(vreinterpretq_u32_u8(half), 0); }
+inline std::uint32_t first_word(Vector16 bytes) noexcept { return vgetq_lane_u32(vreinterpretq_u32_u8(bytes), 0); }
 
-inline Half lengths_of(const prm::Cqe& cqe, std::uint32_t packet_type) noexcept {
+inline Vector16 lengths_of(const prm::Cqe& cqe, std::uint32_t packet_type) noexcept {
     // The completion's first 48 bytes hold the byte count at 44, the VLAN tag at 30 and the hash at 12.
-    const Half order{47, 46, 45, 44, 47, 46, 31, 30, none, none, none, none, 15, 14, 13, 12};
-    const Half lengths = vqtbl3q_u8(vld1q_u8_x3(reinterpret_cast<const std::uint8_t*>(&cqe)), order);
+    const Vector16 order{47, 46, 45, 44, 47, 46, 31, 30, none, none, none, none, 15, 14, 13, 12};
+    const Vector16 lengths = vqtbl3q_u8(vld1q_u8_x3(reinterpret_cast<const std::uint8_t*>(&cqe)), order);
     return vreinterpretq_u8_u32(vsetq_lane_u32(packet_type, vreinterpretq_u32_u8(lengths), 2));
 }
 
 /// `shared` has the VLAN tag and the packet type in their places.
-inline Half lengths_of_first(Half minis, Half shared) noexcept {
-    return vqtbx1q_u8(shared, minis, Half{7, 6, 5, 4, 7, 6, none, none, none, none, none, none, 3, 2, 1, 0});
+inline Vector16 lengths_of_first(Vector16 minis, Vector16 shared) noexcept {
+    return vqtbx1q_u8(shared, minis, Vector16{7, 6, 5, 4, 7, 6, none, none, none, none, none, none, 3, 2, 1, 0});
 }
-inline Half lengths_of(const prm::MiniCqe& mini, Halves shared) noexcept {
+inline Vector16 lengths_of(const prm::MiniCqe& mini, Vector32 shared) noexcept {
     const uint8x8_t one = vld1_u8(reinterpret_cast<const std::uint8_t*>(&mini));
     return lengths_of_first(vcombine_u8(one, uint8x8_t{}), first(shared));
 }
-inline Halves lengths_of_two(const prm::MiniCqe* minis, Halves shared) noexcept {
-    const Half two = load(minis);
-    const Half order{15, 14, 13, 12, 15, 14, none, none, none, none, none, none, 11, 10, 9, 8};
+inline Vector32 lengths_of_two(const prm::MiniCqe* minis, Vector32 shared) noexcept {
+    const Vector16 two = load(minis);
+    const Vector16 order{15, 14, 13, 12, 15, 14, none, none, none, none, none, none, 11, 10, 9, 8};
     return {lengths_of_first(two, first(shared)), vqtbx1q_u8(second(shared), two, order)};
 }
 
@@ -69,11 +72,11 @@ public:
 
     void write_four(prm::DataSegment* wqes, const void* pointers) const noexcept {
         write_two(wqes, load(pointers));
-        write_two(wqes + 2, load(static_cast<const Half*>(pointers) + 1));
+        write_two(wqes + 2, load(static_cast<const Vector16*>(pointers) + 1));
     }
 
 private:
-    void write_two(prm::DataSegment* wqes, Half pointers) const noexcept {
+    void write_two(prm::DataSegment* wqes, Vector16 pointers) const noexcept {
         const uint64x2_t native = vaddq_u64(vreinterpretq_u64_u8(pointers), distance_);
         const uint64x2_t addresses = vreinterpretq_u64_u8(vrev64q_u8(vreinterpretq_u8_u64(native)));
         store(&wqes[0], vreinterpretq_u8_u64(vzip1q_u64(length_and_key_, addresses)));

@@ -18,10 +18,16 @@ constinit const RxTables rx_tables = [] {
 RxRing::RxRing(const RxRingSetup& setup) noexcept
     : wqe_mask{setup.wqe_count - 1},
       key{setup.key},
-      record{setup.record},
+      doorbell_record{setup.doorbell_record},
       pool{setup.pool},
       fields{setup.fields},
-      completions{setup.completions} {}
+      completions{setup.completions},
+      growing_region{setup.growing_region} {}
+
+void RxRing::write_latest_key(prm::DataSegment* wqes, std::size_t count) const noexcept {
+    const be32 latest = growing_region->read().key;
+    for (prm::DataSegment& wqe : std::span{wqes, count}) wqe.key = latest;
+}
 
 bool RxRing::suits_vectors() const noexcept {
 #if defined(__x86_64__)

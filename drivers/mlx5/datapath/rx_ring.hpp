@@ -4,6 +4,7 @@
 #include <millrace/detail/queue_slot.hpp>
 #include <millrace/packet_pool.hpp>
 
+#include "datapath/region_table.hpp"
 #include "datapath/rx_completions.hpp"
 #include "datapath/rx_fields.hpp"
 #include "prm/wqe.hpp"
@@ -23,10 +24,11 @@ struct RxRingSetup {
     RxCompletions completions;
     RxFields fields;
     void* wqes;
-    be32* record;
+    be32* doorbell_record;
     std::uint32_t wqe_count;
     PacketPool* pool;
-    be32 key;  // of the memory that frames land in
+    be32 key;                                            // of the memory that frames land in
+    const RegionTable::Entry* growing_region = nullptr;  // the same, if it has yet to grow
 };
 
 class RxRing {
@@ -62,11 +64,19 @@ public:
         return packets;
     }
 
-    /// Receive has no doorbell: the card reads this record when a frame arrives. A buffer's last owner may only
-    /// just have read it, so loads too must be done by then.
+    /// Receive has no doorbell: the card reads this doorbell record when a frame arrives. A buffer's last owner may
+    /// only just have read it, so loads too must be done by then.
     void publish() const noexcept {
         before_giving_back();
-        write_record(record, posted & 0xffff);
+        write_doorbell_record(doorbell_record, posted & 0xffff);
+    }
+
+    /// For WQEs that have just been given buffers. The card refuses one that lies past the end of its key, and a pool
+    /// that grows gets a longer key before it gives out any such buffer.
+    void renew_keys(prm::DataSegment* wqes, std::size_t count) const noexcept {
+        if (growing_region != nullptr) [[unlikely]] {
+            write_latest_key(wqes, count);
+        }
     }
 
     template <typename Ring>
@@ -79,16 +89,18 @@ public:
     std::uint32_t consumed = 0;
     std::uint32_t wqe_mask;
     be32 key;
-    be32* record;
+    be32* doorbell_record;
     PacketPool* pool;
     RxFields fields;
     RxCompletions completions;
+    const RegionTable::Entry* growing_region;
 
 protected:
     bool suits_vectors() const noexcept;
 
 private:
     virtual void free_buffers() noexcept = 0;
+    void write_latest_key(prm::DataSegment* wqes, std::size_t count) const noexcept;
     static unsigned receive_and_confirm(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept;
 
     BurstFunction unconfirmed_burst_ = nullptr;

@@ -23,6 +23,7 @@ bool ScatteredRing::post_buffers(QueueSlot& slot) noexcept {
         wqes_[place] = {pool->buffer_bytes() - headroom, key,
                         address_of(buffers_[place]) + pool->buffer_offset() + headroom};
     }
+    renew_keys(wqes_, buffers_.size());
     posted = wqe_mask + 1;
     publish();
     return true;
@@ -61,6 +62,7 @@ void ScatteredRing::free_buffers() noexcept {
         last->ol_flags = 0;
         last->pkt_len = last->data_len = std::min(rest, buffer_bytes);
     }
+    renew_keys(wqe, used);
     completions.pop();
     return head;
 }

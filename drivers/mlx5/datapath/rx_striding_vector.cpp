@@ -19,9 +19,11 @@ MILLRACE_VECTOR_INLINE std::size_t StridingRing::place_frames(QueueSlot& slot, s
     for (Mbuf* packet : headers) {
         const std::uint32_t word = packet->pkt_len;
         const std::uint32_t length = word & Cqe::length_mask;
+        // A filler stands for the strides at the end of a WQE that the next frame did not fit.
+        const bool is_filler = (word & Cqe::filler) != 0;
         std::uint32_t end = offset + (word >> Cqe::strides_shift) * stride_bytes;
         packet->pkt_len = length;
-        if (length <= quick_limit && (word & Cqe::filler) == 0) [[likely]] {
+        if (length <= quick_limit && !is_filler) [[likely]] {
             std::byte* const data = reinterpret_cast<std::byte*>(packet) + distance;
             std::size_t done = 0;
             do {
@@ -30,13 +32,19 @@ MILLRACE_VECTOR_INLINE std::size_t StridingRing::place_frames(QueueSlot& slot, s
             } while ((done += line) < length);
             bytes += length;
             *kept++ = packet;
-        } else if (offset_ = offset; (word & Cqe::filler) == 0 && place(*packet, length, end)) {
-            bytes += length;
-            *kept++ = packet;
-        } else {
-            // Only a frame past the MTU that the queue was started with can fail to be placed.
-            (word & Cqe::filler) != 0 ? void(end = wqe_bytes_) : slot.count_drop(DropReason::too_long);
+        } else if (is_filler) {
+            end = wqe_bytes_;
             pool->put(packet);
+        } else {
+            offset_ = offset;
+            if (place(*packet, length, end)) {
+                bytes += length;
+                *kept++ = packet;
+            } else {
+                // Only a frame past the MTU that the queue was started with can fail to be placed.
+                slot.count_drop(DropReason::too_long);
+                pool->put(packet);
+            }
         }
         offset = end;
         if (end >= wqe_bytes_) [[unlikely]] {

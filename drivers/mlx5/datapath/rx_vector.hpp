@@ -24,13 +24,14 @@ struct Run {
     std::size_t data_distance;  // from a header to its frame
 };
 
-MILLRACE_VECTOR_INLINE Half start_with(const RxFields& fields, std::uint64_t flags) noexcept {
+MILLRACE_VECTOR_INLINE Vector16 start_with(const RxFields& fields, std::uint64_t flags) noexcept {
     return join(std::bit_cast<std::uint64_t>(fields.start), flags);
 }
 
 /// A header takes two stores: the "start" is data_off to ol_flags, and the "lengths" are pkt_len to hash.rss.
 /// The frame is not in this core's cache; asking for it now overlaps that wait with all the others.
-MILLRACE_VECTOR_INLINE void store_header(Mbuf* packet, std::size_t data_distance, Half start, Half lengths) noexcept {
+MILLRACE_VECTOR_INLINE void store_header(Mbuf* packet, std::size_t data_distance, Vector16 start,
+                                         Vector16 lengths) noexcept {
     store(&packet->data_off, start);
     store(&packet->pkt_len, lengths);
     __builtin_prefetch(reinterpret_cast<const char*>(packet) + data_distance);
@@ -51,8 +52,8 @@ MILLRACE_VECTOR_INLINE std::size_t take_full(RxRing& ring, const Cqe* const cqes
     const RxFields fields = ring.fields;
     const std::uint8_t alike = cqes->op_own;
     const std::uint32_t* const untunnelled_types = rx_tables.packet_types[0];
-    const Half start = start_with(fields, 0);
-    Half sum{};
+    const Vector16 start = start_with(fields, 0);
+    Vector16 sum{};
     std::uint8_t tunnels = 0;
     std::uint32_t tags = 0;
     std::uint64_t flags_seen = 0;
@@ -60,7 +61,7 @@ MILLRACE_VECTOR_INLINE std::size_t take_full(RxRing& ring, const Cqe* const cqes
     const Cqe* cqe = cqes;
     const auto take = [&]() __attribute__((always_inline, MILLRACE_VECTOR_TARGET)) {
         __builtin_prefetch(cqe + look_ahead);
-        const Half lengths = lengths_of(*cqe, untunnelled_types[cqe->headers]);
+        const Vector16 lengths = lengths_of(*cqe, untunnelled_types[cqe->headers]);
         sum = add_words(sum, lengths);
         tunnels |= cqe->tunnel;
         tags |= cqe->flow_tag.raw();
@@ -103,10 +104,10 @@ MILLRACE_VECTOR_INLINE std::size_t take_minis(RxRing& ring, Cqe* const slots, Ru
         flags = ring.fields.flags(title);
         ring.fields.flags_seen |= flags;
     }
-    const Half start = start_with(ring.fields, flags);
+    const Vector16 start = start_with(ring.fields, flags);
     const std::uint64_t vlan = std::uint64_t{title.vlan_tci} << 48;
-    const Halves shared = twice(join(vlan, RxFields::packet_type(title)));
-    Halves sum{};
+    const Vector32 shared = twice(join(vlan, RxFields::packet_type(title)));
+    Vector32 sum{};
     const std::size_t count = std::min<std::size_t>(run.room, completions.minis_left);
     std::size_t next = completions.next_mini;
     Mbuf* const* packet = run.packets;
@@ -116,7 +117,7 @@ MILLRACE_VECTOR_INLINE std::size_t take_minis(RxRing& ring, Cqe* const slots, Ru
             const MiniCqe* const minis = next == 0 ? completions.minis : reinterpret_cast<MiniCqe*>(slot);
 #pragma GCC unroll 4
             for (std::size_t i = 0; i < eight; i += 2) {
-                const Halves lengths = lengths_of_two(&minis[i], shared);
+                const Vector32 lengths = lengths_of_two(&minis[i], shared);
                 sum = add_words(sum, lengths);
                 store_header(packet[i], run.data_distance, start, first(lengths));
                 store_header(packet[i + 1], run.data_distance, start, second(lengths));
@@ -133,7 +134,7 @@ MILLRACE_VECTOR_INLINE std::size_t take_minis(RxRing& ring, Cqe* const slots, Ru
             completions.load_minis(*slot);
             next = 0;
         }
-        const Half lengths = lengths_of(completions.minis[next++], shared);
+        const Vector16 lengths = lengths_of(completions.minis[next++], shared);
         sum = add_words(sum, alone(lengths));
         store_header(*packet++, run.data_distance, start, lengths);
         completions.retire(*slot++);

@@ -35,10 +35,9 @@ public:
     /// For the queue's thread only. Null if all are in use.
     Buffer* get() noexcept {
         Buffer* buffer = nullptr;
-        free_.dequeue_bulk({&buffer, 1});
-        return buffer;
+        return free_.dequeue_bulk({&buffer, 1}) != 0 ? buffer : nullptr;
     }
-    void put(Buffer* buffer) noexcept { free_.enqueue_bulk({&buffer, 1}); }
+    void put(Buffer* buffer) noexcept { std::ignore = free_.enqueue_bulk({&buffer, 1}); }  // it has room for all
 
     std::size_t available() const noexcept { return free_.size(); }
     bool all_returned() const noexcept { return available() == buffers_.size(); }

@@ -102,6 +102,16 @@ MILLRACE_AVX2 std::uint64_t write_segments(const TxRing& ring, BatchWriter& writ
     return writer.bytes();
 }
 
+// Past 4 GiB, the greatest words of several offsets can make up one that lies outside though none of them does.
+MILLRACE_AVX2 std::uint64_t exact_furthest(std::uintptr_t start, Mbuf* const* packets, std::size_t count) noexcept {
+    std::uint64_t furthest[2] = {0, reinterpret_cast<std::uintptr_t>(packets[count - 1]->buf_addr) - start};
+    for (std::size_t i = 0; i + 1 < count; i += 2) {
+        furthest[0] = std::max(furthest[0], reinterpret_cast<std::uintptr_t>(packets[i]->buf_addr) - start);
+        furthest[1] = std::max(furthest[1], reinterpret_cast<std::uintptr_t>(packets[i + 1]->buf_addr) - start);
+    }
+    return std::max(furthest[0], furthest[1]);
+}
+
 MILLRACE_AVX2 bool write_batch(TxRing& ring, Mbuf* const* packets, std::size_t count) noexcept {
     if (packets[0]->nb_segs != 1 || (packets[0]->ol_flags & ring.rules.flag_mask & needs_own_wqe) != 0) return false;
     const Region region = ring.region_of(packets[0]->buf_addr, 1);
@@ -109,11 +119,15 @@ MILLRACE_AVX2 bool write_batch(TxRing& ring, Mbuf* const* packets, std::size_t c
     const std::uint64_t bytes = write_segments(ring, writer, packets, count);
 
     const Extremes seen = writer.extremes();
-    const std::uint64_t furthest = _mm_cvtsi128_si64(seen.most_place);
+    std::uint64_t furthest = _mm_cvtsi128_si64(seen.most_place);
     const std::uint64_t counts = _mm_extract_epi64(seen.most_place, 1);
     const std::uint64_t flags = _mm_cvtsi128_si64(seen.most_lengths);
     const unsigned longest = _mm_extract_epi16(seen.most_lengths, data_len_word);
-    if (writer.saw_links() || furthest >= region.size || longest > ring.longest_frame.load(std::memory_order_relaxed) ||
+    if (furthest >= region.size) [[unlikely]] {
+        furthest = exact_furthest(region.start, packets, count);
+        if (furthest >= region.size) return false;
+    }
+    if (writer.saw_links() || longest > ring.longest_frame.load(std::memory_order_relaxed) ||
         static_cast<unsigned>(_mm_extract_epi16(seen.least_lengths, data_len_word)) < TxRules::shortest_frame)
         [[unlikely]] {
         return false;

@@ -16,7 +16,7 @@ TxRing::TxRing(const TxRingSetup& setup, QueueSlot& counted_in)
       write_combining_{setup.write_combining},
       wqes_{setup.wqes},
       wqes_end_{setup.wqes + std::size_t{setup.blocks} * prm::block_bytes},
-      record_{setup.record},
+      doorbell_record_{setup.doorbell_record},
       doorbell_{setup.doorbell},
       region_{&setup.regions->first()},
       completions_{setup.completions},
@@ -50,6 +50,13 @@ void TxRing::free_oldest(std::uint32_t count) noexcept {
             free_packets(sent);
         }
     }
+}
+
+bool TxRing::holds_packets_of(const PacketPool& pool) const noexcept {
+    for (std::uint32_t place = held_tail_, end = held_head_; place != end; ++place) {
+        if (pool.has_part_of(*held_[place & held_mask_])) return true;
+    }
+    return false;
 }
 
 void TxRing::ask_for_the_rest() noexcept {
@@ -109,7 +116,7 @@ void TxRing::clear(DropReason reason) noexcept {
     discard(reason);
     block_head_ = block_tail_ = 0;
     asked_ = {0, held_head_};
-    write_record(record_, 0);
+    write_doorbell_record(doorbell_record_, 0);
 }
 
 }  // namespace millrace::mlx5

@@ -36,7 +36,7 @@ struct TxRingSetup {
     std::uint32_t blocks;
     std::uint32_t packets;
     std::uint32_t queue_number;
-    be32* record;
+    be32* doorbell_record;
     void* doorbell;
     bool write_combining;
     const RegionTable* regions;
@@ -97,6 +97,7 @@ public:
         for (unsigned i = 0; i < count; ++i) held_[(first + i) & held_mask_] = packets[i];
     }
 
+    /// The card counts blocks in 16 bits, here and in the doorbell record.
     [[gnu::always_inline]] void commit(prm::SendOpcode opcode, unsigned segments) noexcept {
         const std::uint32_t block = block_head_;
         auto* const control = reinterpret_cast<prm::ControlSegment*>(head());
@@ -121,8 +122,8 @@ public:
         }
         last_wqe_ = nullptr;
         before_posting();
-        write_record(record_, block_head_ & 0xffff);
-        around_doorbell();
+        write_doorbell_record(doorbell_record_, block_head_ & 0xffff);
+        around_doorbell();  // the card reads the doorbell record as soon as the doorbell rings
         write_doorbell(doorbell_, last);
         if (write_combining_) around_doorbell();
     }
@@ -141,6 +142,8 @@ public:
         }
         return true;
     }
+
+    bool holds_packets_of(const PacketPool& pool) const noexcept;
 
     /// Posts an empty WQE for the sake of its completion, if WQEs are in flight that no other will cover.
     void ask_for_the_rest() noexcept;
@@ -217,7 +220,7 @@ private:
     std::byte* wqes_;
     std::byte* wqes_end_;
     prm::ControlSegment* last_wqe_ = nullptr;  // until the doorbell
-    be32* record_;
+    be32* doorbell_record_;
     void* doorbell_;
     const RegionTable::Entry* region_;
     CompletionRing completions_;

@@ -35,9 +35,9 @@ public:
     std::unique_ptr<SendQueue> create_send_queue(unsigned blocks) override {
         return devx::create_send_queue(domain_, blocks);
     }
-    std::unique_ptr<Spreader> create_spreader(std::vector<ReceiveQueue*> queues, const RssConfig& rss,
-                                              std::size_t room) override {
-        return devx::create_spreader(domain_, std::move(queues), rss, room);
+    std::unique_ptr<RssContext> create_rss_context(std::vector<ReceiveQueue*> queues, const RssConfig& rss,
+                                                   std::size_t room) override {
+        return devx::create_rss_context(domain_, std::move(queues), rss, room);
     }
 
     std::optional<std::uint32_t> out_of_buffer() override { return read_drop_counter(domain_.drop_counter); }

@@ -1,7 +1,7 @@
 // Firmware commands, through the kernel's DevX entry points. Each opcode is allowed at just one of them.
 #pragma once
 
-#include "context.hpp"
+#include "discovery/context.hpp"
 #include "prm/commands.hpp"
 
 namespace millrace::mlx5::devx {

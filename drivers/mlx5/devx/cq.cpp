@@ -14,7 +14,7 @@ namespace {
 std::size_t page_bytes() noexcept { return sysconf(_SC_PAGESIZE); }
 
 CompletionRing preset_ring(const RingMemory& memory, unsigned entries) {
-    const CompletionRing ring{reinterpret_cast<prm::Cqe*>(memory.ring()), memory.record(), entries - 1};
+    const CompletionRing ring{reinterpret_cast<prm::Cqe*>(memory.ring()), memory.doorbell_record(), entries - 1};
     for (prm::Cqe& slot : std::span{ring.slots, entries}) {
         slot.lap = prm::Cqe::no_lap;
         slot.op_own = prm::Cqe::invalid;
@@ -46,7 +46,7 @@ Object create_cq(const Domain& domain, const RingMemory& memory, unsigned entrie
     cq.set(CqContext::c_eqn, domain.event_queue);
     cq.set(CqContext::dbr_umem_valid, true);
     cq.set(CqContext::dbr_umem_id, memory.id());
-    cq.set(CqContext::dbr_addr, memory.record_offset());
+    cq.set(CqContext::dbr_addr, memory.doorbell_record_offset());
     if (compression) ask_for_compression(cq, *compression);
     return {domain.context, "a completion queue", create.bytes()};
 }
@@ -62,11 +62,11 @@ Function* find_call(const Context& context, const char* name) {
 
 }  // namespace
 
-// The record has a cache line to itself, since another core's records may be next door.
+// The doorbell record has a cache line to itself, since another core's records may be next door.
 RingMemory::RingMemory(const Domain& domain, std::size_t ring_bytes)
-    : record_offset_{detail::align_up(ring_bytes, detail::cache_line)},
-      memory_{std::make_unique<Memory>(
-          domain.eal.allocate_near(record_offset_ + detail::cache_line, page_bytes(), domain.context.socket()))},
+    : doorbell_record_offset_{detail::align_up(ring_bytes, detail::cache_line)},
+      memory_{std::make_unique<Memory>(domain.eal.allocate_near(doorbell_record_offset_ + detail::cache_line,
+                                                                page_bytes(), domain.context.socket()))},
       umem_{mlx5dv_devx_umem_reg(domain.context.get(), ring(), memory_->size(), IBV_ACCESS_LOCAL_WRITE)} {
     if (umem_ == nullptr) throw domain.context.pinning_failure(errno, memory_->size());
 }

@@ -14,14 +14,14 @@ public:
     ~RingMemory();
 
     std::byte* ring() const noexcept { return memory_->data(); }
-    be32* record() const noexcept { return reinterpret_cast<be32*>(ring() + record_offset_); }
-    std::uint64_t record_offset() const noexcept { return record_offset_; }
+    be32* doorbell_record() const noexcept { return reinterpret_cast<be32*>(ring() + doorbell_record_offset_); }
+    std::uint64_t doorbell_record_offset() const noexcept { return doorbell_record_offset_; }
     std::uint32_t id() const noexcept { return umem_->umem_id; }
     /// As contexts encode it.
     static unsigned log_page_size() noexcept;
 
 private:
-    std::size_t record_offset_;
+    std::size_t doorbell_record_offset_;
     std::unique_ptr<Memory> memory_;
     mlx5dv_devx_umem* umem_;
 };

@@ -1,8 +1,8 @@
 // What all the DevX objects of one port refer to.
 #pragma once
 
-#include "backend.hpp"
 #include "devx/command.hpp"
+#include "queues/backend.hpp"
 
 namespace millrace::mlx5::devx {
 
@@ -37,7 +37,7 @@ std::optional<std::uint32_t> read_drop_counter(const std::optional<Object>& coun
 
 std::unique_ptr<ReceiveQueue> create_receive_queue(const Domain& domain, const ReceiveShape& shape);
 std::unique_ptr<SendQueue> create_send_queue(const Domain& domain, unsigned blocks);
-std::unique_ptr<Spreader> create_spreader(const Domain& domain, std::vector<ReceiveQueue*> queues, const RssConfig& rss,
-                                          std::size_t room);
+std::unique_ptr<RssContext> create_rss_context(const Domain& domain, std::vector<ReceiveQueue*> queues,
+                                               const RssConfig& rss, std::size_t room);
 
 }  // namespace millrace::mlx5::devx

@@ -42,7 +42,7 @@ void describe_ring(prm::View<WqContext> wq, const Domain& domain, const RingMemo
     wq.set(WqContext::wq_umem_id, memory.id());
     wq.set(WqContext::dbr_umem_valid, true);
     wq.set(WqContext::dbr_umem_id, memory.id());
-    wq.set(WqContext::dbr_addr, memory.record_offset());
+    wq.set(WqContext::dbr_addr, memory.doorbell_record_offset());
 }
 
 Object create_rq(const Domain& domain, const ReceiveShape& shape, const Object& cq, const RingMemory& memory,
@@ -59,6 +59,7 @@ Object create_rq(const Domain& domain, const ReceiveShape& shape, const Object& 
     wq.set(WqContext::end_padding_mode, shape.pad_frames ? 1 : 0);
     if (shape.striding) {
         wq.set(WqContext::wq_type, prm::WqType::cyclic_striding);
+        // The card counts these from 2^9 strides, in four bits with a sign, and from 2^6 bytes.
         wq.set(WqContext::log_wqe_num_of_strides, (shape.striding->log_strides - 9) % 16);
         wq.set(WqContext::log_wqe_stride_size, shape.striding->log_stride_bytes - 6);
     }
@@ -90,7 +91,7 @@ public:
           rq_{create_rq(domain, shape, cq_.object, memory_, counter_ ? counter_ : domain.drop_counter)} {
         completions = cq_.ring;
         wqes = memory_.ring();
-        record = memory_.record() + prm::receive_word;
+        doorbell_record = memory_.doorbell_record() + prm::receive_word;
         entries = shape.wqes;
         number = rq_.number();
         cq_number = cq_.object.number();
@@ -124,7 +125,7 @@ public:
           sq_{create_sq(domain, blocks, cq_.object, memory_, uar_)} {
         completions = cq_.ring;
         wqes = memory_.ring();
-        record = memory_.record() + prm::send_word;
+        doorbell_record = memory_.doorbell_record() + prm::send_word;
         entries = blocks;
         number = sq_.number();
         doorbell = uar_.page->reg_addr;

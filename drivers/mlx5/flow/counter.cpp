@@ -18,7 +18,7 @@ void report_uncounted(const std::string& cause) noexcept {
 }
 
 // Going without is for good, so one refusal is not enough.
-std::shared_ptr<FlowCounter> Tally::common() {
+std::shared_ptr<FlowCounter> CounterSum::common() {
     for (unsigned attempt = 1; enabled_ && !common_; ++attempt) {
         try {
             common_ = std::make_shared<FlowCounter>(context_);
@@ -32,18 +32,18 @@ std::shared_ptr<FlowCounter> Tally::common() {
     return common_;
 }
 
-void Tally::read(Readings::value_type& own) {
+void CounterSum::read(Readings::value_type& own) {
     const std::uint64_t frames = own.first->read().packets;
     own_frames_ += frames - std::exchange(own.second, frames);
 }
 
-void Tally::read_last_time(Readings::iterator own) {
+void CounterSum::read_last_time(Readings::iterator own) {
     read(*own);
     if (next_ == own) ++next_;
     own_.erase(own);
 }
 
-void Tally::include(const std::shared_ptr<FlowCounter>& own) {
+void CounterSum::include(const std::shared_ptr<FlowCounter>& own) {
     if (!enabled_) return;
     for (auto next = own_.begin(); some_overdue_ && next != own_.end();) {
         if (const auto earlier = next++; earlier->first.use_count() == 1) read_last_time(earlier);
@@ -53,7 +53,7 @@ void Tally::include(const std::shared_ptr<FlowCounter>& own) {
     if (due_ != 0) ++due_;
 }
 
-void Tally::retire(const std::shared_ptr<FlowCounter>& own) noexcept {
+void CounterSum::retire(const std::shared_ptr<FlowCounter>& own) noexcept {
     try {
         if (const auto found = own_.find(own); found != own_.end()) read_last_time(found);
     } catch (const std::exception& error) {
@@ -63,7 +63,7 @@ void Tally::retire(const std::shared_ptr<FlowCounter>& own) noexcept {
 }
 
 // Round and round, so that a queue which fails again and again keeps no counter from its turn.
-bool Tally::read_due(std::size_t most) {
+bool CounterSum::read_due(std::size_t most) {
     due_ = std::min(due_, own_.size());
     for (; due_ != 0 && most != 0; --due_, --most, ++next_) {
         if (next_ == own_.end()) next_ = own_.begin();
@@ -72,6 +72,6 @@ bool Tally::read_due(std::size_t most) {
     return due_ == 0;
 }
 
-std::uint64_t Tally::frames() const { return own_frames_ + (common_ ? common_->read().packets : 0); }
+std::uint64_t CounterSum::frames() const { return own_frames_ + (common_ ? common_->read().packets : 0); }
 
 }  // namespace millrace::mlx5

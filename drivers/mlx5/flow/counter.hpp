@@ -24,11 +24,11 @@ private:
 void report_uncounted(const std::string& cause) noexcept;
 
 /// The frames of many rules together. A rule has room for one counter, so those that count for themselves are added in.
-class Tally {
+class CounterSum {
 public:
-    Tally(const Context& context, bool enabled) : context_{context}, enabled_{enabled} {}
-    Tally(const Tally&) = delete;
-    Tally& operator=(const Tally&) = delete;
+    CounterSum(const Context& context, bool enabled) : context_{context}, enabled_{enabled} {}
+    CounterSum(const CounterSum&) = delete;
+    CounterSum& operator=(const CounterSum&) = delete;
 
     bool enabled() const noexcept { return enabled_; }
     /// For a rule with no counter of its own. Null unless enabled, which it ceases to be if the card refuses one.

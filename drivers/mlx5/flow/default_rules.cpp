@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "backend.hpp"
 #include "flow/placement.hpp"
+#include "queues/backend.hpp"
 
 namespace millrace::mlx5 {
 
@@ -20,7 +20,7 @@ constexpr std::size_t classes_with_ports = 4;
 constexpr std::size_t max_hashed_group_entries = 8192;
 constexpr std::uint16_t vlans_in_a_block = 64, every_vlan_bit = 0xfff;
 
-constexpr MacAddress group_bit{{1}};
+constexpr MacAddress any_multicast{{1}};
 constexpr MacAddress ipv6_multicast{{0x33, 0x33}};
 constexpr MacAddress first_two_bytes{{0xff, 0xff}};
 
@@ -34,7 +34,7 @@ std::set<Match> by_address(const ReceiveFilter& filter, const MacAddress& own) {
     if (filter.promiscuous) return {to_address({}, {})};
     std::set<Match> matches{to_address(own)};
     if (filter.all_multicast) {
-        matches.insert(to_address(group_bit, group_bit));
+        matches.insert(to_address(any_multicast, any_multicast));
     } else {
         matches.insert(to_address(MacAddress::broadcast()));
         matches.insert(to_address(ipv6_multicast, first_two_bytes));

@@ -1,6 +1,6 @@
 #include "flow/placement.hpp"
 
-#include "backend.hpp"
+#include "queues/backend.hpp"
 
 namespace millrace::mlx5 {
 

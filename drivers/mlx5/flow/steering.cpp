@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "datapath/rx_fields.hpp"
 #include "flow/default_rules.hpp"
 #include "flow/pattern.hpp"
 
@@ -11,115 +10,145 @@ namespace millrace::mlx5 {
 
 namespace {
 
-constexpr std::size_t key_bytes = prm::TirContext::rx_hash_toeplitz_key.count;
-constexpr std::uint32_t max_mark = flag_only_tag - 2;
-
-struct Wishes {
-    Fate fate;
-    std::optional<flow::Rss> target;
-    bool counts = false;
-};
-
-Wishes read_actions(const flow::Rule& rule, const Context& context) {
-    Wishes wishes;
-    for (std::size_t i = 0; i < rule.actions.size(); ++i) {
-        const flow::Action& action = rule.actions[i];
-        if (const auto* queue = std::get_if<flow::Queue>(&action)) {
-            wishes.target = {
-                {static_cast<std::uint16_t>(queue->index)}, HashType::none, std::vector<std::uint8_t>(key_bytes)};
-        } else if (const auto* rss = std::get_if<flow::Rss>(&action)) {
-            wishes.target = *rss;
-            wishes.fate.hashed = rss->types;
-        } else if (const auto* mark = std::get_if<flow::Mark>(&action)) {
-            if (mark->id > max_mark) {
-                detail::refuse_action(rule, i, EINVAL,
-                                      format("has the id {}, and the card's tags have 24 bits", mark->id),
-                                      format("give {} at most", max_mark));
-            }
-            wishes.fate.tag = mark->id + 1;
-        } else if (std::holds_alternative<flow::Flag>(action)) {
-            wishes.fate.tag = flag_only_tag;
-        } else if (std::holds_alternative<flow::Count>(action)) {
-            if (!context.has_devx()) {
-                detail::refuse_action(rule, i, ENOTSUP, "needs DevX, and this port uses Verbs",
-                                      "leave it out, or allow DevX and do not give dv_flow_en=0");
-            }
-            wishes.counts = true;
-        } else {
-            wishes.fate.kind = std::holds_alternative<flow::Drop>(action) ? Fate::Kind::drop : Fate::Kind::kernel;
-        }
+class PlacedRule final : public detail::RuleDriver {
+public:
+    /// `sum`, unless null, takes in the rule's own counter.
+    PlacedRule(RootTable::Handle rule, CounterSum* sum)
+        : counter_{rule->second.actions.counter}, rule_{std::move(rule)}, sum_{sum} {
+        if (sum_ != nullptr) sum_->include(counter_);
     }
-    return wishes;
-}
+    ~PlacedRule() override {
+        rule_.reset();  // first, so that the last reading has all its frames
+        if (sum_ != nullptr) sum_->retire(counter_);
+    }
+
+    flow::Hits hits() override { return counter_->read(); }
+
+private:
+    std::shared_ptr<FlowCounter> counter_;
+    RootTable::Handle rule_;
+    CounterSum* sum_;
+};
 
 }  // namespace
 
-Match Steering::match_for(const flow::Pattern& pattern, unsigned priority) const {
-    detail::check_priority(priority);
-    return at_priority(translate(pattern, {capabilities_.matches_icmp, capabilities_.matches_icmp6}), priority);
+RootTable& Steering::table_for(const flow::Table& table) {
+    const auto refuse = [](const char* cause, const char* remedy) {
+        throw flow::RuleError{flow::RuleError::Part::table, 0, ENOTSUP, cause, remedy};
+    };
+    if (table.group != 0) refuse("groups above 0 are not supported", "order the rules by priority instead");
+    if (table.direction != Direction::rx) refuse("egress rules are not supported", "give ingress");
+    return root_;
 }
 
-std::shared_ptr<Spreader> Steering::spreader_for(flow::Id id, const std::optional<flow::Rss>& target) {
-    if (!target) return nullptr;
-    std::vector<std::uint16_t> queues = target->queues;
-    if (queues.empty()) {
-        queues.resize(std::max<std::size_t>(queues_.size(), 1));
-        std::iota(queues.begin(), queues.end(), 0);
+Match Steering::match_for(const flow::Rule& rule) const {
+    return at_priority(translate(rule.pattern, {capabilities_.matches_icmp, capabilities_.matches_icmp6}),
+                       rule.priority);
+}
+
+const Steering::AttachedQueue* Steering::attached_queue_of(const RuleActions& actions) const noexcept {
+    const auto found = actions.queues.empty() ? attached_.end() : attached_.find(actions.queues.front());
+    return found != attached_.end() ? &found->second : nullptr;
+}
+
+std::shared_ptr<RssContext> Steering::rss_context_for(const RootTable::State& rule) {
+    const RuleActions& actions = rule.actions;
+    if (actions.destination != RuleActions::Destination::queues) return nullptr;
+    std::vector<unsigned> numbers = actions.queues;
+    if (numbers.empty()) {
+        numbers.resize(std::max<std::size_t>(queues_.size(), 1));
+        std::iota(numbers.begin(), numbers.end(), 0);
     }
-    if (const unsigned last = *std::max_element(queues.begin(), queues.end()); last >= queues_.size()) {
-        throw Error{EINVAL,
-                    format("{}: flow rule {} names queue {}, but the port now has {} receive queues", context_.name(),
-                           id, last, queues_.size()),
-                    "destroy the rule, or configure more queues"};
-    }
-    return spreaders_.get({queues, target->types, target->key}, [&] {
-        const RssConfig rss{.types = target->types,
-                            .key = target->key,
-                            .table = detail::rss_table_over(queues, capabilities_.max_rss_table)};
-        return backend_.create_spreader(queues_, rss, rss.table.size());
+    return rss_contexts_.get({numbers, actions.hashed, actions.key}, [&] {
+        std::vector<ReceiveQueue*> queues;
+        std::vector<std::uint16_t> places;
+        for (const unsigned number : numbers) {
+            if (number >= queues_.size() && !attached_.contains(number)) {
+                throw Error{EINVAL,
+                            format("{}: {} names queue {}, but the port now has {} receive queues", context_.name(),
+                                   rule.name, number, queues_.size()),
+                            "destroy the rule, or configure more queues"};
+            }
+            places.push_back(queues.size());
+            queues.push_back(number < queues_.size() ? queues_[number] : attached_.at(number).queue);
+        }
+        const RssConfig rss{.types = actions.hashed,
+                            .key = actions.key,
+                            .table = detail::rss_table_over(places, capabilities_.max_rss_table)};
+        return backend_.create_rss_context(std::move(queues), rss, rss.table.size());
     });
 }
 
+CounterSum* Steering::sum_for(const RuleActions& actions) noexcept {
+    if (actions.destination == RuleActions::Destination::kernel) return nullptr;
+    if (actions.destination == RuleActions::Destination::drop) return actions.needs_counter ? nullptr : &dropped_;
+    const AttachedQueue* const attached = attached_queue_of(actions);
+    return attached != nullptr ? attached->steered : &delivered_;
+}
+
+void Steering::validate(const flow::Rule& rule) {
+    const RootTable& table = table_for(rule.table);
+    const Match match = match_for(rule);
+    table.check(match, translate_actions(rule, context_.has_devx()).hashed);
+}
+
+std::unique_ptr<detail::RuleDriver> Steering::create(const flow::Rule& rule) {
+    RootTable& table = table_for(rule.table);
+    const Match match = match_for(rule);
+    RootTable::State state{rule.name, translate_actions(rule, context_.has_devx())};
+    const bool counts_for_itself = state.actions.needs_counter;
+    CounterSum* const sum = sum_for(state.actions);
+    if (counts_for_itself) state.actions.counter = std::make_shared<FlowCounter>(context_);
+    if (!counts_for_itself && sum != nullptr) state.actions.counter = sum->common();
+    state.active = started_ || attached_queue_of(state.actions) != nullptr;
+    if (state.active) state.rss_context = rss_context_for(state);
+    return std::make_unique<PlacedRule>(table.add(match, std::move(state)), counts_for_itself ? sum : nullptr);
+}
+
+std::shared_ptr<void> Steering::attach(unsigned number, ReceiveQueue& queue, CounterSum* steered) {
+    attached_[number] = {&queue, steered};
+    return {nullptr, [this, number](void* /*unused*/) { attached_.erase(number); }};
+}
+
 void Steering::apply(const detail::PortSetup& setup, const MacAddress& own, std::vector<ReceiveQueue*> queues) {
-    const std::lock_guard lock{mutex_};
     if (!started_) {
         queues_ = std::move(queues);
-        start_flows();
+        start_rules();
     }
     if (!queues_.empty()) apply_filter(setup, own);
 }
 
 // In their order, so that meanwhile no frame goes to a later rule than its own.
-void Steering::start_flows() {
-    std::multimap<unsigned, flow::Id> in_order;
-    for (const auto& [id, flow] : flows_) in_order.emplace(flow.rule->first.table, id);
-    for (const auto& [table, id] : in_order)
-        rules_.activate(*flows_.at(id).rule, spreader_for(id, flows_.at(id).target));
+void Steering::start_rules() {
+    std::map<std::pair<unsigned, std::uint64_t>, RootTable::Rule*> in_order;
+    for (RootTable::Rule& rule : root_.rules()) {
+        if (!rule.second.active) in_order[{rule.first.table, rule.second.age}] = &rule;
+    }
+    for (const auto& [place, rule] : in_order) root_.activate(*rule, rss_context_for(rule->second));
     started_ = true;
 }
 
 void Steering::apply_filter(const detail::PortSetup& setup, const MacAddress& own) {
     const FilterRules wanted = default_rules(setup, own);
-    if (!port_spreader_ || !port_spreader_->update(setup.config.rss)) {
-        std::shared_ptr<Spreader> next =
-            backend_.create_spreader(queues_, setup.config.rss, capabilities_.max_rss_table);
-        clear_filter();
-        port_spreader_ = std::move(next);
+    if (!port_rss_ || !port_rss_->update(setup.config.rss)) {
+        std::shared_ptr<RssContext> next =
+            backend_.create_rss_context(queues_, setup.config.rss, capabilities_.max_rss_table);
+        filter_.clear();
+        port_rss_ = std::move(next);
     }
     // A rule cannot change what it hashes, so it goes first. That is rare, and concerns only tagged group addresses.
-    remove_from_filter(
-        [&](const Match& match, HashType hashed) { return wanted.contains(match) && wanted.at(match) != hashed; });
+    std::erase_if(filter_, [&](const auto& rule) {
+        return wanted.contains(rule.first) && wanted.at(rule.first) != rule.second->second.actions.hashed;
+    });
     for (const auto& [match, hashed] : wanted) {
         if (!filter_.contains(match)) add_to_filter(match, hashed);
     }
-    remove_from_filter([&](const Match& match, HashType /*hashed*/) { return !wanted.contains(match); });
+    std::erase_if(filter_, [&](const auto& rule) { return !wanted.contains(rule.first); });
 }
 
 void Steering::add_to_filter(const Match& match, HashType hashed) try {
-    const Fate fate{.hashed = hashed, .counter = delivered_.common()};
-    decltype(filter_) record{{match, {}}};  // made first, so that no rule gets to the card without one
-    record.begin()->second = rules_.add(match, "the port's filter", fate, true, port_spreader_);
-    filter_.merge(record);
+    const RuleActions actions{.hashed = hashed, .counter = delivered_.common()};
+    filter_.emplace(match, root_.add(match, {"the port's filter", actions, true, port_rss_}));
 } catch (const flow::RuleError&) {
     throw;
 } catch (const Error& error) {
@@ -128,108 +157,15 @@ void Steering::add_to_filter(const Match& match, HashType hashed) try {
                 "list fewer addresses or VLANs, or use all-multicast or promiscuous mode"};
 }
 
-void Steering::remove_from_filter(const std::function<bool(const Match&, HashType)>& goes) {
-    for (auto rule = filter_.begin(); rule != filter_.end();) {
-        const bool stays = !goes(rule->first, rule->second->second.fate.hashed);
-        if (!stays) rules_.remove(rule->second);
-        rule = stays ? std::next(rule) : filter_.erase(rule);
-    }
-}
-
-void Steering::clear_filter() noexcept {
-    for (const auto& [match, rule] : filter_) rules_.remove(rule);
-    filter_.clear();
-    port_spreader_.reset();
-}
-
+// From the back, for the same reason as in start_rules().
 void Steering::stop() noexcept {
-    const std::lock_guard lock{mutex_};
-    clear_filter();
-    for (unsigned table = filter_priority * tables_per_priority; table-- > 0;) {
-        for (const auto& [id, flow] : flows_) {
-            if (flow.rule->first.table == table) RuleSet::deactivate(*flow.rule);
-        }
+    filter_.clear();
+    port_rss_.reset();
+    for (auto rule = root_.rules().rbegin(); rule != root_.rules().rend(); ++rule) {
+        if (attached_queue_of(rule->second.actions) == nullptr) RootTable::deactivate(*rule);
     }
     queues_.clear();
     started_ = false;
-}
-
-Steering::Attachment Steering::attach(const flow::Pattern& pattern, unsigned priority, ReceiveQueue& queue,
-                                      std::shared_ptr<FlowCounter> counter) {
-    const std::lock_guard lock{mutex_};
-    const Match match = match_for(pattern, priority);
-    const RssConfig one_queue{.types = HashType::none, .key = std::vector<std::uint8_t>(key_bytes), .table = {0}};
-    const auto added = rules_.add(match, "a stream's rule", {.counter = std::move(counter)}, true,
-                                  backend_.create_spreader({&queue}, one_queue, 1));
-    return {&*added, [this, added](RuleSet::Rule* /*unused*/) {
-                const std::lock_guard later_lock{mutex_};
-                rules_.remove(added);
-            }};
-}
-
-void Steering::validate(const flow::Rule& rule) {
-    const std::lock_guard lock{mutex_};
-    const Match match = match_for(rule.pattern, rule.priority);
-    rules_.check(match, read_actions(rule, context_).fate.hashed);
-}
-
-std::shared_ptr<FlowCounter> Steering::common_counter(Fate::Kind kind) {
-    if (kind == Fate::Kind::kernel) return nullptr;
-    return kind == Fate::Kind::drop ? dropped_.common() : delivered_.common();
-}
-
-void Steering::create(flow::Id id, const flow::Rule& rule) {
-    const std::lock_guard lock{mutex_};
-    const Match match = match_for(rule.pattern, rule.priority);
-    Wishes wishes = read_actions(rule, context_);
-    Fate& fate = wishes.fate;
-    fate.counter = wishes.counts ? std::make_shared<FlowCounter>(context_) : common_counter(fate.kind);
-    fate.needs_counter = wishes.counts;
-    if (wishes.counts && fate.kind == Fate::Kind::deliver) delivered_.include(fate.counter);
-    Flow* flow = nullptr;
-    try {
-        flow = &flows_.emplace(id, Flow{{}, std::move(wishes.target)}).first->second;
-        flow->rule = rules_.add(match, format("flow rule {}", id), fate, started_,
-                                started_ ? spreader_for(id, flow->target) : nullptr);
-    } catch (...) {
-        if (flow != nullptr) flows_.erase(id);
-        delivered_.retire(fate.counter);
-        throw;
-    }
-}
-
-void Steering::destroy(flow::Id id) {
-    const std::lock_guard lock{mutex_};
-    const RuleSet::Place rule = flows_.at(id).rule;
-    const std::shared_ptr<FlowCounter> counter = rule->second.fate.counter;
-    rules_.remove(rule);
-    flows_.erase(id);
-    delivered_.retire(counter);
-}
-
-flow::Hits Steering::hits(flow::Id id) {
-    const std::lock_guard lock{mutex_};
-    return flows_.at(id).rule->second.fate.counter->read();
-}
-
-std::uint64_t Steering::delivered() {
-    const std::lock_guard lock{mutex_};
-    return delivered_.frames();
-}
-
-void Steering::outdate_counters() noexcept {
-    const std::lock_guard lock{mutex_};
-    delivered_.outdate();
-}
-
-bool Steering::read_counters(std::size_t most) {
-    const std::lock_guard lock{mutex_};
-    return delivered_.read_due(most);
-}
-
-std::uint64_t Steering::dropped() {
-    const std::lock_guard lock{mutex_};
-    return dropped_.frames();
 }
 
 }  // namespace millrace::mlx5

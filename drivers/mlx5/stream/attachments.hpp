@@ -3,9 +3,9 @@
 
 #include <millrace/detail/attachment_driver.hpp>
 
-#include "arguments.hpp"
+#include "discovery/arguments.hpp"
 #include "flow/steering.hpp"
-#include "kernel_port.hpp"
+#include "host/kernel_port.hpp"
 
 namespace millrace::mlx5 {
 
@@ -25,8 +25,8 @@ public:
     explicit Attachments(const Parts& parts) noexcept : parts_{parts} {}
 
     StreamLayout plan_stream(const StreamConfig& config) override;
-    std::unique_ptr<detail::StreamDriver> open_stream(const StreamConfig& config) override;
-    std::unique_ptr<detail::DirectDriver> open_direct(const DirectConfig& config) override;
+    std::unique_ptr<detail::StreamDriver> open_stream(const StreamConfig& config, unsigned queue) override;
+    std::unique_ptr<detail::DirectDriver> open_direct(const DirectConfig& config, unsigned queue) override;
 
 private:
     Parts parts_;

@@ -1,8 +1,8 @@
 // Direct queues: the backend's own work queues, handed over bare.
 #include <unistd.h>
 
+#include "queues/tx_queue.hpp"
 #include "stream/attachments.hpp"
-#include "tx_queue.hpp"
 
 namespace millrace::mlx5 {
 
@@ -24,16 +24,18 @@ ReceiveShape shape_for(const Attachments::Parts& parts, const DirectConfig& conf
             .segments = rounded(parts.context, "receive segments", config.receive_segments, 1, card.max_rx_segments)};
 }
 
-volatile std::uint32_t* word(be32* record) noexcept { return reinterpret_cast<volatile std::uint32_t*>(record); }
+volatile std::uint32_t* word(be32* doorbell_record) noexcept {
+    return reinterpret_cast<volatile std::uint32_t*>(doorbell_record);
+}
 
 DirectRing ring_of(const WorkQueue& queue, unsigned stride) noexcept {
-    return {queue.wqes, queue.entries, stride, queue.number, word(queue.record)};
+    return {queue.wqes, queue.entries, stride, queue.number, word(queue.doorbell_record)};
 }
 
 DirectRing completions_of(const WorkQueue& queue) noexcept {
     const CompletionRing& ring = queue.completions;
     return {reinterpret_cast<std::byte*>(ring.slots), ring.mask + 1, sizeof(prm::Cqe), queue.cq_number,
-            word(ring.record)};
+            word(ring.doorbell_record)};
 }
 
 DirectDoorbell doorbell_of(const SendQueue& queue) noexcept {
@@ -45,13 +47,13 @@ DirectDoorbell doorbell_of(const SendQueue& queue) noexcept {
 
 class Direct final : public detail::DirectDriver {
 public:
-    Direct(const Attachments::Parts& parts, const DirectConfig& config, const ReceiveShape& shape)
+    Direct(const Attachments::Parts& parts, const DirectConfig& config, const ReceiveShape& shape, unsigned number)
         : context_{parts.context},
           kernel_{parts.kernel},
           send_{parts.backend.create_send_queue(
               rounded(context_, "send blocks", config.send_blocks, fewest_entries, parts.capabilities.max_tx_blocks))},
           receive_{parts.backend.create_receive_queue(shape)},
-          steering_{parts.steering},
+          destination_{parts.steering.attach(number, *receive_, nullptr)},
           descriptors_{.send = ring_of(*send_, prm::block_bytes),
                        .send_completions = completions_of(*send_),
                        .receive = ring_of(*receive_, shape.wqe_bytes()),
@@ -59,10 +61,6 @@ public:
                        .doorbell = doorbell_of(*send_),
                        .inline_bytes = inline_bytes_for(parts.capabilities.inline_mode),
                        .real_time_stamps = parts.capabilities.rx_clock == prm::TimestampFormat::real_time} {}
-
-    std::shared_ptr<void> add_rule(const flow::Pattern& pattern, unsigned priority) override {
-        return steering_.attach(pattern, priority, *receive_);
-    }
 
     const DirectDescriptors& descriptors() const noexcept override { return descriptors_; }
 
@@ -74,9 +72,9 @@ public:
         if (state_ != State::down) throw out_of_turn("go up", "call down() first");
         kernel_.bring_up();
         state_ = State::stopped;  // should only one of the two start
-        const std::uint32_t posted = *receive_->record;
+        const std::uint32_t posted = *receive_->doorbell_record;
         receive_->make_ready();
-        write_record(receive_->record, posted);  // which rdma-core has zeroed
+        write_doorbell_record(receive_->doorbell_record, posted);  // which rdma-core has zeroed
         send_->make_ready();
         state_ = State::up;
     }
@@ -91,7 +89,7 @@ public:
     void down() override {
         for (WorkQueue* queue : std::initializer_list<WorkQueue*>{send_.get(), receive_.get()}) {
             queue->reset();
-            write_record(queue->record, 0);
+            write_doorbell_record(queue->doorbell_record, 0);
         }
         state_ = State::down;
     }
@@ -99,9 +97,9 @@ public:
 private:
     enum class State : std::uint8_t { down, up, stopped };
 
-    Error out_of_turn(const char* wish, const char* remedy) const {
+    Error out_of_turn(const char* step, const char* remedy) const {
         const char* const now = state_ == State::down ? "down" : state_ == State::up ? "up" : "stopped";
-        return {EINVAL, format("{}: direct queues that are {} cannot {}", context_.name(), now, wish), remedy};
+        return {EINVAL, format("{}: direct queues that are {} cannot {}", context_.name(), now, step), remedy};
     }
 
     const Context& context_;
@@ -109,15 +107,15 @@ private:
     std::vector<Handle<ibv_mr, ibv_dereg_mr>> regions_;  // outlast the queues
     const std::unique_ptr<SendQueue> send_;
     const std::unique_ptr<ReceiveQueue> receive_;
-    Steering& steering_;
+    const std::shared_ptr<void> destination_;
     const DirectDescriptors descriptors_;
     State state_ = State::down;
 };
 
 }  // namespace
 
-std::unique_ptr<detail::DirectDriver> Attachments::open_direct(const DirectConfig& config) {
-    return std::make_unique<Direct>(parts_, config, shape_for(parts_, config));
+std::unique_ptr<detail::DirectDriver> Attachments::open_direct(const DirectConfig& config, unsigned queue) {
+    return std::make_unique<Direct>(parts_, config, shape_for(parts_, config), queue);
 }
 
 }  // namespace millrace::mlx5

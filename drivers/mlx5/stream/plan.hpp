@@ -3,7 +3,7 @@
 
 #include <millrace/stream.hpp>
 
-#include "backend.hpp"
+#include "queues/backend.hpp"
 
 namespace millrace::mlx5 {
 

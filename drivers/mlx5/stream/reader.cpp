@@ -42,7 +42,7 @@ StreamReader::StreamReader(const StreamConfig& config, const StreamPlan& plan, c
       window_{std::uint64_t{plan.shape.wqes} * plan.slots_in_wqe},
       memory_{memory},
       wqes_{queue.wqes},
-      record_{queue.record},
+      doorbell_record_{queue.doorbell_record},
       key_{key},
       real_time_{real_time} {
     advance(0);
@@ -281,7 +281,7 @@ void StreamReader::release(std::uint64_t end) noexcept {
         if (post_place_ == plan_.slots) post_place_ = 0;
     }
     before_posting();
-    write_record(record_, wqes_posted_ & 0xffff);
+    write_doorbell_record(doorbell_record_, wqes_posted_ & 0xffff);
 }
 
 inline void StreamReader::write_wqe(std::byte* wqe) const noexcept {
@@ -302,7 +302,7 @@ inline void StreamReader::write_wqe(std::byte* wqe) const noexcept {
 void StreamReader::clear() noexcept {
     while (completions.peek() != nullptr) completions.pop();  // flushed descriptors
     completions.ring.give_back();
-    write_record(record_, 0);
+    write_doorbell_record(doorbell_record_, 0);
 }
 
 StreamStats StreamReader::stats() const noexcept {

@@ -76,7 +76,7 @@ private:
     const std::uint64_t window_;
     std::byte* const memory_;
     std::byte* const wqes_;
-    be32* const record_;
+    be32* const doorbell_record_;
     const be32 key_;
     const bool real_time_;
     detail::Counter bytes_;

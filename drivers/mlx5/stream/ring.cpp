@@ -1,6 +1,6 @@
 // The control side of a stream ring.
-#include "counters.hpp"
-#include "queue.hpp"
+#include "host/counters.hpp"
+#include "queues/queue.hpp"
 #include "stream/attachments.hpp"
 #include "stream/reader.hpp"
 #include "stream/split_key.hpp"
@@ -36,9 +36,9 @@ std::optional<SplitKey> key_for(const Context& context, const StreamPlan& plan, 
 }
 
 // Members come in the order they are made in, and go in reverse: the key must outlast the queue that writes through it.
-class Ring final : public detail::StreamDriver, private Queue {
+class StreamQueue final : public detail::StreamDriver, private Queue {
 public:
-    Ring(const Attachments::Parts& parts, const StreamConfig& config)
+    StreamQueue(const Attachments::Parts& parts, const StreamConfig& config, unsigned number)
         : Queue{parts.context, unused_slot_, Direction::rx, 0},
           plan_{plan_for(parts, config)},
           own_memory_{allocate_for(parts, config, plan_)},
@@ -56,17 +56,13 @@ public:
               const auto own = queue_->out_of_buffer();
               return own ? own : backend.out_of_buffer();
           }},
-          steering_{parts.steering},
-          steered_{parts.context, steering_.counts()} {
+          steered_{parts.context, parts.steering.counts()},
+          destination_{parts.steering.attach(number, *queue_, &steered_)} {
         renew_for_start();
         reader_.post();
         // Last, since these outlive the ring: one that is refused leaves the interface as it was.
         mtu_ = parts.kernel.hold_mtu(plan_.layout.mtu);
         parts.kernel.bring_up();
-    }
-
-    std::shared_ptr<void> add_rule(const flow::Pattern& pattern, unsigned priority) override {
-        return steering_.attach(pattern, priority, *queue_, steered_.common());
     }
 
     void service() override {
@@ -112,6 +108,12 @@ private:
     void clear(DropReason) noexcept override { reader_.clear(); }
     void restock() noexcept override { outages_.settle(0); }  // the reader does the posting
 
+    std::uint64_t steered() {
+        steered_.outdate();
+        steered_.read_due(SIZE_MAX);
+        return steered_.frames();
+    }
+
     std::uint64_t accounted_for() {
         const StreamStats read = reader_.stats();
         return read.packets + read.errors() + missed_.read_afresh();
@@ -127,17 +129,17 @@ private:
     const std::unique_ptr<ReceiveQueue> queue_;
     mutable StreamReader reader_;
     MissedFrames missed_;
-    Steering& steering_;
-    Tally steered_;
-    OutageLosses outages_{[this] { return steered_.frames(); }, [this] { return accounted_for(); }};
+    CounterSum steered_;
+    const std::shared_ptr<void> destination_;
+    OutageLosses outages_{[this] { return steered(); }, [this] { return accounted_for(); }};
 };
 
 }  // namespace
 
 StreamLayout Attachments::plan_stream(const StreamConfig& config) { return plan_for(parts_, config).layout; }
 
-std::unique_ptr<detail::StreamDriver> Attachments::open_stream(const StreamConfig& config) {
-    return std::make_unique<Ring>(parts_, config);
+std::unique_ptr<detail::StreamDriver> Attachments::open_stream(const StreamConfig& config, unsigned queue) {
+    return std::make_unique<StreamQueue>(parts_, config, queue);
 }
 
 }  // namespace millrace::mlx5

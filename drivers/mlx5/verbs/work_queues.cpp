@@ -79,7 +79,7 @@ public:
         }
         completions = cq_.ring();
         wqes = static_cast<std::byte*>(inside.buf);
-        record = reinterpret_cast<be32*>(inside.dbrec) + prm::receive_word;
+        doorbell_record = reinterpret_cast<be32*>(inside.dbrec) + prm::receive_word;
         entries = inside.wqe_cnt;
         number = wq_->wq_num;
         cq_number = cq_.inside.cqn;
@@ -137,7 +137,7 @@ public:
         context.require_zero(mlx5dv_init_obj(&objects, MLX5DV_OBJ_QP), "mapping a send queue");
         completions = cq_.ring();
         wqes = static_cast<std::byte*>(inside.sq.buf);
-        record = reinterpret_cast<be32*>(inside.dbrec) + prm::send_word;
+        doorbell_record = reinterpret_cast<be32*>(inside.dbrec) + prm::send_word;
         entries = inside.sq.wqe_cnt;
         number = qp_->qp_num;
         doorbell = inside.bf.reg;

@@ -13,6 +13,15 @@ namespace millrace::capture_file {
 inline constexpr unsigned longest_frame = 262144;
 inline constexpr int ethernet = 1;
 
+/// Of a pcap file with nanosecond stamps.
+struct FileHeader {
+    std::uint32_t magic = 0xa1b23c4d;
+    std::uint16_t major = 2, minor = 4;
+    std::uint64_t unused = 0;
+    std::uint32_t snap_length = longest_frame;
+    std::uint32_t link_type = ethernet;
+};
+
 struct Frame {
     std::span<const std::uint8_t> bytes;
     std::uint32_t length = 0;  ///< on the wire

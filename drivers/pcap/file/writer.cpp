@@ -14,14 +14,6 @@ namespace millrace::capture_file {
 
 namespace {
 
-struct FileHeader {
-    std::uint32_t magic = 0xa1b23c4d;  // in nanoseconds
-    std::uint16_t major = 2, minor = 4;
-    std::uint64_t unused = 0;
-    std::uint32_t snap_length = longest_frame;
-    std::uint32_t link_type = ethernet;
-};
-
 struct RecordHeader {
     std::uint32_t seconds, nanoseconds, captured, length;
 };

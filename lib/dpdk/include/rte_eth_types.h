@@ -87,10 +87,23 @@
 #define RTE_ETH_SPEED_NUM_200G 200000
 #define RTE_ETH_SPEED_NUM_UNKNOWN UINT32_MAX
 
+#define RTE_ETH_RX_DESC_AVAIL 0
+#define RTE_ETH_RX_DESC_DONE 1
+#define RTE_ETH_RX_DESC_UNAVAIL 2
+#define RTE_ETH_TX_DESC_FULL 0
+#define RTE_ETH_TX_DESC_DONE 1
+#define RTE_ETH_TX_DESC_UNAVAIL 2
+
 enum rte_eth_rx_mq_mode { RTE_ETH_MQ_RX_NONE, RTE_ETH_MQ_RX_RSS };
 #define RTE_ETH_MQ_RX_RSS_FLAG 1
 enum rte_eth_tx_mq_mode { RTE_ETH_MQ_TX_NONE };
-enum rte_eth_event_type { RTE_ETH_EVENT_UNKNOWN, RTE_ETH_EVENT_INTR_LSC, RTE_ETH_EVENT_INTR_RMV = 6 };
+enum rte_eth_event_type {
+    RTE_ETH_EVENT_UNKNOWN,
+    RTE_ETH_EVENT_INTR_LSC,
+    RTE_ETH_EVENT_INTR_RMV = 6,
+    RTE_ETH_EVENT_NEW,
+    RTE_ETH_EVENT_DESTROY
+};
 enum rte_eth_fc_mode { RTE_ETH_FC_NONE, RTE_ETH_FC_RX_PAUSE, RTE_ETH_FC_TX_PAUSE, RTE_ETH_FC_FULL };
 
 struct rte_eth_link {
@@ -175,7 +188,7 @@ struct rte_eth_dev_info {
     uint16_t max_rx_queues, max_tx_queues;
     uint32_t max_mac_addrs;
     uint64_t rx_offload_capa, tx_offload_capa;
-    uint64_t rx_queue_offload_capa, tx_queue_offload_capa; /* 0: offloads are chosen for the whole port */
+    uint64_t rx_queue_offload_capa, tx_queue_offload_capa;
     uint16_t reta_size;
     uint8_t hash_key_size;
     uint64_t flow_type_rss_offloads;

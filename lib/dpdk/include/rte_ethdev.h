@@ -5,6 +5,15 @@
 
 MILLRACE_C_BEGIN
 
+/* Other ports go on forwarding meanwhile. `devargs` is as for -a or --vdev, and the bus's name is not needed. */
+int rte_dev_probe(const char* devargs);
+int rte_eal_hotplug_add(const char* bus, const char* name, const char* arguments);
+/* These stop and close the device's ports, if the program has not. */
+int rte_dev_remove(struct rte_device* device);
+int rte_eal_hotplug_remove(const char* bus, const char* name);
+int rte_dev_is_probed(const struct rte_device* device);
+const char* rte_dev_name(const struct rte_device* device);
+
 int rte_eth_dev_is_valid_port(uint16_t port);
 uint16_t rte_eth_dev_count_avail(void);
 uint16_t rte_eth_dev_count_total(void);
@@ -14,7 +23,6 @@ uint16_t rte_eth_find_next(uint16_t port);
          (port) = rte_eth_find_next((uint16_t)((port) + 1)))
 int rte_eth_dev_get_port_by_name(const char* name, uint16_t* port);
 int rte_eth_dev_get_name_by_port(uint16_t port, char* name);
-const char* rte_dev_name(const struct rte_device* device);
 int rte_eth_dev_socket_id(uint16_t port);
 int rte_eth_dev_info_get(uint16_t port, struct rte_eth_dev_info* info);
 int rte_eth_dev_fw_version_get(uint16_t port, char* text, size_t size);
@@ -106,23 +114,25 @@ struct millrace_dpdk_port {
 };
 extern struct millrace_dpdk_port millrace_dpdk_ports[RTE_MAX_ETHPORTS];
 
-static __rte_always_inline uint16_t millrace_dpdk_burst(struct millrace_dpdk_queue** entry, struct rte_mbuf** packets,
+static __rte_always_inline uint16_t millrace_dpdk_burst(struct millrace_dpdk_queue* queue, struct rte_mbuf** packets,
                                                         uint16_t count) {
-    /* Acquires the store that put callbacks in front of the queue. */
-    struct millrace_dpdk_queue* const queue = __atomic_load_n(entry, __ATOMIC_ACQUIRE);
     return (uint16_t)__atomic_load_n(&queue->burst, __ATOMIC_RELAXED)(queue, packets, count);
 }
 static __rte_always_inline uint16_t rte_eth_rx_burst(uint16_t port, uint16_t queue, struct rte_mbuf** packets,
                                                      uint16_t count) {
-    return millrace_dpdk_burst(&millrace_dpdk_ports[port].rx[queue], packets, count);
+    return millrace_dpdk_burst(millrace_dpdk_ports[port].rx[queue], packets, count);
 }
 static __rte_always_inline uint16_t rte_eth_tx_burst(uint16_t port, uint16_t queue, struct rte_mbuf** packets,
                                                      uint16_t count) {
-    return millrace_dpdk_burst(&millrace_dpdk_ports[port].tx[queue], packets, count);
+    return millrace_dpdk_burst(millrace_dpdk_ports[port].tx[queue], packets, count);
 }
 
 uint16_t rte_eth_tx_prepare(uint16_t port, uint16_t queue, struct rte_mbuf** packets, uint16_t count);
+/* These are for the thread that polls the queue. Those for a send queue first free what has left. */
 int rte_eth_rx_queue_count(uint16_t port, uint16_t queue);
+int rte_eth_tx_queue_count(uint16_t port, uint16_t queue);
+int rte_eth_rx_descriptor_status(uint16_t port, uint16_t queue, uint16_t offset);
+int rte_eth_tx_descriptor_status(uint16_t port, uint16_t queue, uint16_t offset);
 /* Frees all that have left, even if `wanted` is fewer. Short of `wanted`, or with 0, it waits up to 10 ms for the rest.
  */
 int rte_eth_tx_done_cleanup(uint16_t port, uint16_t queue, uint32_t wanted);

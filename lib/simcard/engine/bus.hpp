@@ -36,7 +36,7 @@ public:
     virtual bool may_receive(const Port& /*port*/) const { return true; }
     /// Whether the interface takes a frame that has come as far as a table of this level.
     virtual bool interface_takes(const Port& /*port*/, unsigned /*level*/, Bytes /*frame*/) const { return false; }
-    /// A frame that no table has given a fate.
+    /// A frame that no table has given a verdict.
     virtual void take_miss(Port& port, Bytes /*frame*/) { port.drop(Drop::not_for_kernel); }
 
     const Traits traits;

@@ -117,7 +117,7 @@ bool Function::write_completions(bool for_programs) {
     bool held_back = false;
     for (CompletionQueue* cq : completion_queues) {
         if (cq->serves_program && !for_programs) continue;
-        if (cq->serves_program && cq->has_pending() && dawdles()) {
+        if (cq->serves_program && cq->has_pending() && delays_work()) {
             held_back = true;
         } else {
             cq->flush();

@@ -85,7 +85,7 @@ public:
     /// Below `bound`, and the same for the same seed.
     unsigned random(unsigned bound);
     /// An awkward card often puts work off until a later round.
-    bool dawdles() { return settings().awkward && !settings().manual && random(3) != 0; }
+    bool delays_work() { return settings().awkward && !settings().manual && random(3) != 0; }
     std::int64_t round_start() const { return round_start_; }
     /// For timestamps: the time of this round, but never the same twice.
     std::int64_t next_instant() { return instant_ += 8; }

@@ -16,7 +16,7 @@ ParsedFrame& Route::keep(std::vector<std::uint8_t> bytes) {
     return kept_.emplace_back(std::move(bytes)).frame;
 }
 
-Route::Fate Route::walk(const FlowTable* table, const ParsedFrame& frame) {
+Route::Verdict Route::walk(const FlowTable* table, const ParsedFrame& frame) {
     std::uint32_t tag = 0;
     while (table != nullptr && !table->function.bus.interface_takes(table->port(), table->level, frame.bytes)) {
         const FlowEntry* const entry = table->find(frame.key);
@@ -28,18 +28,18 @@ Route::Fate Route::walk(const FlowTable* table, const ParsedFrame& frame) {
         for (const auto& counter : entry->counters) counts_.emplace_back(counter.get(), frame.bytes.size());
         for (const auto& tir : entry->tirs) targets.emplace_back(*tir, frame, tag);
         for (const std::uint16_t vport : entry->vports) vports.push_back(vport);
-        if (!entry->next) return entry->drops ? Fate::dropped : Fate::taken;
+        if (!entry->next) return entry->drops ? Verdict::dropped : Verdict::taken;
         table = entry->next.get();
     }
-    return Fate::missed;
+    return Verdict::missed;
 }
 
 void Route::enter(Function& function, const ParsedFrame& frame) {
-    const Fate fate = walk(function.root(TableType::nic_receive), frame);
+    const Verdict verdict = walk(function.root(TableType::nic_receive), frame);
     if (const FlowTable* sniffer = function.root(TableType::receive_sniffer)) walk(sniffer, frame);
-    if (fate == Fate::dropped) drop(Drop::rule);
-    if (fate == Fate::missed || function.bus.traits.virtual_functions != 0)
-        visits_.push_back({function, frame.bytes, fate == Fate::missed});
+    if (verdict == Verdict::dropped) drop(Drop::rule);
+    if (verdict == Verdict::missed || function.bus.traits.virtual_functions != 0)
+        visits_.push_back({function, frame.bytes, verdict == Verdict::missed});
 }
 
 void Route::follow(Port& port, const TransportDomain* sender) {

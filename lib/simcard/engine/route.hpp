@@ -17,7 +17,7 @@ struct ParsedFrame {
 
 class Route {
 public:
-    enum class Fate : std::uint8_t { taken, dropped, missed };
+    enum class Verdict : std::uint8_t { taken, dropped, missed };
     struct Target {
         Target(const Tir& chosen, const ParsedFrame& frame, std::uint32_t tag)
             : tir{chosen}, arrival{frame.bytes, frame.headers, tag}, queue{tir.choose_queue(arrival)} {}
@@ -31,7 +31,7 @@ public:
     /// A changed frame, which lasts until clear().
     ParsedFrame& keep(std::vector<std::uint8_t> bytes);
     /// Follows the tables from `table` on, and adds the destinations and counters of the entries that match.
-    Fate walk(const FlowTable* table, const ParsedFrame& frame);
+    Verdict walk(const FlowTable* table, const ParsedFrame& frame);
     /// Adds the way through a function's receive tables.
     void enter(Function& function, const ParsedFrame& frame);
     void drop(Drop reason) { drops_.push_back(reason); }

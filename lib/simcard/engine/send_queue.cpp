@@ -173,7 +173,7 @@ bool SendQueue::work() {
     if (state_ == QueueState::reset || halted_) return false;
     watch_record();
     if (halted_ || posted_ == consumed) return false;
-    if (is_programs && function.dawdles()) return true;
+    if (is_programs && function.delays_work()) return true;
     unsigned done = 0;
     for (; posted_ != consumed; ++done) {
         if (state_ == QueueState::error ? !wq.flush_in_error : spec.tis && !port().can_transmit()) break;

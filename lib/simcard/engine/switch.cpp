@@ -33,15 +33,15 @@ void Switch::set_mtu(Function& function, unsigned mtu) {
 // What the FDB does not place goes from the wire to the physical function, or from a function to the wire.
 void Switch::consult_fdb(ParsedFrame& frame, std::uint16_t source) {
     store16(&frame.key[match::source_port], source);
-    const Route::Fate fate = route_.walk(functions[0].root(TableType::fdb), frame);
-    if (fate == Route::Fate::missed) route_.vports.push_back(source == uplink_vport ? 0 : uplink_vport);
-    if (fate == Route::Fate::dropped) route_.drop(Drop::rule);
+    const Route::Verdict verdict = route_.walk(functions[0].root(TableType::fdb), frame);
+    if (verdict == Route::Verdict::missed) route_.vports.push_back(source == uplink_vport ? 0 : uplink_vport);
+    if (verdict == Route::Verdict::dropped) route_.drop(Drop::rule);
 }
 
 void Switch::plan_to_vport(std::uint16_t number, const ParsedFrame& frame) {
     Function& function = functions[number];
     if (function.vport.grant.link == Vport::Grant::Link::down) return route_.drop(Drop::link_down);
-    if (route_.walk(function.root(TableType::egress_acl), frame) == Route::Fate::dropped)
+    if (route_.walk(function.root(TableType::egress_acl), frame) == Route::Verdict::dropped)
         return route_.drop(Drop::vf_filter);
     if (has_virtual_functions() && exceeds(function.vport, frame.bytes)) return route_.drop(Drop::oversize);
     if (!function.vport.grant.strips_tag || !has_tag(frame.bytes)) return route_.enter(function, frame);
@@ -73,7 +73,7 @@ bool Switch::loops_back(const Function& from, Bytes frame) {
 ParsedFrame* Switch::plan_from_vport(Function& from, Bytes frame) {
     ParsedFrame& sent = route_.keep({frame.begin(), frame.end()});
     route_.walk(from.root(TableType::send_sniffer), sent);
-    if (route_.walk(from.root(TableType::ingress_acl), sent) == Route::Fate::dropped) {
+    if (route_.walk(from.root(TableType::ingress_acl), sent) == Route::Verdict::dropped) {
         route_.drop(Drop::vf_filter);
         return nullptr;
     }

@@ -101,18 +101,19 @@ Made create_flow_group(const Command& command) {
 
 void set_flow_table_entry(const Command& command) {
     const auto input = command.input<SetFte>();
-    const unsigned action = input.get(SetFte::action), fate = action & ~SetFte::count;
-    const unsigned destinations = fate == SetFte::forward ? input.get(SetFte::destination_list_size) : 0;
+    const unsigned action = input.get(SetFte::action), forwarding = action & ~SetFte::count;
+    const unsigned destinations = forwarding == SetFte::forward ? input.get(SetFte::destination_list_size) : 0;
     const unsigned counters = (action & SetFte::count) != 0 ? input.get(SetFte::flow_counter_list_size) : 0;
     const auto table = table_of(command);
     const auto group = command.find<FlowGroup>(input.get(SetFte::group));
-    FlowEntry entry{
-        .index = input.get(SetFte::flow_index), .tag = input.get(SetFte::flow_tag), .drops = fate == SetFte::drop};
+    FlowEntry entry{.index = input.get(SetFte::flow_index),
+                    .tag = input.get(SetFte::flow_tag),
+                    .drops = forwarding == SetFte::drop};
     check_parameter(table->group_at(entry.index) == group.get(), "{} does not have index {}", group->name(),
                     entry.index);
     firmware_requires(group->has(entry.index) == (command.op_mod() == 1), prm::Status::bad_resource_state,
                       "entry {} is {}", entry.index, group->has(entry.index) ? "there already" : "not there");
-    check_parameter(fate == SetFte::allow || fate == SetFte::drop || fate == SetFte::forward,
+    check_parameter(forwarding == SetFte::allow || forwarding == SetFte::drop || forwarding == SetFte::forward,
                     "actions {:#x} are not one of allow, drop and forward, with or without a count", action);
     check_parameter(destinations <= 1U << limits::log_flow_destinations && counters <= 1,
                     "{} destinations and {} counters are too many", destinations, counters);

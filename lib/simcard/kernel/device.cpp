@@ -218,7 +218,7 @@ void alloc_async_events(Request& request) {
     request.slot(UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE) = request.context.add_event_file(EventFile::Type::async);
 }
 
-constexpr Method methods[]{
+constexpr Method device_method_table[]{
     {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT, "get_context", get_context},
     {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT, "query_context", query_context},
     {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_PORT, "query_port", query_port},
@@ -250,6 +250,6 @@ bool grants_write(std::uint64_t access) {
     return local;
 }
 
-std::span<const Method> device_methods() { return methods; }
+std::span<const Method> device_methods() { return device_method_table; }
 
 }  // namespace simcard

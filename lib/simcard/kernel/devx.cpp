@@ -192,7 +192,7 @@ void subscribe(Request& request) {
     }
 }
 
-constexpr Method methods[]{
+constexpr Method devx_method_table[]{
     {MLX5_IB_OBJECT_DEVX, MLX5_IB_METHOD_DEVX_OTHER, "devx_general", general_command},
     {MLX5_IB_OBJECT_DEVX, MLX5_IB_METHOD_DEVX_QUERY_EQN, "query_eqn", query_event_queue},
     {MLX5_IB_OBJECT_DEVX, MLX5_IB_METHOD_DEVX_SUBSCRIBE_EVENT, "subscribe_event", subscribe},
@@ -212,6 +212,6 @@ constexpr Method methods[]{
 
 }  // namespace
 
-std::span<const Method> devx_methods() { return methods; }
+std::span<const Method> devx_methods() { return devx_method_table; }
 
 }  // namespace simcard

@@ -88,10 +88,10 @@ void read_fate(Request& request, RuleSpec& spec, std::vector<std::shared_ptr<Res
     const bool miss = (flags & MLX5_IB_ATTR_CREATE_FLOW_FLAGS_DEFAULT_MISS) != 0;
     request.trace.field("flags", flags);
     kernel_requires(std::ranges::count(std::array{to_tir, to_pair, drop, miss}, true) == 1, EINVAL,
-                    "a rule needs exactly one fate: a destination, drop or default miss");
+                    "a rule needs exactly one of a destination, drop and default miss");
     if (to_tir) spec.tir = request.resource(Kind::tir, MLX5_IB_ATTR_CREATE_FLOW_DEST_DEVX)->number;
     if (to_pair) spec.tir = tir_of(*uses.emplace_back(request.resource(Kind::qp, MLX5_IB_ATTR_CREATE_FLOW_DEST_QP)));
-    spec.fate = drop ? RuleSpec::Fate::drop : miss ? RuleSpec::Fate::kernel : RuleSpec::Fate::queue;
+    spec.action = drop ? RuleSpec::Action::drop : miss ? RuleSpec::Action::kernel : RuleSpec::Action::queue;
 }
 
 std::uint32_t install(Request& request, const RuleSpec& spec, std::vector<std::shared_ptr<Resource>> uses) {
@@ -158,7 +158,7 @@ void create_verbs_flow(Request& request) {
     RuleSpec& spec = specs.rule;
     request.trace.field("mask", Bytes{spec.mask}.first(match::inner + match::section_size));
     request.trace.field("value", Bytes{spec.value}.first(match::inner + match::section_size));
-    if (spec.fate == RuleSpec::Fate::queue) spec.tir = tir_of(*uses[0]);
+    if (spec.action == RuleSpec::Action::queue) spec.tir = tir_of(*uses[0]);
     if (specs.counters_handle) {
         const auto counters = request.context.get<VerbsCounters>(Kind::flow_counter, *specs.counters_handle);
         read_counter_points(request, *counters);
@@ -197,7 +197,7 @@ void read_counters(Request& request) {
     }
 }
 
-constexpr Method methods[]{
+constexpr Method flow_method_table[]{
     {MLX5_IB_OBJECT_FLOW_MATCHER, MLX5_IB_METHOD_FLOW_MATCHER_CREATE, "create_matcher", create_matcher},
     {MLX5_IB_OBJECT_FLOW_MATCHER, MLX5_IB_METHOD_FLOW_MATCHER_DESTROY, "destroy",
      destroy_method<MLX5_IB_ATTR_FLOW_MATCHER_DESTROY_HANDLE>},
@@ -213,6 +213,6 @@ constexpr Method methods[]{
 
 }  // namespace
 
-std::span<const Method> flow_methods() { return methods; }
+std::span<const Method> flow_methods() { return flow_method_table; }
 
 }  // namespace simcard

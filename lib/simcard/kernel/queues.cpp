@@ -447,7 +447,7 @@ void destroy_quiet_queue(Request& request) {
     request.output(UVERBS_ATTR_DESTROY_QP_RESP);
 }
 
-constexpr Method methods[]{
+constexpr Method queue_method_table[]{
     {write_command, IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL, "create_comp_channel", create_completion_channel},
     {UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_CREATE, "create_cq", create_cq},
     {UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_DESTROY, "destroy", destroy_cq},
@@ -467,6 +467,6 @@ constexpr Method methods[]{
 
 }  // namespace
 
-std::span<const Method> queue_methods() { return methods; }
+std::span<const Method> queue_methods() { return queue_method_table; }
 
 }  // namespace simcard

@@ -149,7 +149,7 @@ struct Steering::Entry : std::enable_shared_from_this<Entry> {
         : mask{std::move(own_mask)},
           value{std::move(own_value)},
           index{mask->take_index()},
-          drops{first.fate == RuleSpec::Fate::drop},
+          drops{first.action == RuleSpec::Action::drop},
           tag{first.tag.value_or(0)} {
         mask->entries[value] = this;
     }
@@ -239,7 +239,7 @@ Steering::Rule::Rule(Steering& steering, const RuleSpec& spec) : tir_{spec.tir},
     const auto last_set = std::find_if(spec.value.rbegin(), spec.value.rend(), [](auto byte) { return byte != 0; });
     entry_ = shared<Entry>(mask->entries, text_of({spec.value.begin(), last_set.base()}), mask, spec);
 
-    const bool drops = spec.fate == RuleSpec::Fate::drop;
+    const bool drops = spec.action == RuleSpec::Action::drop;
     kernel_requires(entry_->drops == drops, EEXIST, "of two rules with one mask, value and priority, only one drops");
     kernel_requires(spec.tag.value_or(entry_->tag) == entry_->tag, EEXIST,
                     "a rule with this mask, value and priority has another tag");
@@ -249,7 +249,7 @@ Steering::Rule::Rule(Steering& steering, const RuleSpec& spec) : tir_{spec.tir},
                         "a rule with this mask, value and priority has another counter");
     }
     const bool goes_on = spec.level < level::multicast && spec.level % 2 == 0 && !drops;
-    if (spec.fate == RuleSpec::Fate::kernel || goes_on)
+    if (spec.action == RuleSpec::Action::kernel || goes_on)
         next_ = steering.table(goes_on ? spec.level + 1 : level::interface);
     entry_->rules.push_back(this);
     try {

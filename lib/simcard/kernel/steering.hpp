@@ -16,12 +16,12 @@ constexpr unsigned of(unsigned priority, bool goes_on = false) { return 2 * prio
 }  // namespace level
 
 struct RuleSpec {
-    enum class Fate : std::uint8_t { queue, drop, kernel };
+    enum class Action : std::uint8_t { queue, drop, kernel };
     unsigned level = 0;
     MatchKey mask{}, value{};
     /// A bit for each section of the mask that counts.
     unsigned criteria = 0;
-    Fate fate = Fate::queue;
+    Action action = Action::queue;
     std::uint32_t tir = 0, counter = 0;
     std::optional<std::uint32_t> tag;
 };

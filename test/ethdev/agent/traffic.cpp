@@ -33,7 +33,7 @@ Packet make_segment(State& state, std::span<const std::uint8_t> bytes, bool in_o
     if (!segment) throw Error{ENOBUFS, "the send pool is empty"};
     if (!in_own_memory) return segment;
     const auto room = std::span{state.own_memory}.subspan(state.own_memory_used, bytes.size() + 64);
-    segment->attach(room, state.own_memory_users);
+    std::ignore = segment->attach(room, state.own_memory_users);
     state.own_memory_used += room.size();
     std::copy(bytes.begin(), bytes.end(), segment->append(bytes.size()));
     return segment;
@@ -50,7 +50,7 @@ Json stage(State& state, const Request& request) {
         Packet segment = make_segment(state, rest.first(length), request.number("own_memory") != 0);
         rest = rest.subspan(length);
         if (packet) {
-            chain(*packet, std::move(segment));
+            std::ignore = chain(*packet, std::move(segment));
         } else {
             packet = std::move(segment);
         }

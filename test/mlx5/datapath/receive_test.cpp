@@ -25,7 +25,7 @@ struct Title {
     std::uint8_t syndrome = 0;
 };
 
-struct Frame {
+struct Arrival {
     Title title;
     std::uint32_t length;
     std::uint32_t hash;
@@ -36,11 +36,11 @@ void put(std::uint8_t* at, std::uint64_t value, unsigned bytes) {
     for (unsigned i = 0; i < bytes; ++i) at[i] = value >> 8 * (bytes - 1 - i);
 }
 
-class Rig {
+class RxRig {
 public:
     static constexpr unsigned size = 64;
 
-    Rig(bool vector, bool enhanced, std::uint64_t flags, std::uint32_t first_index)
+    RxRig(bool vector, bool enhanced, std::uint64_t flags, std::uint32_t first_index)
         : enhanced_{enhanced}, index_{first_index} {
         for (unsigned i = 0; i < size; ++i) put(slot(i) + 62, 0xfff1, 2);
         const CompletionRing cq{cqes_, &cq_record_, size - 1, first_index};
@@ -78,12 +78,12 @@ public:
     PacketPool pool{unit::eal(), {.packets = 3 * size, .cache_size = 16}};
     QueueSlot queue;
     std::optional<PlainRing> ring;
-    std::deque<Frame> expected;
+    std::deque<Arrival> expected;
 
 private:
     std::uint8_t* slot(std::uint32_t index) { return reinterpret_cast<std::uint8_t*>(&cqes_[index % size]); }
 
-    void write_full(const Frame& frame, unsigned session) {
+    void write_full(const Arrival& frame, unsigned session) {
         const Title& title = frame.title;
         std::uint8_t* const cqe = slot(index_);
         std::memset(cqe, 0xa5, 64);
@@ -115,7 +115,7 @@ Title random_title(std::mt19937& random, bool tags) {
     return title;
 }
 
-void check_packet(const Mbuf& packet, const Frame& frame, std::uint64_t flag_mask) {
+void check_packet(const Mbuf& packet, const Arrival& frame, std::uint64_t flag_mask) {
     const Title& title = frame.title;
     std::uint64_t flags =
         (flags_for(title.checks, title.headers) | (title.hash_type != 0 ? rx_flag::rss_hash : 0)) & flag_mask;
@@ -131,7 +131,7 @@ void check_packet(const Mbuf& packet, const Frame& frame, std::uint64_t flag_mas
 // The application holds on to packets for long enough to run the pool dry now and then.
 void run_traffic(bool vector, bool enhanced, std::uint64_t flags, std::uint32_t first_index) {
     std::mt19937 random{first_index};
-    Rig rig{vector, enhanced, flags, first_index};
+    RxRig rig{vector, enhanced, flags, first_index};
     std::vector<Mbuf*> held;
     std::uint64_t bytes = 0;
     std::uint64_t too_long = 0;
@@ -141,7 +141,7 @@ void run_traffic(bool vector, bool enhanced, std::uint64_t flags, std::uint32_t 
             rig.complete(random_title(random, round > rounds / 2), random() % 2 == 0 ? 1 : random() % rig.room() + 1,
                          random);
         }
-        too_long += std::erase_if(rig.expected, [](const Frame& frame) { return frame.title.syndrome != 0; });
+        too_long += std::erase_if(rig.expected, [](const Arrival& frame) { return frame.title.syndrome != 0; });
         std::vector<Mbuf*> packets(random() % 70 + 1);
         const std::size_t due = std::min(packets.size(), rig.expected.size());
         CHECK_EQ(rig.receive(packets), due);
@@ -182,7 +182,7 @@ TEST(the_vector_path_delivers_the_same) {
 #else
     const std::string_view mode = "Vector NEON";
 #endif
-    const Rig rig{true, false, all_flags, 0};
+    const RxRig rig{true, false, all_flags, 0};
     CHECK(rig.ring->mode() == mode && rig.ring->burst() == receive_vector);
     run_all_traffic(true);
 }
@@ -190,16 +190,16 @@ TEST(the_vector_path_delivers_the_same) {
 TEST(a_slot_skipped_for_256_laps_does_not_pass_for_a_completion) {
     std::mt19937 random{1};
     for (const bool vector : {false, true}) {
-        Rig rig{vector, true, 0, 0};
+        RxRig rig{vector, true, 0, 0};
         Mbuf* packets[8];
         const auto pass = [&](unsigned count) {
             rig.complete({}, count, random);
             CHECK_EQ(rig.receive(packets), count);
             free_packets({packets, count});
         };
-        for (unsigned i = 0; i < Rig::size; ++i) pass(1);
-        for (unsigned i = 0; i < 255 * Rig::size / 8; ++i) pass(8);
-        for (unsigned i = 0; i < Rig::size; ++i) pass(1);
+        for (unsigned i = 0; i < RxRig::size; ++i) pass(1);
+        for (unsigned i = 0; i < 255 * RxRig::size / 8; ++i) pass(8);
+        for (unsigned i = 0; i < RxRig::size; ++i) pass(1);
     }
 }
 
@@ -207,7 +207,7 @@ TEST(a_fatal_error_ends_the_burst_and_each_buffer_is_freed_once) {
     std::mt19937 random{1};
     for (const bool vector : {false, true}) {
         for (const unsigned spoilt : {1, 9}) {
-            Rig rig{vector, false, 0, 0};
+            RxRig rig{vector, false, 0, 0};
             rig.complete({}, 5, random);
             rig.complete({.syndrome = 4}, spoilt, random);
             rig.complete({.syndrome = 5}, 1, random);

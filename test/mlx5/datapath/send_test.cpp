@@ -1,5 +1,6 @@
 // The send paths against a reader of WQEs that uses rdma-core's layouts, and reads as late as a card may.
 #include <infiniband/mlx5dv.h>
+#include <sys/mman.h>
 
 #include <deque>
 #include <random>
@@ -70,6 +71,9 @@ public:
         queue.state = &*ring;
     }
 
+    void add_region(std::span<std::byte> memory) {
+        regions_.add({reinterpret_cast<std::uintptr_t>(memory.data()), memory.size(), nullptr, 0x2200});
+    }
     unsigned send(std::span<Mbuf*> packets) { return burst_(queue, packets.data(), packets.size()); }
     std::uint64_t dropped(DropReason reason) const { return queue.drops[static_cast<unsigned>(reason)].get(); }
 
@@ -211,7 +215,7 @@ void run_traffic(const TxRules& rules, detail::BurstFunction burst) {
             Packet packet = random_packet(rig, random, oddness, expected.emplace_back());
             sent.add(expected.back());
             if (random() % 200 == 0) shared.push_back(share(*packet));
-            pending.push(std::move(packet));
+            CHECK(pending.push(std::move(packet)));
         }
         pending.release(rig.send(pending.packets()));
         rig.run_card(random() % 40);
@@ -260,7 +264,7 @@ TEST(a_failure_counts_as_lost_exactly_what_had_not_left) {
                 rig.run_card();
                 Burst<32> burst;
                 Frame frames[32];
-                for (Frame& frame : frames) burst.push(random_packet(rig, random, round % 2 * 20, frame));
+                for (Frame& frame : frames) CHECK(burst.push(random_packet(rig, random, round % 2 * 20, frame)));
                 burst.release(rig.send(burst.packets()));
                 for (const Frame& frame : std::span{frames}.first(32 - burst.size())) taken.add(frame);
             }
@@ -285,7 +289,7 @@ TEST(a_failure_sounds_the_alarm_once) {
         const auto send_one = [&] {
             Burst<1> one;
             Frame frame;
-            one.push(random_packet(rig, random, 0, frame));
+            CHECK(one.push(random_packet(rig, random, 0, frame)));
             one.release(rig.send(one.packets()));
             return one.empty();
         };
@@ -335,15 +339,15 @@ TEST(a_packet_that_the_card_would_choke_on_costs_only_itself) {
     std::byte unregistered[64];
     ExternalBuffer outside{[](void*, void*) {}, nullptr, 0};
     const std::pair<DropReason, std::function<void(Rig&, Mbuf&)>> spoilers[] = {
-        {DropReason::too_short, [](Rig&, Mbuf& packet) { packet.trim_back(87); }},
-        {DropReason::too_short, [](Rig&, Mbuf& packet) { packet.trim_back(100); }},
-        {DropReason::too_long, [](Rig&, Mbuf& packet) { packet.append(1419); }},
+        {DropReason::too_short, [](Rig&, Mbuf& packet) { CHECK(packet.trim_back(87)); }},
+        {DropReason::too_short, [](Rig&, Mbuf& packet) { CHECK(packet.trim_back(100)); }},
+        {DropReason::too_long, [](Rig&, Mbuf& packet) { CHECK(packet.append(1419)); }},
         {DropReason::bad_chain, [](Rig&, Mbuf& packet) { packet.nb_segs = 2; }},
         {DropReason::bad_segmentation, [](Rig&, Mbuf& packet) { packet.ol_flags = tx_flag::tcp_segmentation; }},
         {DropReason::unregistered_memory,
          [&](Rig&, Mbuf& packet) { CHECK(packet.attach(unregistered, outside) && packet.append(60)); }},
         {DropReason::too_many_segments, [](Rig& rig, Mbuf& packet) {
-             for (unsigned i = 0; i < 58; ++i) chain(packet, rig.pools[1].copy(Bytes(1)));
+             for (unsigned i = 0; i < 58; ++i) CHECK(chain(packet, rig.pools[1].copy(Bytes(1))));
          }}};
     for (const auto burst : pointer_paths()) {
         for (const auto& [reason, spoil] : spoilers) {
@@ -360,4 +364,31 @@ TEST(a_packet_that_the_card_would_choke_on_costs_only_itself) {
             CHECK(rig.wire == std::deque<Frame>(20, {Bytes(100, 7)}));
         }
     }
+}
+
+TEST(a_region_over_4_gib_is_sent_from_up_to_its_end_and_no_further) {
+    constexpr std::size_t size = (std::size_t{1} << 32) + 65536;
+    auto* const memory = static_cast<std::byte*>(
+        mmap(nullptr, size + 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+    CHECK(memory != MAP_FAILED);
+    ExternalBuffer external{[](void*, void*) {}, nullptr, 0};
+    for (const auto burst : pointer_paths()) {
+        for (const std::size_t last : {size - 4096, size}) {
+            Rig rig{pointers, burst};
+            rig.add_region({memory, size});
+            Burst<4> packets;
+            // The upper half of one offset and the lower half of another lie outside together.
+            for (const std::size_t offset : {std::size_t{0}, size - 131072, size - 65536, last}) {
+                Packet packet = rig.pools[0].allocate();
+                CHECK(packet->attach({memory + offset, 4096}, external));
+                std::fill_n(packet->append(100), 100, packets.size() + 1);
+                CHECK(packets.push(std::move(packet)));
+            }
+            packets.release(rig.send(packets.packets()));
+            rig.drain();
+            CHECK_EQ(rig.wire.size(), last < size ? 4 : 3);
+            for (unsigned i = 0; i < rig.wire.size(); ++i) CHECK(rig.wire[i].bytes == Bytes(100, i + 1));
+        }
+    }
+    munmap(memory, size + 4096);
 }

@@ -10,7 +10,7 @@
 #include <millrace/checksum.hpp>
 #include <millrace/millrace.hpp>
 
-#include "netdev.hpp"
+#include "netdev/netdev.hpp"
 #include "support/small_eal.hpp"
 #include "support/unit.hpp"
 
@@ -23,7 +23,7 @@ inline Port open_port() { return Devices{unit::eal(), builtin_drivers()}.open(0)
 
 /// Without DevX, a ring's own count of these lags.
 inline std::uint64_t missed_by_the_kernels_count() {
-    static const mlx5::Netdev interface { "sim0" };
+    static const Netdev interface { "sim0" };
     const std::vector<NamedCounter> counters = interface.statistics();
     return std::ranges::find(counters, "rx_out_of_buffer", &NamedCounter::name)->value;
 }

@@ -384,7 +384,10 @@ TEST(ring_may_be_larger_than_its_queue) {
     for (unsigned sent = 0; sent < layout.packets; sent += 500) {
         feed.send(500);
         const StreamBatch batch = feed.check(feed.ring.read(50'000, 50'000));
-        if (batch) CHECK(batch.count == layout.unread_packets || feed.delivered == layout.packets);
+        const bool whole_queue = batch.count == layout.unread_packets;
+        // Under Linux the queue is shorter, and fills several times in one lap.
+        if (batch && !(whole_queue && 2 * layout.unread_packets < layout.packets))
+            CHECK_EQ(feed.delivered, whole_queue ? batch.count : layout.packets);
         if (sent < layout.unread_packets && sent + 500 > layout.unread_packets) feed.read_all();
     }
     while (feed.delivered < layout.packets) {

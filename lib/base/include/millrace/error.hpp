@@ -6,6 +6,7 @@
 
 #include <millrace/detail/format.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace {
 
 class Error : public std::system_error {
@@ -27,3 +28,4 @@ private:
 };
 
 }  // namespace millrace
+#pragma GCC visibility pop

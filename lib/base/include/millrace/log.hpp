@@ -5,6 +5,7 @@
 
 #include <millrace/detail/format.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace::log {
 
 /// Numbered as in DPDK, so that --log-level=N means the same.
@@ -58,3 +59,4 @@ void error(const char (&pattern)[N], const Arguments&... arguments) noexcept {
 }
 
 }  // namespace millrace::log
+#pragma GCC visibility pop

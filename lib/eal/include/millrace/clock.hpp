@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#pragma GCC visibility push(default)
 namespace millrace {
 
 /// Rises at a constant rate. The CPU may read it a little before or after neighbouring instructions.
@@ -21,3 +22,4 @@ inline std::uint64_t ticks() noexcept {
 std::uint64_t ticks_per_second() noexcept;
 
 }  // namespace millrace
+#pragma GCC visibility pop

@@ -16,6 +16,7 @@
 #include <millrace/memory.hpp>
 #include <millrace/pci.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace {
 
 struct LcoreConfig {
@@ -77,7 +78,9 @@ public:
     Memory allocate(std::size_t bytes, std::size_t alignment = 64, int socket = any_socket);
     /// The same, but where `socket` has too little, another NUMA node gives it, with a warning.
     Memory allocate_near(std::size_t bytes, std::size_t alignment, int socket);
-    /// The same, under a name by which find_zone() returns it for as long as it lives.
+    /// As allocate(), with addresses set aside behind it, so that Memory::grow() can take it to `most_bytes`.
+    Memory allocate_growing(std::size_t bytes, std::size_t most_bytes, int socket = any_socket);
+    /// As allocate(), under a name by which find_zone() returns it for as long as it lives.
     Memory allocate_zone(const std::string& name, std::size_t bytes, std::size_t alignment = 64,
                          int socket = any_socket);
     /// Empty if no zone has that name.
@@ -110,6 +113,8 @@ public:
     /// Starts a thread that is no lcore, on the CPUs that no lcore has, or failing those on the main lcore's. It
     /// receives no signals. An exception that leaves `body` is logged.
     std::jthread start_control_thread(const std::string& name, std::function<void(std::stop_token)> body);
+    /// Holds an object that needs this Eal, such as a server, and lets go of it first thing when it ends.
+    void keep(std::shared_ptr<void> service);
 
 private:
     struct State;
@@ -117,3 +122,4 @@ private:
 };
 
 }  // namespace millrace
+#pragma GCC visibility pop

@@ -3,6 +3,7 @@
 
 #include <climits>
 
+#pragma GCC visibility push(default)
 extern "C" {
 // Plain initial-exec variables: reading one is a single load, from C as well.
 extern __thread unsigned millrace_lcore_id __attribute__((tls_model("initial-exec")));
@@ -26,3 +27,4 @@ inline unsigned lcore_slot() noexcept { return millrace_lcore_slot; }
 }  // namespace detail
 
 }  // namespace millrace
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 
+#pragma GCC visibility push(default)
 namespace millrace {
 
 /// In place of a NUMA node ("socket", as DPDK calls it): no preference, or not known.
@@ -26,8 +27,11 @@ public:
     ~Memory();
 
     std::byte* data() const noexcept { return data_; }
-    std::size_t size() const noexcept { return size_; }
+    std::size_t size() const noexcept { return __atomic_load_n(&size_, __ATOMIC_RELAXED); }
     int socket() const noexcept { return socket_; }
+
+    /// For memory from Eal::allocate_growing(): lengthens it in place to `bytes`. Other threads may be using it.
+    void grow(std::size_t bytes);
 
 private:
     friend class detail::Heap;
@@ -46,3 +50,4 @@ private:
 };
 
 }  // namespace millrace
+#pragma GCC visibility pop

@@ -11,6 +11,7 @@
 
 #include <millrace/memory.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace {
 
 struct PciAddress {
@@ -56,3 +57,4 @@ struct DeviceRequest {
 };
 
 }  // namespace millrace
+#pragma GCC visibility pop

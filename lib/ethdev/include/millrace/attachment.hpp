@@ -3,6 +3,7 @@
 
 #include <millrace/port.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace {
 
 namespace detail {
@@ -13,25 +14,29 @@ class AttachmentDriver;
 /// stays open until the last one is gone. Any thread may make these calls.
 class Attachment {
 public:
-    /// Takes the frames that match, as a flow::Rule of that priority would.
+    /// Its receive queue, as the action of a rule for Port::create_flow(). The rules that name it go with it.
+    flow::Queue queue() const noexcept;
+
+    /// Makes a rule with that action, which Port::flows() and flush_flows() leave alone.
     flow::Id take(const flow::Pattern& pattern, unsigned priority = 0);
     /// Takes a group's datagrams, and has the kernel keep up the IGMP or MLD membership.
     flow::Id join(const flow::Group& group, unsigned priority = 0);
-    /// Undoes one of the two. Each attachment numbers its own rules.
+    /// Undoes one of the two.
     void leave(flow::Id id);
 
 protected:
-    using Opener = std::function<std::unique_ptr<detail::AttachmentDriver>(Port::State&)>;
+    using Opener = std::function<std::unique_ptr<detail::AttachmentDriver>(Port::State&, unsigned queue)>;
 
     Attachment(const Port& port, const Opener& open);
     Attachment(Attachment&& other) noexcept;
     Attachment& operator=(Attachment&& other) noexcept;
     ~Attachment();
 
-    static Port::State& state_of(const Port& port) noexcept { return *port.state_; }
+    static Port::State& state_of(const Port& port) { return port.state(); }
 
-    struct State;
+    struct [[gnu::visibility("hidden")]] State;
     std::unique_ptr<State> state_;
 };
 
 }  // namespace millrace
+#pragma GCC visibility pop

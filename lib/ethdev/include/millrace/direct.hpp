@@ -4,6 +4,7 @@
 
 #include <millrace/attachment.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace {
 
 /// Each is rounded up to a power of two.
@@ -65,3 +66,4 @@ public:
 };
 
 }  // namespace millrace
+#pragma GCC visibility pop

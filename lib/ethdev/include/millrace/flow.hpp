@@ -10,6 +10,7 @@
 #include <millrace/headers.hpp>
 #include <millrace/port_config.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace::flow {
 
 /// A field matches if it equals `value` in the bits of `mask`. Left alone, it matches anything.
@@ -115,6 +116,7 @@ using Item = std::variant<Eth, Vlan, Ipv4, Ipv6, Tcp, Udp, Icmp, Icmp6, Vxlan, G
 /// An empty pattern matches every frame.
 using Pattern = std::vector<Item>;
 
+/// A receive queue of any kind: one of the port's, or Attachment::queue().
 struct Queue {
     unsigned index = 0;
 };
@@ -145,16 +147,26 @@ struct Count {};
 /// A rule has exactly one of the first four.
 using Action = std::variant<Queue, Rss, Drop, ToKernel, Mark, Flag, Count>;
 
+/// Where a rule lives. mlx5 has the table of group 0 for receive, and refuses any other.
+struct Table {
+    Direction direction = Direction::rx;
+    unsigned group = 0;
+};
+
 struct Rule {
     static constexpr unsigned priorities = 4;
 
     Pattern pattern{};
+    /// They are carried out in order, except that the one which says where the frame goes comes last.
     std::vector<Action> actions{};
     /// Of the rules that match a frame, one with the lowest number takes it. All come before the port's ReceiveFilter.
     unsigned priority = 0;
+    Table table{};
+    /// For messages. Without one, it is called by its Id.
+    std::string name{};
 };
 
-/// A new rule gets one more than the highest of the port's existing rules, or 0.
+/// A port numbers its rules from 0 up, and never gives a number again.
 using Id = std::uint64_t;
 
 struct Hits {
@@ -173,7 +185,7 @@ struct Group {
 /// Why a rule was refused. The message names the part too.
 class RuleError : public Error {
 public:
-    enum class Part : std::uint8_t { rule, priority, item, action };
+    enum class Part : std::uint8_t { rule, priority, item, action, table };
 
     RuleError(Part at, std::size_t position, int number, const std::string& cause, const std::string& remedy = {})
         : Error{number, cause, remedy}, part{at}, index{position} {}
@@ -188,3 +200,4 @@ std::string_view name_of(const Item& item) noexcept;
 std::string_view name_of(const Action& action) noexcept;
 
 }  // namespace millrace::flow
+#pragma GCC visibility pop

@@ -1,4 +1,4 @@
-// Finding devices, and controlling one as a port. Errors are thrown as millrace::Error.
+// Controlling a port. Errors are thrown as millrace::Error.
 #pragma once
 
 #include <map>
@@ -7,14 +7,14 @@
 #include <millrace/port_config.hpp>
 #include <millrace/queue.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace {
 
-struct Driver;
 class Attachment;
 class Devices;
-struct DeviceRequest;
+class Eal;
 namespace detail {
-class QueueDriver;
+class Device;
 }
 
 /// An open device. Any thread may call it. Destruction stops it, and puts back the address, the pause settings and an
@@ -24,6 +24,9 @@ public:
     /// Sees each burst, after receive or before send; may reorder or change the packets. It returns how many of them,
     /// from the front, go on. On receive it must free the rest; on send they stay the caller's. It must not throw.
     using Callback = std::function<unsigned(std::span<Mbuf*> packets)>;
+    /// As DPDK's: it sees empty bursts too, may add packets behind the first `count`, and outlasts configure() if its
+    /// queue does. It returns the new count.
+    using RawCallback = std::function<unsigned(std::span<Mbuf*> room, unsigned count)>;
 
     Port(Port&& other) noexcept;
     Port& operator=(Port&& other) noexcept;
@@ -37,6 +40,8 @@ public:
     /// The last configuration, with every default and rounding filled in. It may be edited and given to configure():
     /// the defaults are then worked out again.
     PortConfig config() const;
+    /// While stopped: replaces one entry of PortConfig::each_rx_queue or each_tx_queue.
+    void setup_queue(Direction direction, unsigned queue, const QueueConfig& config);
     void start();
     /// Waits briefly for packets in flight. The kernel's interface stays up.
     void stop() noexcept;
@@ -45,11 +50,14 @@ public:
     /// Cheap enough for the polling loop. A stopped queue receives and sends nothing.
     RxQueue rx(unsigned queue) const {
         if (queue >= rx_slots_.size()) refuse_queue(Direction::rx, queue);
-        return RxQueue{rx_slots_[queue]};
+        return RxQueue{*rx_slots_[queue]};
     }
     TxQueue tx(unsigned queue) const {
         if (queue >= tx_slots_.size()) refuse_queue(Direction::tx, queue);
-        return TxQueue{tx_slots_[queue]};
+        return TxQueue{*tx_slots_[queue]};
+    }
+    unsigned queue_count(Direction direction) const noexcept {
+        return (direction == Direction::rx ? rx_slots_ : tx_slots_).size();
     }
 
     /// While the port is started and no thread uses that queue. Frames for a stopped queue count as missed.
@@ -59,8 +67,9 @@ public:
     std::string burst_mode(Direction direction, unsigned queue) const;
 
     /// Callbacks run in the order added and cost nothing while there are none. They may come and go under traffic;
-    /// a removed one may be running still, and is destroyed when the port stops. configure() removes all.
+    /// a removed one may be running still, and is destroyed when the port stops. configure() removes each Callback.
     std::uint64_t add_callback(Direction direction, unsigned queue, Callback callback);
+    std::uint64_t add_callback(Direction direction, unsigned queue, RawCallback callback, bool first);
     void remove_callback(std::uint64_t id);
 
     Link link() const;
@@ -94,7 +103,8 @@ public:
     /// What a rule with flow::Count has taken since it was created, or last queried with `reset`.
     flow::Hits query_flow(flow::Id id, bool reset = false);
 
-    /// Since the port was opened or reset_stats() was called. The totals include the port's stream rings.
+    /// Since the port was opened or reset_stats() was called. The totals include the port's stream rings. It does not
+    /// wait for a start or a stop: meanwhile, what only the card can count is as last read.
     PortStats stats() const;
     /// The same under DPDK's names, with each drop reason and the card's own counters.
     std::vector<NamedCounter> xstats() const;
@@ -117,50 +127,21 @@ public:
     /// Throws if the port could not do its job: a file was damaged or could not be written, or the device is gone.
     void check() const;
 
-    struct State;
+    struct [[gnu::visibility("hidden")]] State;
 
 private:
     friend Attachment;
     friend Devices;
-    explicit Port(std::unique_ptr<State> state);
+    Port(Eal& eal, unsigned id, std::unique_ptr<detail::Device> device, std::shared_ptr<void> claim);
+    /// Throws for a Port that has been moved from.
+    State& state() const;
     static void recheck_links();
     [[noreturn]] void refuse_queue(Direction direction, unsigned queue) const;
-    detail::QueueSlot& slot(Direction direction, unsigned queue) const;
-    detail::QueueDriver& queue_driver(Direction direction, unsigned queue) const;
 
-    std::span<detail::QueueSlot> rx_slots_;
-    std::span<detail::QueueSlot> tx_slots_;
+    std::span<detail::QueueSlot* const> rx_slots_;
+    std::span<detail::QueueSlot* const> tx_slots_;
     std::shared_ptr<State> state_;  // with attachments
 };
 
-/// The devices named with -a, in PCI order; without -a, all that a driver knows but those carrying the default route.
-/// A named device that cannot be used is an error; any other is skipped with a message.
-class Devices {
-public:
-    static constexpr unsigned max_ports = 64;
-
-    Devices(Eal& eal, std::span<const Driver* const> drivers);
-    Devices(const Devices&) = delete;
-    Devices& operator=(const Devices&) = delete;
-    ~Devices();
-
-    /// Ports are numbered from 0.
-    unsigned count() const noexcept;
-    const DeviceInfo& info(unsigned id) const;
-
-    /// One Port at a time for each device. It may outlive this object, but not the Eal.
-    Port open(unsigned id);
-    /// Opens, configures and starts.
-    Port start(unsigned id, const PortConfig& config);
-    /// Adds a device as -a or --vdev would have, and returns its number. One that is known already keeps its number.
-    unsigned attach(const DeviceRequest& wanted, std::span<const Driver* const> drivers);
-
-private:
-    struct Entry;
-    const Entry& entry(unsigned id) const;
-
-    Eal& eal_;
-    std::vector<Entry> entries_;
-};
-
 }  // namespace millrace
+#pragma GCC visibility pop

@@ -6,7 +6,9 @@
 #include <vector>
 
 #include <millrace/packet_pool.hpp>
+#include <millrace/port_stats.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace {
 
 // Sets of bits, numbered as in DPDK: join with |, test with has().
@@ -114,14 +116,17 @@ struct RssConfig {
 struct QueueConfig {
     std::optional<unsigned> descriptors{};
     /// For receive.
-    PacketPool* pool = nullptr;
+    PoolRef pool{};
     /// The port starts with this queue stopped, until Port::start_queue().
     bool deferred = false;
+    /// Those of its direction are added to the port's. DeviceInfo says which a queue can have by itself.
+    RxOffload rx_offloads = RxOffload::none;
+    TxOffload tx_offloads = TxOffload::none;
 };
 
 struct PortConfig {
-    /// Receive buffers come from here.
-    PacketPool& pool;
+    /// Receive buffers come from here. Without one, a port that is given tx_queues and no rx_queues only sends.
+    PoolRef pool{};
     /// In each direction, unless rx_queues or tx_queues says otherwise.
     unsigned queues = 1;
     bool promiscuous = false;
@@ -142,6 +147,9 @@ struct PortConfig {
     /// By queue number; later queues may be left out.
     std::vector<QueueConfig> each_rx_queue{};
     std::vector<QueueConfig> each_tx_queue{};
+
+    /// One queue's own settings, with the port's for all that it leaves out.
+    QueueConfig of_queue(Direction direction, unsigned queue) const;
 };
 
 /// Which frames a port takes, besides broadcasts, IPv6 multicasts and those to its own address.
@@ -190,6 +198,9 @@ struct DeviceInfo {
     unsigned max_vlans = 0;
     RxOffload rx_offloads = RxOffload::none;
     TxOffload tx_offloads = TxOffload::none;
+    /// Those that can be on for single queues.
+    RxOffload rx_queue_offloads = RxOffload::none;
+    TxOffload tx_queue_offloads = TxOffload::none;
     HashType hash_types = HashType::none;
     unsigned rss_key_bytes = 0;
     unsigned max_rss_table = 0;
@@ -199,3 +210,4 @@ struct DeviceInfo {
 inline constexpr unsigned frame_overhead = 18;
 
 }  // namespace millrace
+#pragma GCC visibility pop

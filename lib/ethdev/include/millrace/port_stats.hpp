@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace millrace {
 
 enum class Direction : std::uint8_t { rx, tx };
@@ -92,3 +93,4 @@ struct PortClock {
 };
 
 }  // namespace millrace
+#pragma GCC visibility pop

@@ -1,9 +1,11 @@
 // The data path. A queue handle is the size of a pointer; one thread at a time may use a queue, and none while its
-// port is started, stopped or configured. A handle lasts until the port is next configured, or closed.
+// port is started, stopped or configured. A handle names a queue of a device by its number, for good: while there is no
+// such queue, or the port is closed, it behaves as a stopped one.
 #pragma once
 
 #include <millrace/detail/queue_slot.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace {
 
 class RxQueue {
@@ -11,7 +13,7 @@ public:
     explicit RxQueue(detail::QueueSlot& slot) noexcept : slot_{&slot} {}
 
     /// Fills the start of `packets` with those that have arrived, now the caller's, and returns how many.
-    unsigned receive(std::span<Mbuf*> packets) const noexcept {
+    [[nodiscard]] unsigned receive(std::span<Mbuf*> packets) const noexcept {
         return slot_->burst.load(std::memory_order_relaxed)(*slot_, packets.data(), packets.size());
     }
 
@@ -24,6 +26,8 @@ public:
 
     /// Completions that the card has written and receive() has not read.
     unsigned waiting() const noexcept;
+    /// The size of its ring; 0 while the port is stopped.
+    unsigned descriptors() const noexcept { return slot_->descriptors; }
 
     /// With PortConfig::waitable, a descriptor for poll or epoll that is valid until the port stops; otherwise -1.
     int fd() const noexcept;
@@ -48,7 +52,7 @@ public:
 
     /// Takes packets from the front for as long as there is room, and returns how many; the rest stay the caller's.
     /// One that cannot be sent is taken too, and is freed and counted under its DropReason.
-    unsigned send(std::span<Mbuf*> packets) const noexcept {
+    [[nodiscard]] unsigned send(std::span<Mbuf*> packets) const noexcept {
         return slot_->burst.load(std::memory_order_relaxed)(*slot_, packets.data(), packets.size());
     }
 
@@ -59,7 +63,7 @@ public:
         burst.release(count);
         if (!burst.empty()) [[unlikely]] {
             burst.refused_end_ = burst.last_;
-            choose_count(burst.refusals_);
+            burst.refusals_ = &refusals();
         }
         return count;
     }
@@ -77,10 +81,12 @@ public:
 
     /// Packets that the queue has taken and not yet freed. One that is copied into its descriptor is freed at once.
     unsigned in_flight() const noexcept;
+    /// The most that can be; 0 while the port is stopped.
+    unsigned descriptors() const noexcept { return slot_->descriptors; }
 
 private:
-    /// Points `count` at that of the reason why the queue now refuses packets.
-    void choose_count(std::shared_ptr<detail::RefusalCount>& count) const noexcept;
+    /// The count for the reason why the queue now refuses packets.
+    detail::RefusalCount& refusals() const noexcept;
 
     detail::QueueSlot* slot_;
 };
@@ -109,7 +115,7 @@ public:
     }
 
 private:
-    struct State;
+    struct [[gnu::visibility("hidden")]] State;
     void idle() noexcept;
 
     bool busy_ = true;
@@ -117,3 +123,4 @@ private:
 };
 
 }  // namespace millrace
+#pragma GCC visibility pop

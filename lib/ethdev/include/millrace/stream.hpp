@@ -9,6 +9,7 @@
 
 #include <millrace/attachment.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace {
 
 enum class StreamMode : std::uint8_t {
@@ -132,6 +133,7 @@ public:
     int fd() const noexcept;
     [[nodiscard]] bool arm() noexcept;
 
+    /// While the port starts or stops, it gives those of the call before.
     StreamStats stats() const;
 
 private:
@@ -139,3 +141,4 @@ private:
 };
 
 }  // namespace millrace
+#pragma GCC visibility pop

@@ -3,12 +3,13 @@
 #include <cstddef>
 #include <span>
 
+#pragma GCC visibility push(default)
 namespace millrace {
 
 class PacketPool;
 
 /// Lets every port, open now or later, read and write a range of the application's memory, for as long as this lives.
-/// The range is pinned once per port. Packet pools do this for themselves.
+/// The range is pinned once for each adapter. Packet pools do this for themselves.
 class DmaMemory {
 public:
     /// Ranges alive at once, counting one for each packet pool and each striding receive queue.
@@ -27,9 +28,11 @@ public:
 private:
     friend PacketPool;
     DmaMemory(std::span<std::byte> range, PacketPool* pool);
+    void grow(std::size_t bytes);
 
     std::span<std::byte> range_;
     PacketPool* pool_;
 };
 
 }  // namespace millrace
+#pragma GCC visibility pop

@@ -7,6 +7,7 @@
 
 #include <millrace/endian.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace {
 
 struct MacAddress {
@@ -33,3 +34,4 @@ struct EthernetHeader {
 static_assert(sizeof(EthernetHeader) == 14);
 
 }  // namespace millrace
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
+#include <iterator>
 #include <memory>
 #include <span>
 #include <utility>
@@ -12,6 +13,7 @@
 #include <millrace/packet_flags.hpp>
 #include <millrace/packet_type.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace {
 
 class PacketPool;
@@ -83,14 +85,14 @@ struct alignas(64) Mbuf {
     Mbuf& last_segment() noexcept { return next == nullptr ? *this : next->find_last(); }
 
     /// Grow the packet at one end and return the new bytes; null, with nothing changed, if the segment lacks room.
-    std::uint8_t* prepend(std::size_t count) noexcept {
+    [[nodiscard]] std::uint8_t* prepend(std::size_t count) noexcept {
         if (count > headroom()) return nullptr;
         data_off -= count;
         data_len += count;
         pkt_len += count;
         return data();
     }
-    std::uint8_t* append(std::size_t count) noexcept {
+    [[nodiscard]] std::uint8_t* append(std::size_t count) noexcept {
         Mbuf& last = last_segment();
         if (count > last.tailroom()) return nullptr;
         last.data_len += count;
@@ -99,8 +101,8 @@ struct alignas(64) Mbuf {
     }
 
     /// Shrink the packet at one end; false, with nothing changed, if that segment is shorter than `count`.
-    bool trim_front(std::size_t count) noexcept;
-    bool trim_back(std::size_t count) noexcept;
+    [[nodiscard]] bool trim_front(std::size_t count) noexcept;
+    [[nodiscard]] bool trim_back(std::size_t count) noexcept;
 
     /// Copies from `offset` on, across segments, until `out` is full or the packet ends. Returns the bytes copied.
     std::size_t copy_to(std::span<std::uint8_t> out, std::size_t offset = 0) const noexcept;
@@ -108,7 +110,7 @@ struct alignas(64) Mbuf {
     /// Makes this unshared segment show `memory`, empty and with no headroom, until it is freed. False if the segment
     /// is shared or attached already, `memory` is over 65535 bytes, or `shared` has 65535 users.
     /// To be sent, the memory must lie in a DmaMemory.
-    bool attach(std::span<std::byte> memory, ExternalBuffer& shared) noexcept;
+    [[nodiscard]] bool attach(std::span<std::byte> memory, ExternalBuffer& shared) noexcept;
 
 private:
     Mbuf& find_last() noexcept;
@@ -127,18 +129,45 @@ struct FreePacket {
     void operator()(Mbuf* packet) const noexcept { free_packet(packet); }
 };
 using RefusalCount = std::atomic<std::uint64_t>;
+
+/// Over an array of pointers, it gives the packets.
+struct PacketIterator {
+    using iterator_category = std::random_access_iterator_tag;
+    using value_type = Mbuf;
+    using difference_type = std::ptrdiff_t;
+
+    Mbuf& operator*() const noexcept { return **position; }
+    Mbuf* operator->() const noexcept { return *position; }
+    Mbuf& operator[](std::ptrdiff_t index) const noexcept { return *position[index]; }
+    PacketIterator& operator+=(std::ptrdiff_t count) noexcept { return *this = *this + count; }
+    PacketIterator& operator-=(std::ptrdiff_t count) noexcept { return *this += -count; }
+    PacketIterator& operator++() noexcept { return *this += 1; }
+    PacketIterator& operator--() noexcept { return *this -= 1; }
+    PacketIterator operator++(int) noexcept { return {position++}; }
+    PacketIterator operator--(int) noexcept { return {position--}; }
+    PacketIterator operator+(std::ptrdiff_t count) const noexcept { return {position + count}; }
+    PacketIterator operator-(std::ptrdiff_t count) const noexcept { return {position - count}; }
+    std::ptrdiff_t operator-(PacketIterator other) const noexcept { return position - other.position; }
+    friend PacketIterator operator+(std::ptrdiff_t count, PacketIterator from) noexcept { return from + count; }
+    auto operator<=>(const PacketIterator&) const = default;  // NOLINT(modernize-use-nullptr): the compiler's own 0
+    /// Moving a header would ruin it. Nothing can be assigned from this, so std::ranges::sort and its like are refused.
+    friend volatile Mbuf& iter_move(PacketIterator from) noexcept { return *from; }
+
+    Mbuf* const* position = nullptr;
+};
 }  // namespace detail
 
 using Packet = std::unique_ptr<Mbuf, detail::FreePacket>;
 
 /// A second reference to the same headers and bytes, which neither holder may then change. Empty past 65535.
-Packet share(Mbuf& packet) noexcept;
+[[nodiscard]] Packet share(Mbuf& packet) noexcept;
 
 /// Joins `tail` to the end of `head`. False, with `tail` still the caller's, past 65535 segments.
-bool chain(Mbuf& head, Packet&& tail) noexcept;
+[[nodiscard]] bool chain(Mbuf& head, Packet&& tail) noexcept;
 
 /// Up to N packets. Receive appends, send consumes from the front, and what is left is freed with the burst.
 /// Those of them that a send had refused then count as dropped by its queue.
+/// It is a range of Mbuf&. To reorder it, reorder packets().
 template <unsigned N>
 class Burst {
 public:
@@ -148,15 +177,7 @@ public:
     Burst& operator=(const Burst&) = delete;
     ~Burst() { clear(); }
 
-    struct Iterator {
-        Mbuf* const* position;
-        Mbuf& operator*() const noexcept { return **position; }
-        Iterator& operator++() noexcept {
-            ++position;
-            return *this;
-        }
-        bool operator==(const Iterator&) const = default;
-    };
+    using Iterator = detail::PacketIterator;
     Iterator begin() const noexcept { return {packets_ + first_}; }
     Iterator end() const noexcept { return {packets_ + last_}; }
     Mbuf& operator[](unsigned index) const noexcept { return *packets_[first_ + index]; }
@@ -164,7 +185,7 @@ public:
     bool empty() const noexcept { return first_ == last_; }
 
     /// False, with `packet` still the caller's, if the burst is full or `packet` is empty.
-    bool push(Packet&& packet) noexcept {
+    [[nodiscard]] bool push(Packet&& packet) noexcept {
         if (!packet || space().empty()) return false;
         packets_[last_++] = packet.release();
         return true;
@@ -177,6 +198,34 @@ public:
         Packet packet{front[index]};
         std::copy_backward(front, front + index, front + index + 1);
         return packet;
+    }
+
+    /// Frees the packets for which `predicate(Mbuf&)` is true, and returns how many. It must not throw.
+    template <typename Predicate>
+    unsigned erase_if(Predicate predicate) noexcept {
+        Burst erased;
+        return partition(predicate, erased);
+    }
+
+    /// Moves those packets to the end of another burst instead, for as long as that has room. Both keep their order.
+    template <typename Predicate, unsigned M>
+    unsigned partition(Predicate predicate, Burst<M>& other) noexcept {
+        if (static_cast<void*>(&other) == this) return 0;
+        const std::span<Mbuf*> room = other.space();
+        unsigned kept = first_, moved = 0, moved_refused = 0;
+        for (unsigned place = first_; place != last_; ++place) {
+            Mbuf* const packet = packets_[place];
+            if (moved < room.size() && predicate(*packet)) {
+                room[moved++] = packet;
+                moved_refused += place < refused_end_ ? 1 : 0;
+            } else {
+                packets_[kept++] = packet;
+            }
+        }
+        last_ = kept;
+        refused_end_ -= moved_refused;
+        other.adopt(moved);
+        return moved;
     }
 
     void clear() noexcept {
@@ -209,8 +258,9 @@ private:
     unsigned first_ = 0;
     unsigned last_ = 0;
     unsigned refused_end_ = 0;  // the packets before this place were offered to a queue, which did not take them
-    std::shared_ptr<detail::RefusalCount> refusals_;
+    detail::RefusalCount* refusals_ = nullptr;
     Mbuf* packets_[N];
 };
 
 }  // namespace millrace
+#pragma GCC visibility pop

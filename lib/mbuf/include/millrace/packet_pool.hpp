@@ -7,6 +7,7 @@
 #include <millrace/mbuf.hpp>
 #include <millrace/mempool.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace {
 
 struct PacketPoolConfig {
@@ -18,16 +19,20 @@ struct PacketPoolConfig {
     std::size_t private_bytes = 0;
     int socket = any_socket;
     std::string name = "packet pool";
+    /// The most packets that it may grow to, as in MempoolConfig. Every adapter learns of the new memory first.
+    std::size_t grow_to = 0;
 };
 
 /// Each element is a header, the private area and the buffer, in that order. A free one has one reference and one
-/// segment, and shows its own buffer. The pool must outlive its packets and the ports that receive into it.
+/// segment, and shows its own buffer. The pool must outlive the packets that the application holds.
 class PacketPool : public Mempool {
 public:
     PacketPool(Eal& eal, const PacketPoolConfig& config);
+    /// First stops any port that receives into the pool or still holds its packets, with a warning.
+    ~PacketPool();
 
     /// An empty packet with headroom; no packet when the pool is empty.
-    Packet allocate() noexcept {
+    [[nodiscard]] Packet allocate() noexcept {
         Mbuf* packet = nullptr;
         return Packet{allocate(std::span{&packet, 1}) ? packet : nullptr};
     }
@@ -53,15 +58,18 @@ public:
     }
 
     /// A packet holding a copy of `bytes`, chained if need be. Empty if the pool runs out.
-    Packet copy(std::span<const std::uint8_t> bytes) noexcept;
+    [[nodiscard]] Packet copy(std::span<const std::uint8_t> bytes) noexcept;
 
     /// New headers over the same bytes, which stay until both packets are freed. Empty if the pool runs out.
-    Packet clone(Mbuf& packet) noexcept;
+    [[nodiscard]] Packet clone(Mbuf& packet) noexcept;
 
     std::uint16_t buffer_bytes() const noexcept { return buffer_bytes_; }
     std::uint16_t headroom() const noexcept { return start_[0]; }
     /// From a header to its own buffer.
     std::size_t buffer_offset() const noexcept { return buffer_offset_; }
+
+    /// Whether any segment of the packet, or the buffer of one, is this pool's.
+    bool has_part_of(const Mbuf& packet) const noexcept;
 
     /// For drivers that attach their own memory to these packets and stop while some are out: `all_returned`, and
     /// whatever it has captured, is kept until it returns true to release_kept(), or the pool ends.
@@ -69,6 +77,7 @@ public:
     void release_kept() noexcept;
 
 private:
+    friend class PoolRef;
     using Piece [[gnu::vector_size(16), gnu::may_alias]] = std::uint16_t;
 
     Piece start_;  // of a new packet, from data_off to ol_flags
@@ -77,6 +86,28 @@ private:
     DmaMemory dma_;
     std::mutex kept_mutex_;
     std::vector<std::function<bool()>> kept_;
+    std::shared_ptr<void> lifetime_ = std::make_shared<char>();
+};
+
+/// Names a pool in a configuration, or none. It knows when the pool has been destroyed.
+class PoolRef {
+public:
+    PoolRef() = default;
+    PoolRef(PacketPool& pool) noexcept : pool_{&pool}, lifetime_{pool.lifetime_} {}
+    PoolRef(PacketPool* pool) noexcept : PoolRef{pool != nullptr ? PoolRef{*pool} : PoolRef{}} {}
+
+    /// True also if the pool is gone.
+    bool is_given() const noexcept { return pool_ != nullptr; }
+    /// Null if there is none, or it is gone.
+    operator PacketPool*() const noexcept { return lifetime_.expired() ? nullptr : pool_; }
+    /// These throw an Error instead.
+    operator PacketPool&() const;
+    PacketPool* operator->() const { return &static_cast<PacketPool&>(*this); }
+
+private:
+    PacketPool* pool_ = nullptr;
+    std::weak_ptr<void> lifetime_;
 };
 
 }  // namespace millrace
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#pragma GCC visibility push(default)
 namespace millrace::ptype {
 
 inline constexpr std::uint32_t unknown = 0;
@@ -63,3 +64,4 @@ inline constexpr std::uint32_t inner_l4_nonfrag = 0x6000000;
 inline constexpr std::uint32_t inner_l4_mask = 0xf000000;
 
 }  // namespace millrace::ptype
+#pragma GCC visibility pop

@@ -1,4 +1,4 @@
-// A fixed set of equal-sized elements in one contiguous arena.
+// Equal-sized elements in one contiguous arena.
 #pragma once
 
 #include <cstring>
@@ -11,6 +11,7 @@
 #include <millrace/lcore.hpp>
 #include <millrace/memory.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace {
 
 class Eal;
@@ -28,8 +29,11 @@ struct MempoolConfig {
     int socket = any_socket;
     /// For messages.
     std::string name = "pool";
-    /// Called once for each element, on zeroed memory, when the pool is made.
+    /// Called once for each element, on zeroed memory, when the pool is made or grows.
     std::function<void(void* element, std::size_t index)> initialise{};
+    /// If more than `elements`, the pool doubles whenever half of it is in use, until it has this many. A thread of
+    /// its own looks every millisecond, and takes the pages.
+    std::size_t grow_to = 0;
 };
 
 /// Any thread may get and put. An lcore works on its own cache; other threads use the lock-free shared store.
@@ -79,12 +83,21 @@ public:
 
     /// Free elements, those in caches included. Exact only while no thread gets or puts.
     std::size_t available() const noexcept;
-    std::size_t size() const noexcept { return size_; }
+    /// As it is now.
+    std::size_t size() const noexcept { return __atomic_load_n(&size_, __ATOMIC_ACQUIRE); }
+    std::size_t max_size() const noexcept { return max_size_; }
+    /// Takes the next step of growth now. False once the pool has its max_size(). Not for the data path.
+    bool grow();
     /// By its place in the arena, whether it is free or not.
     void* element(std::size_t index) const noexcept { return arena_.data() + index * stride_; }
     unsigned cache_size() const noexcept { return cache_size_; }
     const std::string& name() const noexcept { return name_; }
     const Memory& arena() const noexcept { return arena_; }
+
+protected:
+    /// `after_growth` runs once the arena is longer, and before the new elements can be had.
+    Mempool(Eal& eal, const MempoolConfig& config, std::function<void()> after_growth);
+    void stop_growing() noexcept;
 
 private:
     // A stack, so that the element freed last, which is warmest, is used first.
@@ -120,17 +133,20 @@ private:
 
     std::size_t take(void* elements, std::size_t count, bool all_or_none) noexcept;
     void give(const void* elements, std::size_t count) noexcept;
+    void fill_to(std::size_t size);
 
     std::byte* caches_ = nullptr;
     std::size_t cache_stride_ = 0;
     unsigned cache_count_ = 0;
     unsigned cache_size_ = 0;
-    std::unique_ptr<Store> store_;
-    std::size_t size_;
+    std::size_t size_ = 0;
+    std::size_t max_size_;
     std::size_t stride_ = 0;
     std::string name_;
     Memory arena_;
     Memory cache_memory_;
+    std::unique_ptr<Store> store_;  // last, so that its thread ends first
 };
 
 }  // namespace millrace
+#pragma GCC visibility pop

@@ -7,6 +7,7 @@
 #include <millrace/headers.hpp>
 #include <millrace/parse.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace {
 
 struct Mbuf;
@@ -52,3 +53,4 @@ ChecksumStatus check_l4_checksum(std::span<const std::uint8_t> frame, const Laye
 void fill_checksums(std::span<std::uint8_t> frame, const ParsedFrame& parsed) noexcept;
 
 }  // namespace millrace
+#pragma GCC visibility pop

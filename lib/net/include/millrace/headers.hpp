@@ -10,6 +10,7 @@
 
 #include <millrace/ethernet.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace {
 
 /// A big-endian number with no alignment: behind 14 bytes of Ethernet, nothing has its own.
@@ -202,3 +203,4 @@ static_assert(sizeof(Ipv6Header) == 40 && sizeof(TcpHeader) == 20 && sizeof(UdpH
 static_assert(sizeof(IcmpHeader) == 8 && sizeof(VxlanHeader) == 8 && sizeof(GreHeader) == 4);
 
 }  // namespace millrace
+#pragma GCC visibility pop

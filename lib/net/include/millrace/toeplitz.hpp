@@ -10,6 +10,7 @@
 #include <millrace/headers.hpp>
 #include <millrace/parse.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace {
 
 /// Looks up each input byte in a table made from the key: 12 KiB of it serve IPv4 with ports, and 36 KiB IPv6.
@@ -58,3 +59,4 @@ private:
 };
 
 }  // namespace millrace
+#pragma GCC visibility pop

@@ -29,19 +29,19 @@ public:
     }
 
     /// Adds all of `elements` or none, and returns how many.
-    [[gnu::always_inline]] std::size_t enqueue_bulk(std::span<const T> elements) noexcept {
+    [[nodiscard, gnu::always_inline]] std::size_t enqueue_bulk(std::span<const T> elements) noexcept {
         return core_.enqueue(elements.data(), elements.size(), {sizeof(T), P == Producers::multi, true});
     }
     /// Adds as many of `elements` as fit, from the front, and returns how many.
-    [[gnu::always_inline]] std::size_t enqueue_burst(std::span<const T> elements) noexcept {
+    [[nodiscard, gnu::always_inline]] std::size_t enqueue_burst(std::span<const T> elements) noexcept {
         return core_.enqueue(elements.data(), elements.size(), {sizeof(T), P == Producers::multi, false});
     }
     /// Fills all of `elements` or none, and returns how many.
-    [[gnu::always_inline]] std::size_t dequeue_bulk(std::span<T> elements) noexcept {
+    [[nodiscard, gnu::always_inline]] std::size_t dequeue_bulk(std::span<T> elements) noexcept {
         return core_.dequeue(elements.data(), elements.size(), {sizeof(T), C == Consumers::multi, true});
     }
     /// Fills as many of `elements` as it can, from the front, and returns how many.
-    [[gnu::always_inline]] std::size_t dequeue_burst(std::span<T> elements) noexcept {
+    [[nodiscard, gnu::always_inline]] std::size_t dequeue_burst(std::span<T> elements) noexcept {
         return core_.dequeue(elements.data(), elements.size(), {sizeof(T), C == Consumers::multi, false});
     }
 

@@ -1,4 +1,4 @@
-// Answers on DPDK's telemetry socket. It opens with an application's Devices, unless --no-telemetry is given.
+// Answers on DPDK's telemetry socket.
 #pragma once
 
 #include <concepts>
@@ -7,7 +7,16 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
+namespace millrace {
+class Eal;
+}
+
 namespace millrace::telemetry {
+
+/// Opens the socket until the Eal ends, unless it is open or --no-telemetry is given. Devices calls this.
+/// Without a socket it warns and returns, since forwarding matters more.
+void serve(Eal& eal);
 
 /// A piece of a reply: null, a truth value, a number, text, a list or an object.
 class Value {
@@ -52,3 +61,4 @@ private:
 };
 
 }  // namespace millrace::telemetry
+#pragma GCC visibility pop

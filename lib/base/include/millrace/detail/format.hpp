@@ -7,6 +7,7 @@
 #include <string_view>
 #include <type_traits>
 
+#pragma GCC visibility push(default)
 namespace millrace::detail {
 
 struct FormatArgument {
@@ -51,3 +52,4 @@ std::string format(const char (&pattern)[N], Arguments&&... arguments) {
 }
 
 }  // namespace millrace
+#pragma GCC visibility pop

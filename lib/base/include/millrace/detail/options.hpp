@@ -10,6 +10,7 @@
 
 #include <millrace/log.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace::detail {
 
 /// One use of an option. The views last as long as the table and the words do.
@@ -64,3 +65,4 @@ bool has_option(std::span<const Option> table, std::string_view name);
 std::string option_help(std::span<const Option> table);
 
 }  // namespace millrace::detail
+#pragma GCC visibility pop

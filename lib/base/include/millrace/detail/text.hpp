@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace millrace::detail {
 
 /// The whole of `text` as a decimal or 0x number; nothing for "2x", "-1", "" or an overflow.
@@ -38,3 +39,4 @@ std::optional<std::string> read_line(const std::string& path);
 std::vector<std::string> list_folder(const std::string& path);
 
 }  // namespace millrace::detail
+#pragma GCC visibility pop

@@ -4,14 +4,13 @@
 #include <millrace/direct.hpp>
 #include <millrace/stream.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace::detail {
 
 class AttachmentDriver {
 public:
     virtual ~AttachmentDriver() = default;
 
-    /// The rule lasts as long as the result, which goes before this does.
-    virtual std::shared_ptr<void> add_rule(const flow::Pattern& pattern, unsigned priority) = 0;
     /// Called every few milliseconds on the port's own thread.
     virtual void service() {}
     /// Adds to the totals what the port's own queues and Device::missed() know nothing of.
@@ -40,14 +39,15 @@ public:
     virtual void down() = 0;
 };
 
-/// ethdev has checked each configuration as far as DeviceInfo allows.
+/// ethdev has checked each configuration as far as DeviceInfo allows. Rules name the new receive queue as `queue`.
 class AttachmentMaker {
 public:
     virtual ~AttachmentMaker() = default;
 
     virtual StreamLayout plan_stream(const StreamConfig& config) = 0;
-    virtual std::unique_ptr<StreamDriver> open_stream(const StreamConfig& config) = 0;
-    virtual std::unique_ptr<DirectDriver> open_direct(const DirectConfig& config) = 0;
+    virtual std::unique_ptr<StreamDriver> open_stream(const StreamConfig& config, unsigned queue) = 0;
+    virtual std::unique_ptr<DirectDriver> open_direct(const DirectConfig& config, unsigned queue) = 0;
 };
 
 }  // namespace millrace::detail
+#pragma GCC visibility pop

@@ -6,8 +6,10 @@
 #include <millrace/pci.hpp>
 #include <millrace/port.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace::detail {
 
+class Adapter;
 class AttachmentMaker;
 
 class QueueDriver {
@@ -39,10 +41,21 @@ public:
     virtual unsigned in_flight() const noexcept = 0;
     /// Whether it takes no packets because it waits for its repair.
     virtual bool failed() const noexcept { return false; }
+    /// Whether it may have taken, and not yet freed, a packet that lies in part in this pool.
+    virtual bool holds_packets_of(const PacketPool& /*pool*/) const noexcept { return false; }
 };
 
-/// `config` with one queue's own pool and descriptors in place of the port's.
-PortConfig config_of_queue(const PortConfig& config, Direction direction, unsigned queue);
+/// What one queue is made from. Its descriptors, pool and offloads are those here, not those of `config`.
+struct QueueSetup {
+    const PortConfig& config;
+    unsigned port;
+    unsigned index;
+    QueueSlot& slot;
+    unsigned descriptors;
+    PacketPool* pool;  ///< for receive
+    RxOffload rx_offloads;
+    TxOffload tx_offloads;
+};
 
 /// A table of `most` entries or fewer that names these queues in turn.
 std::vector<std::uint16_t> rss_table_over(std::span<const std::uint16_t> queues, std::size_t most);
@@ -53,6 +66,7 @@ struct PortSetup {
     ReceiveFilter filter;
 };
 
+/// One port of an Adapter.
 class Device {
 public:
     virtual ~Device() = default;
@@ -60,13 +74,18 @@ public:
     virtual const DeviceInfo& info() const noexcept = 0;
     virtual std::vector<std::uint8_t> default_rss_key() const = 0;
 
-    /// Makes the queues, stopped, and sets each slot's `rx` or `tx`.
-    virtual void create_queues(const PortConfig& config, unsigned port, std::span<QueueSlot> rx,
-                               std::span<QueueSlot> tx) = 0;
+    // A start calls these in order, and starts the queues before steer().
+    virtual std::unique_ptr<RxQueueDriver> create_rx_queue(const QueueSetup& setup) = 0;
+    virtual std::unique_ptr<TxQueueDriver> create_tx_queue(const QueueSetup& setup) = 0;
+    virtual void bring_up(const PortConfig& config) = 0;
     /// Lets traffic in; called again whenever the filter, RSS or the address changes.
     virtual void steer(const PortSetup& setup) = 0;
+
+    // A stop, or a start that has failed, calls these.
     virtual void stop_steering() noexcept = 0;
-    virtual void destroy_queues() noexcept = 0;
+    /// All queues are stopped, and are destroyed next.
+    virtual void release_queues() noexcept = 0;
+
     /// Null if the device has no flow rules.
     virtual FlowDriver* flows() noexcept { return nullptr; }
     /// Null if it has neither stream rings nor direct queues.
@@ -96,6 +115,19 @@ public:
     virtual int event_fd() const noexcept = 0;
     /// Called then, and every few milliseconds while started. Repairs failed queues.
     virtual std::vector<PortEvent> service(bool readable) = 0;
+
+    /// Devices sets it, so that an adapter lasts as long as any of its ports.
+    std::shared_ptr<Adapter> adapter;
+};
+
+/// One probed device: what its ports share, such as a card's context and memory keys.
+class Adapter {
+public:
+    virtual ~Adapter() = default;
+
+    virtual unsigned port_count() const noexcept { return 1; }
+    /// Each is open once at a time.
+    virtual std::unique_ptr<Device> open_port(unsigned index) = 0;
 };
 
 }  // namespace millrace::detail
@@ -107,7 +139,8 @@ struct Driver {
     const char* name;
     /// Null for a software driver, which --vdev selects by name and which is probed with an empty PciDevice.
     bool (*matches)(const PciDevice& device);
-    std::unique_ptr<detail::Device> (*probe)(Eal& eal, const PciDevice& device, const DeviceRequest& request);
+    std::unique_ptr<detail::Adapter> (*probe)(Eal& eal, const PciDevice& device, const DeviceRequest& request);
 };
 
 }  // namespace millrace
+#pragma GCC visibility pop

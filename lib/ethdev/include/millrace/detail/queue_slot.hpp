@@ -6,6 +6,7 @@
 #include <millrace/mbuf.hpp>
 #include <millrace/port_stats.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace::detail {
 
 /// One writer, which needs no locked instruction, and any number of readers.
@@ -28,7 +29,7 @@ using BurstFunction = unsigned (*)(QueueSlot& slot, Mbuf** packets, unsigned cou
 
 unsigned stopped_burst(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept;
 
-/// Owned by the port, so that handles and counts outlast a restart.
+/// Never freed, so that no handle and no Burst can outlast it. Its counts never start again from 0.
 struct alignas(128) QueueSlot {
     std::atomic<BurstFunction> burst{stopped_burst};  ///< driver_burst, or a wrapper that runs the callbacks too
     void* state = nullptr;                            ///< the driver's
@@ -41,13 +42,15 @@ struct alignas(128) QueueSlot {
     std::atomic<QueueCallback*> callbacks{nullptr};
     RxQueueDriver* rx = nullptr;
     TxQueueDriver* tx = nullptr;
-    /// Packets that were freed after send() had refused them. A Burst may do that on any thread, and after the slot is
-    /// gone.
-    const std::shared_ptr<RefusalCount[]> refused{new RefusalCount[drop_reasons]{}};
+    unsigned descriptors = 0;
+    /// Packets that were freed after send() had refused them. A Burst may do that on any thread.
+    RefusalCount refused[drop_reasons]{};
 
+    bool running() const noexcept { return driver_burst != stopped_burst; }
     void count_drop(DropReason reason, std::uint64_t count = 1) noexcept {
         drops[static_cast<std::size_t>(reason)].add(count);
     }
 };
 
 }  // namespace millrace::detail
+#pragma GCC visibility pop

@@ -11,6 +11,7 @@
 
 #include <millrace/detail/cpu.hpp>
 
+#pragma GCC visibility push(default)
 namespace millrace::detail {
 
 class RingCore {
@@ -144,3 +145,4 @@ private:
 };
 
 }  // namespace millrace::detail
+#pragma GCC visibility pop

@@ -1,0 +1,37 @@
+// One open ConnectX function: what all of its ports share.
+#pragma once
+
+#include <mutex>
+
+#include <millrace/detail/driver.hpp>
+
+#include "discovery/arguments.hpp"
+#include "discovery/capabilities.hpp"
+#include "queues/memory_keys.hpp"
+
+namespace millrace::mlx5 {
+
+class Adapter final : public detail::Adapter {
+public:
+    Adapter(Eal& owner, const PciDevice& function, const Model& its_model, const DeviceRequest& request);
+
+    std::unique_ptr<detail::Device> open_port(unsigned index) override;
+
+    /// The first call pins all packet memory, present and to come. An adapter with only stream rings never makes it.
+    const MemoryKeys& keys();
+    /// Takes every buffer out of the card's reach. No port may be running.
+    void revoke_keys() noexcept;
+
+    Eal& eal;
+    const PciDevice pci;
+    const Model& model;
+    const Arguments arguments;
+    const Context context;  // with the protection domain
+    const Capabilities capabilities;
+
+private:
+    std::mutex keys_mutex_;
+    std::optional<MemoryKeys> keys_;
+};
+
+}  // namespace millrace::mlx5

@@ -1,0 +1,116 @@
+#include "discovery/capabilities.hpp"
+
+#include "devx/command.hpp"
+#include "prm/wqe.hpp"
+
+namespace millrace::mlx5 {
+
+using prm::EthernetCaps;
+using prm::GeneralCaps;
+using prm::TimestampFormat;
+
+namespace {
+
+constexpr std::uint16_t last_connectx4_id = 0x1016;
+// Ring indices have 16 bits. A WQE's segment count has 6, and 60 is the most that fills whole blocks.
+constexpr unsigned largest_ring = 1U << 15;
+constexpr unsigned largest_wqe = 60;
+constexpr unsigned flex_parser_icmp = 1U << 8, flex_parser_icmp6 = 1U << 9;
+
+// PTP steers the real-time clock, so that is the better one where there is a choice.
+TimestampFormat clock_for(prm::TimestampSupport support) {
+    return support == prm::TimestampSupport::free_running ? TimestampFormat::free_running : TimestampFormat::real_time;
+}
+
+prm::InlineMode inline_mode_for(const Context& context, prm::InlineRequirement requirement) {
+    if (requirement == prm::InlineRequirement::none) return prm::InlineMode::none;
+    if (requirement == prm::InlineRequirement::l2) return prm::InlineMode::l2;
+    return devx::query_vport(context).at(prm::QueriedNicVport::context).get(prm::NicVportContext::min_wqe_inline_mode);
+}
+
+}  // namespace
+
+Capabilities::Capabilities(const Context& context, const Model& model)
+    : inline_mode{model.pci_id <= last_connectx4_id ? prm::InlineMode::l2 : prm::InlineMode::none} {
+    ask_verbs(context);
+    if (context.has_devx()) ask_firmware(context);
+    multi_packet_send = multi_packet_send && inline_mode == prm::InlineMode::none;
+}
+
+void Capabilities::ask_verbs(const Context& context) {
+    ibv_device_attr_ex device{};
+    context.require_zero(ibv_query_device_ex(context.get(), nullptr, &device), "querying the device");
+    mlx5dv_context direct{.comp_mask = MLX5DV_CONTEXT_MASK_CQE_COMPRESION | MLX5DV_CONTEXT_MASK_STRIDING_RQ |
+                                       MLX5DV_CONTEXT_MASK_TUNNEL_OFFLOADS};
+    context.require_zero(mlx5dv_query_device(context.get(), &direct), "querying the device");
+
+    firmware = device.orig_attr.fw_ver;
+    max_rx_wqes = max_tx_blocks = std::bit_floor(std::min<unsigned>(device.orig_attr.max_qp_wr, largest_ring));
+    max_rx_segments = std::bit_floor<unsigned>(device.orig_attr.max_sge + 2);  // which leaves room for RDMA's two
+    max_tx_segments = largest_wqe;
+    max_completions = device.orig_attr.max_cqe + 1;
+    max_rss_table = device.rss_caps.max_rwq_indirection_table_size;
+    end_padding = (device.device_cap_flags_ex & IBV_DEVICE_PCI_WRITE_END_PADDING) != 0;
+
+    compression = (direct.cqe_comp_caps.supported_format & MLX5DV_CQE_RES_FORMAT_HASH) != 0;
+    minis_with_checksum = (direct.cqe_comp_caps.supported_format & MLX5DV_CQE_RES_FORMAT_CSUM_STRIDX) != 0;
+    const mlx5dv_striding_rq_caps& strides = direct.striding_rq_caps;
+    striding = ibv_is_qpt_supported(strides.supported_qpts, IBV_QPT_RAW_PACKET) != 0;
+    min_log_stride_bytes = strides.min_single_stride_log_num_of_bytes;
+    max_log_stride_bytes = strides.max_single_stride_log_num_of_bytes;
+    min_log_strides = strides.min_single_wqe_log_num_of_strides;
+    max_log_strides = strides.max_single_wqe_log_num_of_strides;
+
+    multi_packet_send = (direct.flags & MLX5DV_CONTEXT_FLAGS_ENHANCED_MPW) != 0;
+    longest_tso =
+        ibv_is_qpt_supported(device.tso_caps.supported_qpts, IBV_QPT_RAW_PACKET) != 0 ? device.tso_caps.max_tso : 0;
+    clock_hertz = device.hca_core_clock * 1000;
+    rx_clock = (direct.flags & MLX5DV_CONTEXT_FLAGS_REAL_TIME_TS) != 0 ? TimestampFormat::real_time
+                                                                       : TimestampFormat::free_running;
+
+    const auto offer = [](auto& set, bool present, auto offload) { set = present ? set | offload : set; };
+    const bool checksums = (device.device_cap_flags_ex & IBV_DEVICE_RAW_IP_CSUM) != 0;
+    const bool vxlan = (direct.tunnel_offloads_caps & MLX5DV_RAW_PACKET_CAP_TUNNELED_OFFLOAD_VXLAN) != 0;
+    const bool gre = (direct.tunnel_offloads_caps & MLX5DV_RAW_PACKET_CAP_TUNNELED_OFFLOAD_GRE) != 0;
+    offer(rx_offloads, checksums, RxOffload::checksums);
+    offer(rx_offloads, (device.raw_packet_caps & IBV_RAW_PACKET_CAP_CVLAN_STRIPPING) != 0, RxOffload::vlan_strip);
+    offer(rx_offloads, clock_hertz != 0, RxOffload::timestamp);
+    offer(tx_offloads, checksums, TxOffload::checksums);
+    offer(tx_offloads, checksums && (vxlan || gre), TxOffload::outer_ipv4_checksum);
+    offer(tx_offloads, longest_tso != 0, TxOffload::tcp_segmentation);
+    offer(tx_offloads, longest_tso != 0 && vxlan, TxOffload::vxlan_segmentation);
+    offer(tx_offloads, longest_tso != 0 && gre, TxOffload::gre_segmentation);
+}
+
+void Capabilities::ask_firmware(const Context& context) {
+    const auto general_reply = devx::query_caps<GeneralCaps>(context);
+    const auto general = general_reply.at(prm::QueriedCaps<GeneralCaps>::page);
+    max_rx_wqes = max_tx_blocks = std::min(1U << general.get(GeneralCaps::log_max_wq_sz), largest_ring);
+    max_rx_segments = general.get(GeneralCaps::max_wqe_sz_rq) / prm::segment_bytes;
+    max_tx_segments = std::min(general.get(GeneralCaps::max_wqe_sz_sq) / prm::segment_bytes, largest_wqe);
+    if (general.get(GeneralCaps::bf)) blueflame_bytes = (1U << general.get(GeneralCaps::log_bf_reg_size)) / 2;
+    enhanced_compression = general.get(GeneralCaps::enhanced_cqe_compression);
+    minis_with_tag = general.get(GeneralCaps::mini_cqe_resp_flow_tag);
+    minis_with_headers = general.get(GeneralCaps::mini_cqe_resp_l3_l4_tag);
+    const bool parses_icmp = general.get(GeneralCaps::steering_format_version) != 0;  // from ConnectX-6 Dx on
+    matches_icmp = parses_icmp || (general.get(GeneralCaps::flex_parser_protocols) & flex_parser_icmp) != 0;
+    matches_icmp6 = parses_icmp || (general.get(GeneralCaps::flex_parser_protocols) & flex_parser_icmp6) != 0;
+    address_lists = {1U << general.get(GeneralCaps::log_max_current_uc_list),
+                     1U << general.get(GeneralCaps::log_max_current_mc_list)};
+    can_bond = general.get(GeneralCaps::vport_group_manager) && general.get(GeneralCaps::lag_master);
+    rx_clock = clock_for(general.get(GeneralCaps::rq_ts_format));
+    tx_clock = clock_for(general.get(GeneralCaps::sq_ts_format));
+
+    if (general.get(GeneralCaps::hca_cap_2)) {
+        using Page = prm::GeneralCaps2;
+        const unsigned least =
+            devx::query_caps<Page>(context).at(prm::QueriedCaps<Page>::page).get(Page::log_min_stride_wqe_sz);
+        min_log_striding_wqe = std::max(min_log_striding_wqe, least);
+    }
+    const auto ethernet = devx::query_caps<EthernetCaps>(context);
+    const auto requirement = ethernet.at(prm::QueriedCaps<EthernetCaps>::page).get(EthernetCaps::wqe_inline_mode);
+    inline_mode = inline_mode_for(context, requirement);
+    inline_mode_from_vport = requirement == prm::InlineRequirement::ask_vport;
+}
+
+}  // namespace millrace::mlx5

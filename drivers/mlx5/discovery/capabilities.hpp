@@ -1,0 +1,71 @@
+#pragma once
+
+#include <millrace/port_config.hpp>
+
+#include "discovery/context.hpp"
+#include "prm/contexts.hpp"
+
+namespace millrace::mlx5 {
+
+struct Model {
+    std::uint16_t pci_id;
+    const char* name;
+    bool virtual_function = false;
+};
+
+/// What the card can do, as far as this context can reach it.
+struct Capabilities {
+    Capabilities(const Context& context, const Model& model);
+
+    std::string firmware;
+    unsigned max_rx_wqes;
+    unsigned max_rx_segments;
+    unsigned max_tx_blocks;
+    unsigned max_tx_segments;
+    unsigned max_completions;
+    unsigned max_rss_table;
+    RxOffload rx_offloads = RxOffload::vlan_filter | RxOffload::scatter | RxOffload::rss_hash;
+    TxOffload tx_offloads = TxOffload::vlan_insert | TxOffload::multi_segment | TxOffload::fast_free;
+    bool end_padding;
+
+    bool compression;
+    bool enhanced_compression = false;
+    bool minis_with_checksum;
+    bool minis_with_tag = false;
+    bool minis_with_headers = false;
+
+    bool striding;
+    unsigned min_log_stride_bytes;
+    unsigned max_log_stride_bytes;
+    unsigned min_log_strides;
+    unsigned max_log_strides;
+    unsigned min_log_striding_wqe = 14;  // never less, so that the longest frame fits
+
+    prm::InlineMode inline_mode;
+    bool inline_mode_from_vport = false;  // only then does a send queue name it
+    bool multi_packet_send;
+    std::uint32_t longest_tso;
+    std::uint32_t blueflame_bytes = 0;
+
+    // Verbs does not say, and then the type and code are not matched.
+    bool matches_icmp = false;
+    bool matches_icmp6 = false;
+
+    /// How many addresses the kernel can list for the card's switch. Verbs does not say.
+    struct AddressLists {
+        std::size_t unicast;
+        std::size_t multicast;
+    };
+    std::optional<AddressLists> address_lists;
+    bool can_bond = false;
+
+    std::uint64_t clock_hertz;
+    prm::TimestampFormat rx_clock;
+    prm::TimestampFormat tx_clock = prm::TimestampFormat::free_running;
+
+private:
+    void ask_verbs(const Context& context);
+    void ask_firmware(const Context& context);
+};
+
+}  // namespace millrace::mlx5

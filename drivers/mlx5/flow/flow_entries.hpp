@@ -1,0 +1,64 @@
+// Entries in the kernel's root tables. A hit takes the frame; a miss leaves it to the kernel's interface.
+#pragma once
+
+#include <atomic>
+
+#include "discovery/context.hpp"
+#include "flow/match.hpp"
+#include "flow/shared_objects.hpp"
+
+namespace millrace::mlx5 {
+
+// ibv_destroy_flow is static in its header, so it cannot be part of a type that several files share.
+int destroy_flow(ibv_flow* flow) noexcept;
+
+/// For a failure while a rule is destroyed, which cannot be refused.
+void report_lost_rule(const std::exception& error) noexcept;
+
+/// The kernel takes the same entry twice as a wish for two copies of each frame. So here the first to claim an entry
+/// has it, and later claims wait their turn.
+class FlowEntries {
+public:
+    using Actions = std::vector<mlx5dv_flow_action_attr>;
+
+private:
+    struct Claimant {
+        const void* owner;
+        Actions actions;
+        bool needs_counter;
+    };
+    struct Entry {
+        std::vector<Claimant> claimants;
+        std::shared_ptr<mlx5dv_flow_matcher> matcher;
+        Handle<ibv_flow, destroy_flow> flow;
+    };
+    using Entries = std::map<Match, Entry>;
+    using Slot = Entries::value_type;
+    struct Release {
+        FlowEntries* table;
+        const void* owner;
+        Entries::iterator place;
+        void operator()(Slot* /*unused*/) const noexcept { table->release(place, owner); }
+    };
+
+public:
+    using Claim = std::unique_ptr<Slot, Release>;
+
+    explicit FlowEntries(const Context& context) : context_{context} {}
+
+    /// An owner may claim again what it holds, for the same actions, and then drop the older claim with no gap.
+    /// A counter comes last among them. Without `needs_counter`, it is left out if the kernel refuses it.
+    Claim claim(Match match, const void* owner, Actions actions, bool needs_counter);
+    bool lacks_a_counter() const noexcept { return lacks_a_counter_; }
+
+private:
+    void install(Slot& slot);
+    void release(Entries::iterator place, const void* owner) noexcept;
+
+    const Context& context_;
+    SharedObjects<std::pair<unsigned, Match::Bytes>, mlx5dv_flow_matcher> matchers_;
+    Entries entries_;
+    std::atomic<bool> lacks_a_counter_{false};
+};
+
+}  // namespace millrace::mlx5

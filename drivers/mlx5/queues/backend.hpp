@@ -1,0 +1,131 @@
+// The card's objects, made through DevX or through Verbs. The rings come out alike, so one data path serves both.
+#pragma once
+
+#include <millrace/eal.hpp>
+
+#include "datapath/rx_striding.hpp"
+#include "discovery/capabilities.hpp"
+
+namespace millrace::mlx5 {
+
+struct Compression {
+    MiniFormat format;
+    bool enhanced;
+};
+
+struct ReceiveShape {
+    unsigned wqes;
+    unsigned segments = 1;  // in a WQE
+    std::optional<StrideShape> striding;
+    std::optional<Compression> compression;
+    bool strip_vlan;
+    bool pad_frames;
+    bool waitable;
+    bool frames_fit_buffers = false;
+    bool own_counter = false;  // of missed frames, in place of the port's
+
+    /// One for each frame that the ring can hold, so that the completion queue cannot overrun.
+    unsigned completions() const noexcept { return striding ? wqes << striding->log_strides : wqes; }
+    unsigned wqe_bytes() const noexcept { return striding ? sizeof(prm::StridingWqe) : segments * prm::segment_bytes; }
+};
+
+/// A ring of WQEs with a completion queue of its own. It is made in the reset state.
+class WorkQueue {
+public:
+    virtual ~WorkQueue() = default;
+
+    /// From any state. The card lets go of all buffers, and counts WQEs from 0 again.
+    virtual void reset() = 0;
+    /// From the reset state, with the doorbell record at 0.
+    virtual void make_ready() = 0;
+    /// From the ready or error state: the card completes all that is posted as flushed.
+    virtual void flush() = 0;
+
+    CompletionRing completions{};
+    std::byte* wqes = nullptr;
+    be32* doorbell_record = nullptr;
+    std::uint32_t entries = 0;
+    std::uint32_t number = 0;
+    std::uint32_t cq_number = 0;
+};
+
+class ReceiveQueue : public WorkQueue {
+public:
+    /// Takes the completion events that wait on event_fd, and returns how many.
+    virtual unsigned take_events() noexcept = 0;
+    virtual bool has_own_counter() const noexcept { return false; }
+    /// As Backend::out_of_buffer, from that counter.
+    virtual std::optional<std::uint32_t> out_of_buffer() { return std::nullopt; }
+
+    /// Asks for an event at the next completion after those read from `cq`. The card raises one for each arming, and
+    /// only for one that carries the number of events so far.
+    void arm(const CompletionRing& cq) noexcept {
+        constexpr unsigned sequence_shift = 28;
+        events_taken_ += take_events();
+        const std::uint32_t request = (events_taken_ & 3) << sequence_shift | (cq.index & CompletionRing::index_mask);
+        write_doorbell_record(cq.doorbell_record + prm::cq_arm_word, request);
+        around_doorbell();
+        const be32 doorbell[] = {request, cq_number};
+        write_doorbell(cq_doorbell, doorbell);
+        around_doorbell();
+    }
+
+    int event_fd = -1;
+    void* cq_doorbell = nullptr;
+
+private:
+    std::uint32_t events_taken_ = 0;
+};
+
+class SendQueue : public WorkQueue {
+public:
+    void* doorbell = nullptr;
+    bool write_combining = true;
+    std::uint32_t blueflame_bytes = 0;
+};
+
+/// The card hashes only one combination of headers for each destination of a rule, so full RSS needs a destination for
+/// each of these. The most specific come first.
+inline constexpr HashType traffic_classes[] = {HashType::ipv4_tcp, HashType::ipv4_udp, HashType::ipv6_tcp,
+                                               HashType::ipv6_udp, HashType::ipv4,     HashType::ipv6,
+                                               HashType::none};
+
+inline constexpr HashType any_ipv6 = HashType::ipv6 | HashType::ipv6_tcp | HashType::ipv6_udp;
+
+/// What is hashed of a class of traffic: its ports too, its addresses only, or nothing.
+constexpr HashType hashed_part(HashType traffic, HashType chosen) noexcept {
+    const HashType addresses = has(traffic, any_ipv6) ? HashType::ipv6 : HashType::ipv4;
+    if (has(chosen, traffic)) return traffic;
+    return traffic != HashType::none && has(chosen, addresses) ? addresses : HashType::none;
+}
+
+/// A table of receive queues (RQT), and the receive interfaces (TIRs) that spread frames over it by their hash.
+class RssContext {
+public:
+    virtual ~RssContext() = default;
+
+    /// For a rule that matches only this class of traffic. It lasts as long as this does.
+    virtual mlx5dv_flow_action_attr destination(HashType traffic) = 0;
+    /// Changes key, types and table under the rules. False if that takes a new one.
+    virtual bool update(const RssConfig& rss) = 0;
+};
+
+class Backend {
+public:
+    virtual ~Backend() = default;
+
+    virtual std::unique_ptr<ReceiveQueue> create_receive_queue(const ReceiveShape& shape) = 0;
+    /// With a completion slot for each block, so that even a flush cannot overrun.
+    virtual std::unique_ptr<SendQueue> create_send_queue(unsigned blocks) = 0;
+    /// The numbers in the RSS table index `queues`. The card reserves `room` entries, for an update to a larger table.
+    virtual std::unique_ptr<RssContext> create_rss_context(std::vector<ReceiveQueue*> queues, const RssConfig& rss,
+                                                           std::size_t room) = 0;
+    /// Frames dropped for want of a buffer, modulo 2^32; nothing if that cannot be read.
+    virtual std::optional<std::uint32_t> out_of_buffer() = 0;
+};
+
+std::unique_ptr<Backend> make_devx_backend(Eal& eal, const Context& context, const Capabilities& capabilities,
+                                           bool uncached_doorbells);
+std::unique_ptr<Backend> make_verbs_backend(const Context& context, const Capabilities& capabilities);
+
+}  // namespace millrace::mlx5

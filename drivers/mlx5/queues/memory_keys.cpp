@@ -1,0 +1,28 @@
+#include "queues/memory_keys.hpp"
+
+namespace millrace::mlx5 {
+
+const RegionTable::Entry& MemoryKeys::region_of(const Memory& memory) const {
+    if (const RegionTable::Entry* const entry = regions_.find(memory.data(), 1)) return *entry;
+    throw context_.failure(ENODEV, "pinning a pool");
+}
+
+void MemoryKeys::map(const DmaMemory& memory) try {
+    const auto range = memory.range();
+    Registration& own = registrations_[&memory];
+    if (own.entry != nullptr && own.entry->read().size == range.size()) return;
+    const be32 key = own.regions.emplace_back(context_.pin(range))->lkey;
+    const Region region{reinterpret_cast<std::uintptr_t>(range.data()), range.size(), memory.pool(), key};
+    if (own.entry != nullptr) return own.entry->write(region);
+    own.entry = &regions_.add(region);
+} catch (const Error& error) {
+    // A card that is gone reaches no memory, and must not keep it from the others.
+    if (!means_removed(error.code().value())) throw;
+}
+
+void MemoryKeys::unmap(const DmaMemory& memory) noexcept {
+    const auto removed = registrations_.extract(&memory);
+    if (removed && removed.mapped().entry != nullptr) removed.mapped().entry->clear();
+}
+
+}  // namespace millrace::mlx5

@@ -1,0 +1,149 @@
+#include "queue_set.hpp"
+
+#include "port_state.hpp"
+
+namespace millrace {
+
+using detail::QueueCallback;
+using detail::QueueSlot;
+
+namespace {
+
+unsigned run_callbacks(QueueSlot& slot, std::span<Mbuf*> room, unsigned count) noexcept {
+    // Acquires the store in add_callback that linked each one in.
+    for (auto* each = slot.callbacks.load(std::memory_order_acquire); each != nullptr;
+         each = each->next.load(std::memory_order_acquire)) {
+        count = std::min<unsigned>(room.size(), each->function(room, count));
+    }
+    return count;
+}
+
+unsigned receive_with_callbacks(QueueSlot& slot, Mbuf** packets, unsigned room) noexcept {
+    return run_callbacks(slot, {packets, room}, slot.driver_burst(slot, packets, room));
+}
+
+unsigned send_with_callbacks(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept {
+    return slot.driver_burst(slot, packets, run_callbacks(slot, {packets, count}, count));
+}
+
+}  // namespace
+
+void PolledQueue::create(detail::Device& device, const PortConfig& config, unsigned port) {
+    const QueueConfig own = config.of_queue(direction_, index_);
+    const detail::QueueSetup setup{config,           port,     index_,          slot_,
+                                   *own.descriptors, own.pool, own.rx_offloads, own.tx_offloads};
+    if (direction_ == Direction::rx) {
+        auto driver = device.create_rx_queue(setup);
+        slot_.rx = driver.get();
+        driver_ = std::move(driver);
+        pool_ = setup.pool;
+    } else {
+        auto driver = device.create_tx_queue(setup);
+        slot_.tx = driver.get();
+        driver_ = std::move(driver);
+    }
+    slot_.descriptors = setup.descriptors;
+}
+
+void PolledQueue::destroy() noexcept {
+    slot_.rx = nullptr;
+    slot_.tx = nullptr;
+    slot_.descriptors = 0;
+    pool_ = nullptr;
+    driver_.reset();
+}
+
+void PolledQueue::start() {
+    if (slot_.running()) return;
+    slot_.driver_burst = driver_->start();
+    connect_burst();
+}
+
+void PolledQueue::stop(const std::string& port) noexcept try {
+    if (!slot_.running()) return;
+    slot_.burst = slot_.driver_burst = detail::stopped_burst;
+    driver_->stop();
+    if (const auto error = driver_->untold_failure()) ethdev_log.warning("{}: {}", port, error->to_string());
+} catch (const std::bad_alloc&) {
+    ethdev_log.warning("{}: a queue had failed", port);
+}
+
+// A send queue may be in use, so it is looked into only if some of the pool's packets are out.
+bool PolledQueue::depends_on(const PacketPool& pool) const noexcept {
+    return pool_ == &pool ||
+           (slot_.tx != nullptr && pool.available() < pool.size() && slot_.tx->holds_packets_of(pool));
+}
+
+void PolledQueue::connect_burst() noexcept {
+    if (slot_.callbacks == nullptr || !slot_.running()) {
+        slot_.burst = slot_.driver_burst;
+    } else {
+        slot_.burst = direction_ == Direction::rx ? receive_with_callbacks : send_with_callbacks;
+    }
+}
+
+// For null, the end of the list.
+std::atomic<QueueCallback*>& PolledQueue::link_to(const QueueCallback* callback) const noexcept {
+    std::atomic<QueueCallback*>* link = &slot_.callbacks;
+    while (*link != callback) link = &link->load()->next;
+    return *link;
+}
+
+void PolledQueue::add_callback(std::uint64_t id, Port::RawCallback function, bool outlasts_configure, bool first) {
+    QueueCallback& added = callbacks_.emplace_back();
+    added.id = id;
+    added.function = std::move(function);
+    added.outlasts_configure = outlasts_configure;
+    std::atomic<QueueCallback*>& link = first ? slot_.callbacks : link_to(nullptr);
+    added.next = link.load();
+    link = &added;
+    connect_burst();
+}
+
+unsigned PolledQueue::remove_callbacks(const std::function<bool(const QueueCallback&)>& chosen,
+                                       QueueCallbacks& removed) {
+    const std::size_t before = removed.size();
+    for (auto next = callbacks_.begin(); next != callbacks_.end();) {
+        const auto callback = next++;
+        if (!chosen(*callback)) continue;
+        link_to(&*callback) = callback->next.load();
+        removed.splice(removed.end(), callbacks_, callback);
+        connect_burst();
+    }
+    return removed.size() - before;
+}
+
+struct QueueSet::Slots {
+    /// A device can be open twice, through two Devices.
+    static Slots& take(const std::string& device, Direction direction) {
+        static std::mutex mutex;
+        static auto& all = *new std::multimap<std::pair<std::string, Direction>, Slots>;
+        const std::lock_guard lock{mutex};
+        for (auto [each, end] = all.equal_range({device, direction}); each != end; ++each) {
+            if (!each->second.taken.exchange(true)) return each->second;
+        }
+        return all.emplace(std::piecewise_construct, std::tuple{device, direction}, std::tuple{})->second;
+    }
+
+    std::atomic<bool> taken{true};
+    std::vector<QueueSlot*> each;
+};
+
+QueueSet::QueueSet(const std::string& device, Direction direction)
+    : direction_{direction}, slots_{Slots::take(device, direction)} {}
+
+QueueSet::~QueueSet() {
+    queues_.clear();
+    slots_.taken = false;
+}
+
+void QueueSet::resize(unsigned count) {
+    slots_.each.reserve(count);
+    while (slots_.each.size() < count) slots_.each.push_back(new QueueSlot);
+    while (size() > count) queues_.pop_back();
+    while (size() < count) queues_.emplace_back(direction_, size(), *slots_.each[size()]);
+}
+
+std::span<QueueSlot* const> QueueSet::slots() const noexcept { return slots_.each; }
+
+}  // namespace millrace
