@@ -136,23 +136,26 @@ flow::Table table_of(const rte_flow_attr* attr) {
 
 /// Calls `use` with the rule, and traces a refusal of that back to the caller's own item or action.
 template <typename Use>
-void with_rule(const rte_flow_attr* attr, const rte_flow_item* item, const rte_flow_action* action, const Use& use) {
+void with_rule(const Port& port, const rte_flow_attr* attr, const rte_flow_item* item, const rte_flow_action* action,
+               const Use& use) {
     const flow::Table table = table_of(attr);
     if (item == nullptr) throw Refusal{RTE_FLOW_ERROR_TYPE_ITEM_NUM, nullptr, EINVAL, "a rule lacks its pattern"};
     if (action == nullptr) throw Refusal{RTE_FLOW_ERROR_TYPE_ACTION_NUM, nullptr, EINVAL, "a rule lacks its actions"};
     flow::Rule rule{.priority = attr->priority, .table = table};
     std::vector<const void*> items;
     std::vector<const void*> actions;
-    for (; item->type != RTE_FLOW_ITEM_TYPE_END; ++item) {
-        if (item->type != RTE_FLOW_ITEM_TYPE_VOID) add_item(rule.pattern, *item);
-        items.resize(rule.pattern.size(), item);
-    }
-    for (; action->type != RTE_FLOW_ACTION_TYPE_END; ++action) {
-        if (action->type == RTE_FLOW_ACTION_TYPE_VOID) continue;
-        rule.actions.push_back(to_action(*action));
-        actions.push_back(action);
-    }
     try {
+        // As in DPDK, a fault in the attributes is named before any other.
+        if (attr->egress != 0 || attr->group != 0) port.validate_flow({.actions = {flow::Drop{}}, .table = table});
+        for (; item->type != RTE_FLOW_ITEM_TYPE_END; ++item) {
+            if (item->type != RTE_FLOW_ITEM_TYPE_VOID) add_item(rule.pattern, *item);
+            items.resize(rule.pattern.size(), item);
+        }
+        for (; action->type != RTE_FLOW_ACTION_TYPE_END; ++action) {
+            if (action->type == RTE_FLOW_ACTION_TYPE_VOID) continue;
+            rule.actions.push_back(to_action(*action));
+            actions.push_back(action);
+        }
         use(rule);
     } catch (const flow::RuleError& error) {
         using Part = flow::RuleError::Part;
@@ -245,7 +248,7 @@ void EthPort::drop_flows_beyond(unsigned count) {
 int rte_flow_validate(uint16_t port, const rte_flow_attr* attr, const rte_flow_item pattern[],
                       const rte_flow_action actions[], rte_flow_error* error) {
     return on_flows(port, error, [&](EthPort& eth) {
-        with_rule(attr, pattern, actions,
+        with_rule(eth.port, attr, pattern, actions,
                   [&](const flow::Rule& rule) { meets_earlier_rule(eth, [&] { eth.port.validate_flow(rule); }); });
     });
 }
@@ -254,7 +257,7 @@ rte_flow* rte_flow_create(uint16_t port, const rte_flow_attr* attr, const rte_fl
                           const rte_flow_action actions[], rte_flow_error* error) {
     rte_flow* created = nullptr;
     on_flows(port, error, [&](EthPort& eth) {
-        with_rule(attr, pattern, actions, [&](const flow::Rule& rule) {
+        with_rule(eth.port, attr, pattern, actions, [&](const flow::Rule& rule) {
             const auto create = [&] { created = handle_of(eth, eth.port.create_flow(rule)); };
             if (meets_earlier_rule(eth, create)) {
                 eth.port.flush_flows();

@@ -32,14 +32,15 @@ detail::RefusalCount& TxQueue::refusals() const noexcept {
 unsigned TxQueue::in_flight() const noexcept { return slot_->running() ? slot_->tx->in_flight() : 0; }
 
 unsigned TxQueue::cleanup(std::chrono::microseconds patience) const noexcept {
+    if (!slot_->running()) return 0;
     const unsigned before = in_flight();
-    if (before == 0) return 0;
     const auto deadline = std::chrono::steady_clock::now() + patience;
-    slot_->tx->reclaim();
-    while (in_flight() != 0 && std::chrono::steady_clock::now() < deadline) {
+    // What a failed queue holds is freed, and counted as lost, by its repair.
+    do {
+        if (in_flight() != 0) slot_->tx->reclaim();
+        if (in_flight() == 0 && !slot_->tx->failed()) break;
         detail::cpu_relax();
-        slot_->tx->reclaim();
-    }
+    } while (std::chrono::steady_clock::now() < deadline);
     return before - in_flight();
 }
 

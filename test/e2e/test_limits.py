@@ -129,7 +129,8 @@ class Trial:
 NO_MEMORY = "MB"
 TRIALS = {
     "Lcores": Trial(1024, lambda count: run_testpmd(eal=NULL, lcores=f"(0-{count - 1})@{CPU}"), "ids up to {last}"),
-    "CPUs": Trial(8192, lambda count: run_testpmd(eal=NULL, lcores=f"0@{count - 1}"), "CPUs up to {last}", "cannot run on"),
+    "CPUs": Trial(
+        8192, lambda count: run_testpmd(eal=NULL, lcores=f"0@{count - 1}"), "CPUs up to {last}", "cannot run on"),
     "Bytes in one allocation": Trial(2**46, library("allocation"), "to 64 TB", NO_MEMORY),
     "Alignment of an allocation": Trial(2**30, library("alignment"), "up to 1 GB", NO_MEMORY),
     "Elements in a ring": Trial(2**31, library("ring"), at_the_limit="no memory"),
@@ -148,8 +149,8 @@ TRIALS = {
     "Descriptors in a send queue": Trial(32768, option("--txd={}")),
     "MTU": Trial(9978, lambda mtu: run_testpmd(f"--max-pkt-len={mtu + 18}")),
     # A frame has 18 bytes more than the MTU, and the first buffer 128 of headroom.
-    "Buffers to a received frame": Trial(32,
-        lambda count: run_testpmd(f"--mbuf-size=256 --max-pkt-len={256 * count - 128}"), "even {most} to a frame"),
+    "Buffers to a received frame": Trial(
+        32, lambda count: run_testpmd(f"--mbuf-size=256 --max-pkt-len={256 * count - 128}"), "even {most} to a frame"),
     "Segments in a sent packet": Trial(58, library("sent_segments", ON_CARD), "max_segments"),
     "Header bytes of a TSO packet": Trial(192, library("tso_header", ON_CARD)),
     "Entries in the RSS table": Trial(2048, library("rss_table", ON_CARD)),
@@ -172,10 +173,12 @@ TRIALS = {
     "Bytes in a frame of a capture": Trial(262144, captured_frame),
     "Bytes in a file for `infinite_rx`": Trial(2**32, repeated_file, "over 4 GB", "closed before the end"),
     "Packets in a burst": Trial(512, option("--burst={} -a", NULL)),
-    "Segments in `txpkts`": Trial(255, lambda count: run_testpmd("--tx-first -a --txpkts=42" + ",1" * (count - 1), NULL)),
-    "Bytes in a line of standard input": Trial(2**20, lambda size: run_testpmd(eal=NULL, typed="quit".ljust(size) + "\n")),
-    "Bytes in a line of a command file": Trial(2**20,
-        lambda size: run_testpmd(eal=NULL, script="help \\\n" + "quit".ljust(size - 6))),
+    "Segments in `txpkts`": Trial(
+        255, lambda count: run_testpmd("--tx-first -a --txpkts=42" + ",1" * (count - 1), NULL)),
+    "Bytes in a line of standard input": Trial(
+        2**20, lambda size: run_testpmd(eal=NULL, typed="quit".ljust(size) + "\n")),
+    "Bytes in a line of a command file": Trial(
+        2**20, lambda size: run_testpmd(eal=NULL, script="help \\\n" + "quit".ljust(size - 6))),
     "Bytes in a command file": Trial(2**28, command_file, slow=True),
     "Depth of `load`": Trial(16, nested_files, "{most} deep"),
     "Telemetry clients": Trial(64, telemetry_clients, "displaced"),

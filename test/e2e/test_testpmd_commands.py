@@ -252,7 +252,7 @@ def test_a_removed_card_ends_it_with_the_counts_and_a_failure(sim):
 
 def test_the_pool_grows_with_the_queues(interactive):
     session = interactive(PAIR, eal=["-a", pci(0)])
-    assert "it grows once all ports are stopped" in session.ask(f"port attach {pci(1)}", "port start 1")
+    assert "new mbuf pool <mb_pool_0_1>" in session.ask(f"port attach {pci(1)}", "port start 1")
     said = session.ask("port stop all", "port config all rxq 4", "port start all", "start tx_first")
     assert int(re.search(r"n=(\d+)", said)[1]) > 8 * 1024
     session.wait_for_count(1, "rx_good_packets", 1000)

@@ -7,13 +7,6 @@ namespace {
 
 constexpr unsigned ring = 32;
 
-void start(Card& card) {
-    card.start({.pool = card.pool,
-                .rx_descriptors = ring,
-                .tx_descriptors = ring,
-                .tx_offloads = TxOffload::vlan_insert | TxOffload::tcp_segmentation});
-}
-
 void fill(Burst<64>& burst, Card& card, unsigned count) {
     for (const Frame& frame : numbered(count)) CHECK(burst.push(card.pool.copy(frame)));
 }
@@ -41,7 +34,7 @@ Packet tso_packet(Card& card, unsigned payload, unsigned mss, bool tagged) {
 
 TEST(a_burst_counts_what_it_frees_after_a_refusal_and_nothing_else) {
     Card card;
-    start(card);
+    card.start_with_small_rings();
     std::minstd_rand random{5};
     std::uint64_t expected = 0;
     for (int round = 0; round < 300; ++round) {
@@ -79,7 +72,7 @@ TEST(a_burst_counts_what_it_frees_after_a_refusal_and_nothing_else) {
 
 TEST(a_refusal_is_counted_under_its_reason_and_summed_up) {
     Card card;
-    start(card);
+    card.start_with_small_rings();
     const auto offer = [&](unsigned count) {
         Burst<64> burst;
         fill(burst, card, count);
@@ -118,7 +111,7 @@ TEST(a_burst_may_outlive_the_queue_that_refused_it) {
 
 TEST(tso_counts_what_is_on_the_wire) {
     Card card;
-    start(card);
+    card.start_with_small_rings();
     for (const auto& [payload, mss, tagged] :
          {std::tuple{5000, 1448, false}, {2896, 1448, false}, {2897, 1448, true}, {1, 1448, false}, {999, 100, true}}) {
         card.port.reset_stats();
@@ -151,7 +144,7 @@ TEST(tso_counts_what_is_on_the_wire) {
 TEST(an_error_behind_the_last_burst_is_named_once_at_the_stop) {
     for (const Direction direction : {Direction::tx, Direction::rx}) {
         Card card;
-        start(card);
+        card.start_with_small_rings();
         log::set_level(log::Level::warning);
         CHECK_EQ(millrace_sim_fault(direction == Direction::tx ? "tx-error@1" : "rx-error@1"), 0);
         const std::string said = unit::captured_stderr([&] {
@@ -165,5 +158,19 @@ TEST(an_error_behind_the_last_burst_is_named_once_at_the_stop) {
         });
         CHECK(said.find(direction == Direction::tx ? "send queue 0: local" : "receive queue 0: local") != said.npos);
         CHECK_EQ(std::ranges::count(said, '\n'), 1);
+    }
+}
+
+TEST(a_cleanup_that_meets_an_error_returns_with_the_loss_counted) {
+    Card card;
+    card.start_with_small_rings();
+    for (unsigned round = 1; round <= 20; ++round) {
+        CHECK_EQ(millrace_sim_fault("tx-error@1"), 0);
+        Burst<64> burst;
+        fill(burst, card, ring);
+        CHECK_EQ(card.port.tx(0).send(burst), ring);
+        collect();
+        card.port.tx(0).cleanup(std::chrono::seconds{60});
+        CHECK_EQ(dropped(card, DropReason::queue_error), round * ring);
     }
 }

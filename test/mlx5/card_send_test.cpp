@@ -15,13 +15,6 @@ std::vector<Arguments> every_way() {
             {{"txqs_min_inline", "0"}, {"txq_mpw_en", "0"}, {"txq_inline_max", "900"}}};
 }
 
-void start_to_send(Card& card) {
-    card.start({.pool = card.pool,
-                .rx_descriptors = 32,
-                .tx_descriptors = 32,
-                .tx_offloads = TxOffload::vlan_insert | TxOffload::tcp_segmentation});
-}
-
 bool send(Card& card, Packet& packet) {
     Mbuf* raw = packet.get();
     if (card.port.tx(0).send({&raw, 1}) == 0) return false;
@@ -73,7 +66,7 @@ Frame add_random_packet(Card& card, Burst<32>& burst, std::minstd_rand& random) 
 TEST(a_full_ring_of_mixed_packets_is_never_overwritten_and_each_is_freed_once) {
     for (const Arguments& arguments : every_way()) {
         Card card{arguments};
-        start_to_send(card);
+        card.start_with_small_rings();
         std::minstd_rand random{11};
         std::vector<Frame> expected;
         std::size_t checked = 0;
@@ -103,7 +96,7 @@ TEST(a_full_ring_of_mixed_packets_is_never_overwritten_and_each_is_freed_once) {
 
 TEST(a_queue_restarts_with_sends_in_flight) {
     Card card;
-    start_to_send(card);
+    card.start_with_small_rings();
     send_all(card, numbered(20));
     CHECK(collect() == numbered(20));
     card.port.tx(0).cleanup({});
@@ -126,7 +119,7 @@ TEST(memory_unregistered_under_a_send_is_a_protection_error_that_flushes_do_not_
     std::vector<std::byte> memory(4096);
     ExternalBuffer users{[](void*, void*) {}};
     Card card;
-    start_to_send(card);
+    card.start_with_small_rings();
     for (unsigned before = 0; before < 3; ++before) {
         std::optional<DmaMemory> registration{std::in_place, memory};
         Packet packet = card.pool.allocate();
@@ -155,7 +148,7 @@ TEST(a_packet_that_runs_one_byte_past_its_registered_range_is_dropped) {
         std::vector<std::byte> memory(4096);
         ExternalBuffer users{[](void*, void*) {}};
         Card card{way};
-        start_to_send(card);
+        card.start_with_small_rings();
         const DmaMemory registration{std::span{memory}.first(1100)};
         for (const unsigned length : {1001, 1000, 1001}) {
             Packet packet = card.pool.allocate();

@@ -70,6 +70,13 @@ public:
         port.start();
     }
 
+    void start_with_small_rings() {
+        start({.pool = pool,
+               .rx_descriptors = 32,
+               .tx_descriptors = 32,
+               .tx_offloads = TxOffload::vlan_insert | TxOffload::tcp_segmentation});
+    }
+
     /// Up to `most` frames, and fewer if a burst comes back empty.
     std::vector<Frame> receive(std::size_t most = SIZE_MAX, std::size_t burst = 32) {
         std::vector<Frame> frames;

@@ -13,6 +13,10 @@ inline constexpr log::Component driver_log{"pmd.net.mlx5", "mlx5_net"};
 
 /// What every call gives once the card is unplugged, or its driver unloaded. The kernel has freed all by then.
 constexpr bool means_removed(int error) noexcept { return error == EIO || error == ENODEV || error == ENXIO; }
+inline bool means_removed(const std::exception& error) noexcept {
+    const auto* const refusal = dynamic_cast<const Error*>(&error);
+    return refusal != nullptr && means_removed(refusal->code().value());
+}
 
 /// A reading that fails is no reason to fail whatever asked for it. Says whether it succeeded.
 bool try_to(const auto& read) noexcept {
@@ -20,7 +24,7 @@ bool try_to(const auto& read) noexcept {
         read();
         return true;
     } catch (const Error& error) {
-        if (!means_removed(error.code().value())) driver_log.warning("{}", error.what());
+        if (!means_removed(error)) driver_log.warning("{}", error.what());
         return false;
     } catch (const std::bad_alloc&) {
         return false;

@@ -23,7 +23,7 @@ std::shared_ptr<FlowCounter> CounterSum::common() {
         try {
             common_ = std::make_shared<FlowCounter>(context_);
         } catch (const Error& error) {
-            if (means_removed(error.code().value())) throw;
+            if (means_removed(error)) throw;
             if (attempt == 1) continue;
             report_uncounted(error.cause());
             enabled_ = false;
@@ -58,7 +58,7 @@ void CounterSum::retire(const std::shared_ptr<FlowCounter>& own) noexcept {
         if (const auto found = own_.find(own); found != own_.end()) read_last_time(found);
     } catch (const std::exception& error) {
         some_overdue_ = true;
-        driver_log.warning("a rule's counter stays until another is made: {}", error.what());
+        if (!means_removed(error)) driver_log.warning("a rule's counter stays until another is made: {}", error.what());
     }
 }
 

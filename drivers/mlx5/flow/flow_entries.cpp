@@ -114,8 +114,7 @@ void FlowEntries::release(Entries::iterator place, const void* owner) noexcept {
 }
 
 void report_lost_rule(const std::exception& error) noexcept {
-    const auto* const refusal = dynamic_cast<const Error*>(&error);
-    if (refusal != nullptr && means_removed(refusal->code().value())) return;
+    if (means_removed(error)) return;
     driver_log.error("a rule misses the frames that a destroyed one left to it, until the port restarts: {}",
                      error.what());
 }

@@ -17,7 +17,7 @@ void MemoryKeys::map(const DmaMemory& memory) try {
     own.entry = &regions_.add(region);
 } catch (const Error& error) {
     // A card that is gone reaches no memory, and must not keep it from the others.
-    if (!means_removed(error.code().value())) throw;
+    if (!means_removed(error)) throw;
 }
 
 void MemoryKeys::unmap(const DmaMemory& memory) noexcept {

@@ -63,7 +63,7 @@ void Queue::insist_on_renewal() noexcept {
         try {
             return renew(DropReason::queue_stopped);
         } catch (const Error& error) {
-            if (means_removed(error.code().value())) return clear(DropReason::queue_stopped);
+            if (means_removed(error)) return clear(DropReason::queue_stopped);
             if (attempt == attempts_to_stop) return report_refused_stop(error.what());
         } catch (const std::bad_alloc&) {
             return report_refused_stop("out of memory");
@@ -79,8 +79,7 @@ void Queue::repair(std::vector<PortEvent>& events) {
     try {
         renew(DropReason::queue_error);
     } catch (const Error& refusal) {
-        if (first_attempt && !means_removed(refusal.code().value()))
-            driver_log.warning("{}; trying again", refusal.cause());
+        if (first_attempt && !means_removed(refusal)) driver_log.warning("{}; trying again", refusal.cause());
         return;
     }
     restock();

@@ -36,7 +36,7 @@ void dispatch(Request& request, const ib_uverbs_ioctl_hdr& header) {
 void require_net_raw() { kernel_requires(!settings().deny_net_raw, EPERM, "the process lacks CAP_NET_RAW"); }
 
 // Like Linux, it goes from the newest to the oldest, and round again for those that were still in use.
-Context::~Context() {
+Context::~Context() {  // NOLINT(bugprone-exception-escape)
     if (!is_open()) return;
     for (std::size_t before = 0; before != handles_.size();) {
         before = handles_.size();

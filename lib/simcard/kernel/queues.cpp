@@ -19,7 +19,7 @@ struct WorkQueueResource : Resource {
 /// A raw-packet queue pair, whose parts are a TIS and an SQ, and an RQ and a TIR.
 struct QueuePair : Resource {
     explicit QueuePair(Driver& own_driver) : Resource{Kind::qp}, driver{own_driver} {}
-    ~QueuePair() override {
+    ~QueuePair() override {  // NOLINT(bugprone-exception-escape)
         if (wants_loopback) driver.count_loopback_request(-1);
     }
     bool is_rss() const { return part(Kind::tir) != 0 && part(Kind::rq) == 0; }

@@ -52,27 +52,8 @@ public:
         const unsigned options = oddity == Oddity::ip_options ? 4 : 0;
         const std::size_t ip = frame.size() + 2;
         if (config.ipv6 != (oddity == Oddity::other_version)) {
-            add({ether_type::ipv6,
-                 0x6000,
-                 0,
-                 8 + datagram,
-                 0x1140,
-                 0xfd00,
-                 0,
-                 0,
-                 0,
-                 0,
-                 0,
-                 0,
-                 1,
-                 0xfd00,
-                 0,
-                 0,
-                 0,
-                 0,
-                 0,
-                 0,
-                 2});
+            add({ether_type::ipv6, 0x6000, 0, 8 + datagram, 0x1140});
+            for (const unsigned host : {1, 2}) add({0xfd00, 0, 0, 0, 0, 0, 0, host});
         } else {
             add({ether_type::ipv4, 0x4500 + 64 * options, 28 + options + datagram, 0, 0, 0x4011, 0, 0xa00, 1, 0xa00,
                  2});

@@ -117,7 +117,7 @@ public:
     void keep(std::shared_ptr<void> service);
 
 private:
-    struct State;
+    struct [[gnu::visibility("hidden")]] State;
     std::unique_ptr<State> state_;
 };
 

@@ -11,7 +11,7 @@ namespace millrace {
 inline constexpr int any_socket = -1;
 
 namespace detail {
-class Heap;
+class [[gnu::visibility("hidden")]] Heap;
 }
 
 /// One virtually contiguous region from Eal::allocate(), zeroed and faulted in. It is given back on destruction,

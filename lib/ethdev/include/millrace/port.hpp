@@ -32,7 +32,7 @@ public:
     Port& operator=(Port&& other) noexcept;
     ~Port();
 
-    unsigned id() const noexcept;
+    unsigned id() const noexcept;  // NOLINT(bugprone-exception-escape): see its definition
     const DeviceInfo& info() const noexcept;
 
     /// While stopped. What the device cannot do is refused by name, and the earlier configuration stands.

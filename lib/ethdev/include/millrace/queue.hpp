@@ -76,7 +76,7 @@ public:
     Prepared prepare(std::span<Mbuf* const> packets) const noexcept;
 
     /// Frees the packets that have left, which send() does only as more follow. Spins for up to `patience` while any
-    /// are in flight. Returns how many it freed.
+    /// are in flight, or wait for the repair of a failed queue. Returns how many it freed.
     unsigned cleanup(std::chrono::microseconds patience = std::chrono::milliseconds{10}) const noexcept;
 
     /// Packets that the queue has taken and not yet freed. One that is copied into its descriptor is freed at once.

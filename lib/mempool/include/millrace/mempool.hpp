@@ -107,7 +107,7 @@ private:
         void set_count(std::size_t value) noexcept { __atomic_store_n(&count, value, __ATOMIC_RELAXED); }
         void** elements() noexcept { return reinterpret_cast<void**>(this + 1); }
     };
-    struct Store;
+    struct [[gnu::visibility("hidden")]] Store;
 
     Cache* cache_at(std::size_t slot) const noexcept {
         return reinterpret_cast<Cache*>(caches_ + slot * cache_stride_);

@@ -47,7 +47,7 @@ namespace millrace {
 /// The pattern is a literal: users' text goes in the arguments.
 // A std::string among them brings std::format in too. Taking them as that does leaves the pattern to decide, for us.
 template <std::size_t N, typename... Arguments>
-std::string format(const char (&pattern)[N], Arguments&&... arguments) {
+[[gnu::visibility("hidden")]] std::string format(const char (&pattern)[N], Arguments&&... arguments) {
     return detail::format_erased(pattern, {detail::FormatArgument{arguments}...});
 }
 
