@@ -55,10 +55,11 @@ double heap_in_use() {
 }
 
 void measure(Port& port, unsigned count, Cost& cost) {
+    std::vector<flow::Id> ids(count);
     const double heap_before = heap_in_use();
-    cost.create.measure(count, [&](unsigned number) { port.create_flow(rule_number(number)); });
+    cost.create.measure(count, [&](unsigned number) { ids[number] = port.create_flow(rule_number(number)); });
     cost.heap_bytes = (heap_in_use() - heap_before) / count;
-    cost.destroy.measure(count, [&](unsigned number) { port.destroy_flow(number); });
+    cost.destroy.measure(count, [&](unsigned number) { port.destroy_flow(ids[number]); });
 }
 
 std::string run(Port& port) {

@@ -13,6 +13,8 @@ namespace fs = std::filesystem;
 using millrace::Error;
 using millrace::format;
 
+constexpr const char* library_name = "libmillrace-sim.so.0";
+
 /// Both folders are relative to the launcher's own, unless they are absolute.
 std::string find_file(const std::string& name, const char* in_build, const char* installed) {
     const fs::path here = fs::read_symlink("/proc/self/exe").parent_path();
@@ -20,16 +22,6 @@ std::string find_file(const std::string& name, const char* in_build, const char*
         if (fs::exists(here / folder / name)) return fs::canonical(here / folder / name);
     }
     throw Error{ENOENT, format("{} is missing", (here / installed / name).string()), "install Millrace again"};
-}
-
-std::string find_library(const RunFolder& folder) {
-    const std::string name = "libmillrace-sim.so.0";
-    std::string path = find_file(name, "../../lib/simcard", LIBDIR_FROM_BINDIR);
-    // LD_PRELOAD has no way to quote these.
-    if (path.find_first_of(" :") == std::string::npos) return path;
-    std::string alias = format("{}/{}", folder.path(), name);
-    if (alias.find_first_of(" :") == std::string::npos && symlink(path.c_str(), alias.c_str()) == 0) return alias;
-    throw Error{EINVAL, format("{} cannot be preloaded", path), "set TMPDIR to a folder without a space or colon"};
 }
 
 void prepend(const char* variable, const std::string& value) {
@@ -41,8 +33,18 @@ void prepend(const char* variable, const std::string& value) {
 
 std::string find_helper(const std::string& name) { return find_file(name, "linux", HELPERS_FROM_BINDIR); }
 
-void preload_library(const RunFolder& folder) {
-    prepend("LD_PRELOAD", find_library(folder));
+std::string find_library() { return find_file(library_name, "../../lib/simcard", LIBDIR_FROM_BINDIR); }
+
+std::string preloadable(const std::string& library, const RunFolder& folder) {
+    // LD_PRELOAD has no way to quote these.
+    if (library.find_first_of(" :") == std::string::npos) return library;
+    std::string alias = format("{}/{}", folder.path(), library_name);
+    if (alias.find_first_of(" :") == std::string::npos && symlink(library.c_str(), alias.c_str()) == 0) return alias;
+    throw Error{EINVAL, format("{} cannot be preloaded", library), "set TMPDIR to a folder without a space or colon"};
+}
+
+void preload(const std::string& library) {
+    prepend("LD_PRELOAD", library);
     prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
     // If the card itself was built with AddressSanitizer, the runtime has to come first in every program.
     Dl_info runtime{};

@@ -9,7 +9,9 @@ namespace simcard {
 
 /// A program that only the launcher runs.
 std::string find_helper(const std::string& name);
-/// Puts the card's library into LD_PRELOAD.
-void preload_library(const RunFolder& folder);
+/// The card's library, a path to it that LD_PRELOAD can hold, and putting that there.
+std::string find_library();
+std::string preloadable(const std::string& library, const RunFolder& folder);
+void preload(const std::string& library);
 
 }  // namespace simcard

@@ -95,7 +95,7 @@ Outcome run_preloaded(const Options& options, const RunFolder& folder, Pump& pum
     setenv("SYSFS_PATH", folder.sysfs().c_str(), 1);
     setenv("SYSFS_PCI_DEVICES", (folder.sysfs() + "/bus/pci/devices").c_str(), 1);
     unsetenv(by_hand::Mailbox::variable);
-    preload_library(folder);
+    preload(preloadable(find_library(), folder));
     const pid_t child = start_command(options.command, [&] { sigprocmask(SIG_SETMASK, &original_mask, nullptr); });
     pump.start();
     return {wait_passing_signals(child, signals)};

@@ -6,7 +6,7 @@ namespace millrace::telemetry {
 
 namespace {
 
-using Json = nlohmann::ordered_json;
+using Json = nlohmann::json;
 
 std::string text_of(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
@@ -15,19 +15,21 @@ std::string text_of(const Json& json) { return json.dump(-1, ' ', false, Json::e
 Value::Value(double number) : json_{text_of(number)} {}
 Value::Value(std::string_view text) : json_{text_of(text)} {}
 
+// Joined as text, since nlohmann's lists and objects take memory in their destructors, and so abort without it.
 Value Value::list(const std::vector<Value>& items) {
-    Json::array_t all;
-    for (const Value& item : items) all.push_back(Json::parse(item.json_));
     Value list;
-    list.json_ = text_of(all);
+    list.json_ = "[";
+    for (const Value& item : items) list.json_ += (&item == items.data() ? "" : ",") + item.json_;
+    list.json_ += ']';
     return list;
 }
 
 Value Value::object(const Members& members) {
-    Json::object_t all;
-    for (const auto& [name, value] : members) all.emplace_back(name, Json::parse(value.json_));
     Value object;
-    object.json_ = text_of(all);
+    object.json_ = "{";
+    for (const auto& [name, value] : members)
+        object.json_ += (object.json_.size() == 1 ? "" : ",") + text_of(name) + ':' + value.json_;
+    object.json_ += '}';
     return object;
 }
 

@@ -180,7 +180,7 @@ def need_checkout():
 
 @pytest.fixture
 def unpacked(tmp_path):
-    """The last commit, from the tarball. It is built with the tests' own options, so that ccache has it all."""
+    """The last commit, from the tarball."""
     need_checkout()
     run("meson", "dist", "-C", BUILD, "--no-tests", "--allow-dirty", "--formats", "gztar")
     tarball = max((BUILD / "meson-dist").glob("millrace-*.tar.gz"), key=os.path.getmtime)
@@ -202,12 +202,8 @@ def test_the_tarball_installs_into_a_prefix(unpacked, project, tmp_path):
 @unsanitized("the test builds a plain copy of its own")
 def test_the_debian_package(unpacked, project, tmp_path):
     need("dh")
-    cache = {}
-    if shutil.which("ccache"):  # debhelper sets HOME and these two, each of which would make the cache miss
-        cache = {"CCACHE_DIR": run("ccache", "-k", "cache_dir").strip(),
-                 "CXX": "env -u LC_ALL -u SOURCE_DATE_EPOCH ccache c++"}
     run("dpkg-buildpackage", "-b", "--no-sign", "-Zgzip", "-z1", cwd=unpacked, env={
-        **os.environ, **cache, "MESON_OPTIONS": "-Dwerror=true", "DEB_CXXFLAGS_SET": "", "DEB_CPPFLAGS_SET": "",
+        **os.environ, "MESON_OPTIONS": "-Dwerror=true", "DEB_CXXFLAGS_SET": "", "DEB_CPPFLAGS_SET": "",
         "DEB_BUILD_OPTIONS": "noautodbgsym"})
     package, = tmp_path.glob(f"{unpacked.name.replace('-', '_')}_*.deb")
     depends = run("dpkg-deb", "--field", package, "Depends")

@@ -99,6 +99,9 @@ void mount_filesystems(const std::string& folder) {
     mount_at(folder, "9p", "work", "trans=virtio,cache=mmap,directio,msize=512000");
     std::filesystem::current_path(folder);
 
+    std::filesystem::create_symlink(std::getenv(library_variable), library_in_guest);
+    unsetenv(library_variable);
+
     // The kernel starts modprobe with no environment, so it would not find the modules.
     const char* const options = std::getenv("MODPROBE_OPTIONS");
     std::filesystem::create_symlink(std::string_view{options}.substr(std::strlen("-d ")), "/run/millrace-kernel");

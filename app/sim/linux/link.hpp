@@ -13,6 +13,10 @@
 
 namespace simcard {
 
+/// The card's library may have a path that LD_PRELOAD cannot hold, so the guest links this name to that variable's.
+inline constexpr const char* library_in_guest = "/run/libmillrace-sim.so.0";
+inline constexpr const char* library_variable = "MILLRACE_SIM_LIBRARY";
+
 /// Standard input has a port of its own, so that a signal never waits behind input that nobody reads.
 inline constexpr unsigned control_port = 1, input_port = 2;
 

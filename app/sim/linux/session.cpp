@@ -61,7 +61,8 @@ public:
         setenv("TMPDIR", "/run/tmp", 1);
         setenv("MODPROBE_OPTIONS", ("-d " + kernel_folder).c_str(), 1);
         setenv(by_hand::Mailbox::variable, "1", 1);
-        preload_library(folder);
+        setenv(library_variable, find_library().c_str(), 1);
+        preload(library_in_guest);
     }
 
     Outcome run(const sigset_t& signals) {

@@ -17,7 +17,7 @@ public:
     explicit Context(Driver& own_driver) : driver{own_driver}, port{driver.function.port} {}
     Context(const Context&) = delete;
     Context& operator=(const Context&) = delete;
-    ~Context();  // NOLINT(bugprone-exception-escape): only if the heap runs out
+    ~Context();  // NOLINT(bugprone-exception-escape): only a fault of the simulator throws
 
     void ioctl(ib_uverbs_ioctl_hdr& header);
     void announce_link(const Event& event) const;
