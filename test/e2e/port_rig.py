@@ -96,6 +96,19 @@ def physical_ports():
     return ports
 
 
+@contextlib.contextmanager
+def mtus_put_back():
+    """A port leaves a raised MTU in place, and physical ones outlast the test."""
+    bus = Path(os.environ.get("SYSFS_PCI_DEVICES", "/sys/bus/pci/devices"))
+    names = [path.name for port in (physical_ports() if PHYSICAL else []) for path in bus.glob(f"{port}/net/*")]
+    before = {name: ip("link", "show", "dev", name)[0]["mtu"] for name in names}
+    try:
+        yield
+    finally:
+        for name, mtu in before.items():
+            assert run("ip", "link", "set", "dev", name, "mtu", str(mtu)).returncode == 0
+
+
 class Refusal(Exception):
     """A millrace::Error."""
 
@@ -266,7 +279,7 @@ def command_for(card, arguments, sim):
 
 @contextlib.contextmanager
 def rig_of_its_own(start, agent, killed):
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, mtus_put_back():
         log, report = Path(folder, "log"), Path(folder, "report.json")
         start = start and [*start[:-1], "--report", report, "--"]
         with log.open("w") as errors:
