@@ -71,11 +71,11 @@ def running(command, log, status=0, **options):
         process.wait()
 
 
-def check_forwards(program, folder, status=0, lcores=1, **options):
+def check_forwards(program, folder, status=0, lcores=1, change=bytes, **options):
     """The program forwards a file on port 0 to a file on port 1."""
     frames = [numbered_frame(number, 60 + number) for number in range(100)]
     out = folder / "forwarded.pcap"
     out.unlink(missing_ok=True)
     ports = [f"--vdev=net_pcap0,rx_pcap={write_pcap(folder / 'in.pcap', frames)}", f"--vdev=net_pcap1,tx_pcap={out}"]
     with running([program, *eal(lcores), "--no-pci", *ports], folder / "log", status, **options) as until:
-        until(lambda: frames_in(out) == frames)
+        until(lambda: frames_in(out) == list(map(change, frames)))

@@ -352,9 +352,9 @@ def check_timestamps(rig, seconds=0.0):
     _, receiver = rig.start(rx_offloads=RxOffload.timestamp)
     slack, stamps, end = 2_000_000, [], time.monotonic() + seconds
     while len(stamps) < 40 or time.monotonic() < end:
-        before = time.time_ns()
+        before = receiver.clock()["system"]  # a guest has a clock of its own
         packets = rig.carry(numbered(20))
-        after = time.time_ns()
+        after = receiver.clock()["system"]
         assert all(packet.flags & Rx.timestamp for packet in packets)
         for packet in (packets[0], packets[-1]):
             assert before - slack <= receiver.clock(stamp=packet.timestamp)["system"] <= after + slack

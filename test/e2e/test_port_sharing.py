@@ -88,6 +88,7 @@ def test_a_lowered_mtu_is_put_back(card):
         rig.receiver.open()
 
 
+@simulated_kernel_only("one process as both users; test_linux_hosts.py has two")
 def test_a_second_user_of_the_port_is_told_once_that_it_has_no_counter():
     result = run(installed("millrace-sim"), "--manual", "--port", "sink", "--", BUILD / "test/flow/flow_test",
                  "a_second_user_of_the_port", FLOW_TEST_DEVICE=pci(0))
