@@ -48,11 +48,12 @@ def test_the_snippets_compile(when, request, tmp_path):
     run("c++", "-std=c++20", "-fsyntax-only", tmp_path / "snippets.cpp", *flags("millrace"))
 
 
-@pytest.mark.parametrize("example, change", [
-    ("forward", bytes), pytest.param("pipeline", lambda old: old[6:12] + old[:6] + old[12:], marks=pytest.mark.full)])
-def test_an_example_forwards(release, tmp_path, example, change):
+@pytest.mark.parametrize("example, lcores, change", [
+    ("forward", 2, bytes),
+    pytest.param("pipeline", 3, lambda old: old[6:12] + old[:6] + old[12:], marks=pytest.mark.full)])
+def test_an_example_forwards(release, tmp_path, example, lcores, change):
     program = build(release / f"app/examples/{example}.cpp", tmp_path / example, "millrace")
-    check_forwards(program, tmp_path, lcores=3, change=change)
+    check_forwards(program, tmp_path, lcores=lcores, change=change)
 
 
 @pytest.mark.full

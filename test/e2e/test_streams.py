@@ -2,7 +2,7 @@
 import struct
 
 import pytest
-from harness import BUILD, EVERY_FRAME, MODELS, STRICT, pci
+from harness import BUILD, EVERY_FRAME, MODELS, STRICT, pci, simulated_kernel_only
 from scapy.layers.inet import IP, UDP
 from scapy.layers.l2 import Ether
 
@@ -40,6 +40,7 @@ def test_the_interface(sim, card):
 
 @pytest.mark.parametrize("name", ["over_4_gib_split", full("over_4_gib_padded"), full("over_4_gib_jumbo"),
                                   full("more_strides_than_completions")])
+@simulated_kernel_only("more memory than a guest has")
 def test_very_large_rings(sim, name):
     assert run_tests(sim, [], f"alone_{name}")["delivered"] > 100
 
