@@ -9,8 +9,8 @@ import subprocess
 import time
 
 import pytest
-from harness import (DEADLINE, STRICT, installed, ip, mac, need, pci, read_pcap, simulated_kernel_only, wait_for,
-                     write_pcap)
+from harness import (DEADLINE, LINUX, STRICT, installed, ip, mac, need, not_on_a_linux_vf, pci, read_pcap,
+                     simulated_kernel_only, wait_for, write_pcap)
 from scapy.layers.inet import IP, UDP
 from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import ARP, Dot1Q, Ether
@@ -77,7 +77,8 @@ def test_only_the_named_stream_is_taken(capture, tap, out, options, shape, other
     run = capture(*options, "--payload-bytes", 200, "--count", 5)
     good = [frame(datagram(n, 200), **shape) for n in range(5)]
     tap.send(frame(datagram(9, 200), **other), *good)
-    assert run.finish()["ports"][0]["to_kernel"] == 1
+    # Linux has the card filter out the VLANs that it has no interface for.
+    assert run.finish()["ports"][0]["to_kernel"] == (0 if LINUX and "vlan" in other else 1)
     assert out.read_bytes() == b"".join(f if "raw" in options else f[-200:] for f in good)
 
 
@@ -257,7 +258,9 @@ def test_a_lost_output_fails_the_run(tmp_path, out, sink, words, lost):
     assert lost == "data" or out.read_bytes() == PAYLOADS
 
 
-@pytest.mark.parametrize("length, options", [(100, ["--payload-bytes", 200]), (3000, [])], ids=["short", "jumbo"])
+@pytest.mark.parametrize("length, options", [
+    pytest.param(100, ["--payload-bytes", 200], id="short"),
+    pytest.param(3000, [], id="jumbo", marks=not_on_a_linux_vf("has no counter of the frames past its MTU"))])
 def test_a_capture_that_dropped_every_packet_fails(capture, tap, length, options):
     run = capture("--mode", "strip", *options)
     tap.send(*[frame(bytes(length))] * 5)

@@ -52,7 +52,7 @@ def test_the_modes_that_change_addresses(through):
 
 
 def test_max_pkt_len_alone_is_enough_for_jumbo_frames(through):
-    frames = [numbered_frame(length, length) for length in (60, 2048, 2049, 8996)]
+    frames = [numbered_frame(length, length, port=1) for length in (60, 2048, 2049, 8996)]
     assert through(frames, "--max-pkt-len=9000")[0] == frames
 
 
