@@ -17,10 +17,10 @@ def traffic(console, wire):
     def go_round():
         for start in itertools.count(0, 32):
             frames = [numbered_frame(start + number, 600) for number in range(32)]
-            assert wire.exchange(frames, window=8) == frames
+            assert [frame[12:] for frame in wire.exchange(frames, window=8)] == [frame[12:] for frame in frames]
             if done:
                 return start + 32
-    console.ask("start")
+    console.ask("set fwd mac", "start")  # a virtual function sends nothing to its own address over the wire
     wire.wait_until_forwarding()
     with ThreadPoolExecutor() as threads:
         sent = threads.submit(go_round)
