@@ -28,6 +28,8 @@ if meson.is_subproject()
   subdir_done()
 endif
 
+python = find_program('/usr/bin/python3', 'python3')
+subdir('lib/dpdk/plugin')
 subdir('lib/simcard')
 subdir('packaging')
 subdir('app')

@@ -1,6 +1,4 @@
 # What applications link: libmillrace and libmillrace-dpdk, each shared and static.
-python = find_program('/usr/bin/python3', 'python3')
-
 static_library('millrace', link_whole: millrace_parts, install: true)
 
 libmillrace = shared_library('millrace', link_whole: millrace_parts,
@@ -22,7 +20,7 @@ archives = ['-l:libmillrace.a', '-lfmt', '-lmlx5', '-libverbs', '-lmnl', '-lpcap
 pkgconfig.generate(name: 'millrace', description: 'Poll-mode drivers for NVIDIA ConnectX cards, in C++20',
   requires: 'millrace-libs', libraries_private: ['-L${libdir}', archives])
 pkgconfig.generate(name: 'millrace-dpdk', description: 'Millrace under the C interface of DPDK 22.11',
-  subdirs: compat_subdir, requires: 'millrace-libs',
+  subdirs: compat_subdir, requires: 'millrace-libs', unescaped_variables: plugin_variables,
   libraries_private: ['-L${libdir}', '-l:libmillrace-dpdk.a', archives])
 
 install_subdir('../doc', install_dir: get_option('datadir') / 'doc/millrace', strip_directory: true,

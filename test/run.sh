@@ -48,6 +48,7 @@ if $end_to_end; then
     if ((EUID != 0)) && unshare --map-root-user --net true 2>/dev/null; then
         # Nothing can be downloaded in there. The tests that lack a kernel say why.
         "$prefix/libexec/millrace/prepare-linux" >/dev/null || true
+        /usr/bin/python3 -B "$top/app/bench/millrace_bench/applications.py"
         pytest=(unshare --map-root-user --net "${pytest[@]}")
     fi
     (cd "$top/test" && "${pytest[@]}" "$@") || status=1

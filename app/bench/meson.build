@@ -12,9 +12,10 @@ executable('routines-millrace', 'routines_millrace.cpp', dependencies: [millrace
 executable('race-compat', 'race_dpdk.cpp', cpp_args: '-DRACE_COMPAT', dependencies: compat_dep,
   install: true, install_dir: bench_dir)
 
-dpdk = dependency('libdpdk', required: get_option('dpdk'), include_type: 'system')
 if dpdk.found()
   executable('race-dpdk', 'race_dpdk.cpp', dependencies: [dpdk, base_dep], install: true, install_dir: bench_dir)
+  shared_module('meter', 'meter.cpp', name_prefix: '', dependencies: [dpdk, base_dep], install: true,
+    install_dir: bench_dir)
   executable('routines-dpdk', 'routines_dpdk.cpp', dependencies: [dpdk, base_dep],
     cpp_args: routine_flags, install: true, install_dir: bench_dir)
 endif

@@ -36,6 +36,12 @@ rte_eth_conf config_for(const Scenario& scenario) {
     return config;
 }
 
+const char* driver_name() {
+    rte_eth_dev_info info{};
+    check(rte_eth_dev_info_get(0, &info), "rte_eth_dev_info_get");
+    return info.driver_name;
+}
+
 class DpdkSide {
 public:
     using Packet = rte_mbuf;
@@ -85,7 +91,7 @@ public:
         rte_eth_burst_mode tx{};
         rte_eth_rx_burst_mode_get(0, 0, &rx);
         rte_eth_tx_burst_mode_get(0, 0, &tx);
-        return format("{}; {}", rx.info, tx.info);
+        return format("{}: {}; {}", driver_name(), rx.info, tx.info);
     }
 
 private:

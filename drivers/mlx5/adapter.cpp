@@ -4,8 +4,8 @@
 
 namespace millrace::mlx5 {
 
-Adapter::Adapter(Eal& owner, const PciDevice& function, const Model& its_model, const DeviceRequest& request)
-    : eal{owner},
+Adapter::Adapter(Environment& owner, const PciDevice& function, const Model& its_model, const DeviceRequest& request)
+    : environment{owner},
       pci{function},
       model{its_model},
       arguments{request},

@@ -13,7 +13,7 @@ namespace millrace::mlx5 {
 
 class Adapter final : public detail::Adapter {
 public:
-    Adapter(Eal& owner, const PciDevice& function, const Model& its_model, const DeviceRequest& request);
+    Adapter(Environment& owner, const PciDevice& function, const Model& its_model, const DeviceRequest& request);
 
     std::unique_ptr<detail::Device> open_port(unsigned index) override;
 
@@ -22,7 +22,7 @@ public:
     /// Takes every buffer out of the card's reach. No port may be running.
     void revoke_keys() noexcept;
 
-    Eal& eal;
+    Environment& environment;
     const PciDevice pci;
     const Model& model;
     const Arguments arguments;

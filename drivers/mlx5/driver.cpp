@@ -29,14 +29,13 @@ const Model* model_of(const PciDevice& device) {
     return nullptr;
 }
 
-bool matches(const PciDevice& device) { return model_of(device) != nullptr; }
-
-std::unique_ptr<detail::Adapter> probe(Eal& eal, const PciDevice& device, const DeviceRequest& request) {
-    return std::make_unique<Adapter>(eal, device, *model_of(device), request);
-}
-
 }  // namespace
 
-const Driver driver{"mlx5_pci", matches, probe};
+bool matches(const PciDevice& device) { return model_of(device) != nullptr; }
+
+std::unique_ptr<detail::Adapter> probe(Environment& environment, const PciDevice& device,
+                                       const DeviceRequest& request) {
+    return std::make_unique<Adapter>(environment, device, *model_of(device), request);
+}
 
 }  // namespace millrace::mlx5

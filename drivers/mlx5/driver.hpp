@@ -4,6 +4,8 @@
 
 namespace millrace::mlx5 {
 
-extern const Driver driver;
+bool matches(const PciDevice& device);
+/// For a device that matches.
+std::unique_ptr<detail::Adapter> probe(Environment& environment, const PciDevice& device, const DeviceRequest& request);
 
 }  // namespace millrace::mlx5

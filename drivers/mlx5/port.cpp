@@ -41,8 +41,9 @@ void require_buffers(const std::string& device, const PortConfig& config, Packet
 
 Port::Port(Adapter& owner)
     : adapter_{owner},
-      backend_{context_.has_devx() ? make_devx_backend(owner.eal, context_, capabilities_, arguments_.tx_db_nc == 1U)
-                                   : make_verbs_backend(context_, capabilities_)} {}
+      backend_{context_.has_devx()
+                   ? make_devx_backend(owner.environment, context_, capabilities_, arguments_.tx_db_nc == 1U)
+                   : make_verbs_backend(context_, capabilities_)} {}
 
 DeviceInfo Port::describe() const {
     const Netdev::MtuRange mtus = kernel_.mtu_range();
@@ -73,10 +74,6 @@ DeviceInfo Port::describe() const {
 }
 
 std::vector<std::uint8_t> Port::default_rss_key() const { return {std::begin(usual_rss_key), std::end(usual_rss_key)}; }
-
-QueueParts Port::queue_parts() {
-    return {adapter_.eal, context_, capabilities_, arguments_, *backend_, adapter_.keys()};
-}
 
 std::unique_ptr<detail::RxQueueDriver> Port::create_rx_queue(const detail::QueueSetup& setup) {
     const QueueParts parts = queue_parts();
@@ -186,6 +183,12 @@ Link Port::link() {
     const Link link = kernel_.link();
     if (link.up != (link_.longest_frame() != 0)) follow_link();
     return link;
+}
+
+bool Port::set_link(bool up) {
+    kernel_.set_link(up);
+    follow_link();
+    return true;
 }
 
 void Port::recheck_link() noexcept {

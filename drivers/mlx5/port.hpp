@@ -29,6 +29,7 @@ public:
     detail::AttachmentMaker* attachments() noexcept override { return &attachments_; }
 
     Link link() override;
+    bool set_link(bool up) override;
     void recheck_link() noexcept override;
     MacAddress mac_address() override { return kernel_.address(); }
     void set_mac_address(const MacAddress& address) override { kernel_.set_address(address); }
@@ -47,7 +48,8 @@ public:
 
 private:
     DeviceInfo describe() const;
-    QueueParts queue_parts();
+    PortParts parts() const noexcept { return {adapter_.environment, context_, capabilities_, arguments_, *backend_}; }
+    QueueParts queue_parts() { return {parts(), adapter_.keys()}; }
     std::uint64_t frames_taken() const noexcept;
     std::uint64_t most_unread(const RxQueue* emptied) const noexcept;
     void note_outage(const RxQueue* emptied) noexcept;
@@ -74,7 +76,7 @@ private:
     bool had_outage_ = false;
     Steering steering_{context_, capabilities_, *backend_, context_.has_devx() && arguments_.rx_count_en == 1U};
     Counters counters_{*backend_, kernel_, steering_, [this] { return frames_taken(); }};
-    Attachments attachments_{{adapter_.eal, context_, capabilities_, arguments_, *backend_, kernel_, steering_}};
+    Attachments attachments_{{parts(), kernel_, steering_}};
 };
 
 }  // namespace millrace::mlx5

@@ -125,17 +125,19 @@ bool Netdev::running() const noexcept {
     return control(SIOCGIFFLAGS, data) == 0 && (data.ifr_flags & IFF_RUNNING) != 0;
 }
 
-void Netdev::bring_up() const {
+void Netdev::set_up(bool up) const {
     ifreq data{};
     control(SIOCGIFFLAGS, data, "reading the state of");
-    if ((data.ifr_flags & IFF_UP) != 0) return;  // and so needs no privilege
-    data.ifr_flags |= IFF_UP;
+    if (((data.ifr_flags & IFF_UP) != 0) == up) return;  // and so needs no privilege
+    data.ifr_flags ^= IFF_UP;
     const int error = control(SIOCSIFFLAGS, data);
+    const char* const wanted = up ? "up" : "down";
     if (error == EPERM) {
-        throw Error{error, format("{} is down, and bringing it up needs CAP_NET_ADMIN", name_),
-                    format("as root, run: ip link set {} up", name_)};
+        throw Error{error,
+                    format("{} is {}, and bringing it {} needs CAP_NET_ADMIN", name_, up ? "down" : "up", wanted),
+                    format("as root, run: ip link set {} {}", name_, wanted)};
     }
-    if (error != 0) throw failure(error, "bringing up");
+    if (error != 0) throw failure(error, up ? "bringing up" : "bringing down");
 }
 
 MacAddress Netdev::address() const {

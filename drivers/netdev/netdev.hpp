@@ -37,7 +37,7 @@ public:
     /// As last read or set.
     unsigned known_mtu() const noexcept { return known_mtu_; }
 
-    void bring_up() const;
+    void set_up(bool up) const;
     /// Once it is deleted, address() and mtu() give what they last did.
     MacAddress address() const;
     void set_address(const MacAddress& address);

@@ -7,6 +7,7 @@
 
 #include <millrace/detail/driver.hpp>
 #include <millrace/detail/file_descriptor.hpp>
+#include <millrace/log.hpp>
 
 #include "netdev/netdev.hpp"
 

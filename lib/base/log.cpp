@@ -34,7 +34,9 @@ const char* prefix(Level level) {
     return level == Level::warning ? "warning: " : "";
 }
 
-void report_loss() noexcept { std::fputs("a log message was lost: out of memory\n", stderr); }
+Sink output = [](Level, const char* label, const char* text) { std::fprintf(stderr, "%s: %s\n", label, text); };
+
+void report_loss() noexcept { output(Level::error, "log", "a log message was lost: out of memory"); }
 
 }  // namespace
 
@@ -44,6 +46,8 @@ void set_level(Level level, std::string_view pattern) {
     std::erase_if(list, [&](const Rule& rule) { return rule.pattern == pattern; });
     list.insert(list.begin(), {std::string{pattern}, level});
 }
+
+void redirect(Sink sink) noexcept { output = sink; }
 
 bool Component::shows(Level level) const {
     const std::lock_guard lock{rules().mutex};
@@ -57,7 +61,7 @@ void Component::write(Level level, std::string_view message) const noexcept {
     try {
         if (!shows(level)) return;
         const char* source = label != nullptr ? label : program_invocation_short_name;
-        std::fputs(format("{}: {}{}\n", source, prefix(level), detail::printable(message)).c_str(), stderr);
+        output(level, source, (prefix(level) + detail::printable(message)).c_str());
     } catch (const std::exception&) {
         report_loss();
     }

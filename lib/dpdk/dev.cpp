@@ -23,7 +23,6 @@ struct Bus {
     std::optional<Devices> devices;
     std::map<std::string, rte_device> known;
     std::array<rte_device*, RTE_MAX_ETHPORTS> device_of{};  // of closed ports too
-    std::uint16_t openings = 0;
 
     std::mutex callbacks_mutex;
     std::array<std::vector<EventCallback>, RTE_MAX_ETHPORTS> callbacks;
@@ -54,7 +53,7 @@ void open_port(unsigned id) {
     Port port = running_devices().open(id);
     rte_device& device = bus().known.try_emplace(port.info().name, rte_device{port.info().name}).first->second;
     connect_queues(id, nullptr);
-    ports[id] = new EthPort{std::move(port), device};
+    ports[id] = new EthPort{std::move(port), device, std::bind_front(deliver, id)};
     bus().device_of[id] = &device;
     device.probed = true;
 }
@@ -89,17 +88,6 @@ int change_event_callbacks(unsigned port, const EventCallback& callback, const C
 }
 
 }  // namespace
-
-EthPort::EthPort(Port opened, rte_device& of)
-    : device{of}, id{opened.id()}, serial{++bus().openings}, port{std::move(opened)} {
-    port.on_event([this](const PortEvent& event) {
-        using Kind = PortEvent::Kind;
-        const rte_eth_intr_conf wanted = interrupts;
-        if ((event.kind == Kind::link_up || event.kind == Kind::link_down) && wanted.lsc != 0)
-            deliver(id, RTE_ETH_EVENT_INTR_LSC);
-        if (event.kind == Kind::removed && wanted.rmv != 0) deliver(id, RTE_ETH_EVENT_INTR_RMV);
-    });
-}
 
 void dpdk::open_ports() {
     const Devices& devices = bus().devices.emplace(eal(), builtin_drivers());

@@ -24,11 +24,12 @@ struct Lcore {
     unsigned socket = 0;
     int result = 0;
     std::atomic<bool> running{false};
+    std::atomic<bool> registered{false};  // by a thread of the program's own
 };
 
 Eal* instance = nullptr;
 Lcore lcores[max_lcores];
-unsigned lcore_count = 0;
+std::atomic<unsigned> lcore_count = 0;
 unsigned main_lcore = 0;
 
 void adopt_lcores() {
@@ -81,22 +82,6 @@ std::vector<int> sockets() {
 Eal& eal() {
     if (instance == nullptr) throw Error{E_RTE_NO_CONFIG, "the EAL is not running", "call rte_eal_init() first"};
     return *instance;
-}
-
-int report_failure() noexcept {
-    int number = ENOMEM;
-    try {
-        throw;
-    } catch (const std::system_error& error) {
-        number = error.code().value();
-        dpdk_log.write(log::Level::error, error.what());
-    } catch (const std::bad_alloc&) {
-        dpdk_log.write(log::Level::error, "out of memory");
-    } catch (const std::exception& error) {
-        dpdk_log.write(log::Level::error, error.what());
-    }
-    rte_errno = number;
-    return -number;
 }
 
 }  // namespace millrace::dpdk
@@ -156,6 +141,25 @@ int rte_eal_has_pci() { return instance != nullptr && !instance->config().no_pci
 int rte_gettid() {
     thread_local const int id = gettid();
     return id;
+}
+
+int rte_thread_register() {
+    return or_minus_one([] {
+        if (instance == nullptr) throw Error{EINVAL, "the EAL is not running", "call rte_eal_init() first"};
+        for (unsigned id = 0; lcore_id() == no_lcore; ++id) {
+            if (id == max_lcores) throw Error{ENOMEM, "every lcore id is taken", "unregister some threads"};
+            if (lcores[id].enabled || lcores[id].registered.exchange(true)) continue;
+            getcpu(nullptr, &lcores[id].socket);
+            millrace_lcore_id = id;
+            ++lcore_count;
+        }
+    });
+}
+
+void rte_thread_unregister() {
+    if (lcore_id() == no_lcore || !lcores[lcore_id()].registered) return;
+    if (instance != nullptr) --lcore_count;
+    lcores[std::exchange(millrace_lcore_id, no_lcore)].registered = false;
 }
 
 unsigned rte_get_main_lcore() { return main_lcore; }

@@ -3,6 +3,7 @@
 
 #include "packets.hpp"
 #include "port.hpp"
+#include "translation/queues.hpp"
 
 using namespace millrace;
 using namespace millrace::dpdk;
@@ -60,17 +61,7 @@ int remove_callback(unsigned port, Direction direction, unsigned queue, const Ca
 }
 
 int switch_queue(unsigned port, Direction direction, unsigned queue, bool on) {
-    return start_on_port(port, [&](EthPort& eth) {
-        if (!eth.port.started()) throw Error{EINVAL, format("{} is stopped", eth.name()), "start it first"};
-        on ? eth.port.start_queue(direction, queue) : eth.port.stop_queue(direction, queue);
-    });
-}
-
-int burst_mode(unsigned port, Direction direction, unsigned queue, rte_eth_burst_mode* mode) {
-    return on_port(port, [&](EthPort& eth) {
-        required(mode, "the mode") = {};
-        rte_strlcpy(mode->info, eth.port.burst_mode(direction, queue).c_str(), sizeof mode->info);
-    });
+    return call<&EthPort::switch_queue>(port, direction, on, queue);
 }
 
 }  // namespace
@@ -110,10 +101,10 @@ int rte_eth_dev_rx_queue_stop(uint16_t port, uint16_t queue) { return switch_que
 int rte_eth_dev_tx_queue_start(uint16_t port, uint16_t queue) { return switch_queue(port, Direction::tx, queue, true); }
 int rte_eth_dev_tx_queue_stop(uint16_t port, uint16_t queue) { return switch_queue(port, Direction::tx, queue, false); }
 int rte_eth_rx_burst_mode_get(uint16_t port, uint16_t queue, rte_eth_burst_mode* mode) {
-    return burst_mode(port, Direction::rx, queue, mode);
+    return call<&EthPort::get_burst_mode>(port, Direction::rx, queue, mode);
 }
 int rte_eth_tx_burst_mode_get(uint16_t port, uint16_t queue, rte_eth_burst_mode* mode) {
-    return burst_mode(port, Direction::tx, queue, mode);
+    return call<&EthPort::get_burst_mode>(port, Direction::tx, queue, mode);
 }
 
 uint16_t rte_eth_tx_prepare(uint16_t port, uint16_t queue, rte_mbuf** packets, uint16_t count) {
@@ -128,34 +119,19 @@ int rte_eth_rx_queue_count(uint16_t port, uint16_t queue) {
 }
 
 int rte_eth_tx_queue_count(uint16_t port, uint16_t queue) {
-    return on_port(port, [&](EthPort& eth) {
-        eth.port.tx(queue).cleanup({});
-        return eth.port.tx(queue).in_flight();
-    });
+    return on_port(port, [&](EthPort& eth) { return count_in_flight(eth.port.tx(queue)); });
 }
 
 int rte_eth_rx_descriptor_status(uint16_t port, uint16_t queue, uint16_t offset) {
-    return on_port(port, [&](EthPort& eth) {
-        const RxQueue receiver = eth.port.rx(queue);
-        if (offset >= receiver.descriptors()) return -EINVAL;
-        return offset < receiver.waiting() ? RTE_ETH_RX_DESC_DONE : RTE_ETH_RX_DESC_AVAIL;
-    });
+    return on_port(port, [&](EthPort& eth) { return descriptor_status(eth.port.rx(queue), offset); });
 }
 
 int rte_eth_tx_descriptor_status(uint16_t port, uint16_t queue, uint16_t offset) {
-    return on_port(port, [&](EthPort& eth) {
-        if (offset >= eth.port.tx(queue).descriptors()) return -EINVAL;
-        return offset < rte_eth_tx_queue_count(port, queue) ? RTE_ETH_TX_DESC_FULL : RTE_ETH_TX_DESC_DONE;
-    });
+    return on_port(port, [&](EthPort& eth) { return descriptor_status(eth.port.tx(queue), offset); });
 }
 
-// A card reports the last packets of a run only when it is asked, so its answer has to be waited for.
 int rte_eth_tx_done_cleanup(uint16_t port, uint16_t queue, uint32_t wanted) {
-    return on_port(port, [&](EthPort& eth) {
-        const TxQueue sender = eth.port.tx(queue);
-        const unsigned at_once = sender.cleanup({});
-        return wanted != 0 && at_once >= wanted ? at_once : at_once + sender.cleanup();
-    });
+    return on_port(port, [&](EthPort& eth) { return clean_up(eth.port.tx(queue), wanted); });
 }
 
 void rte_eth_tx_buffer_drop_callback(rte_mbuf** unsent, uint16_t count, void* /*unused*/) {

@@ -38,6 +38,8 @@ rte_mbuf* to_c(Packet packet) { return reinterpret_cast<rte_mbuf*>(packet.releas
 struct NamedPool : rte_mempool {
     NamedPool(const PacketPoolConfig& config, unsigned element_size) : rte_mempool{}, holds_packets{true} {
         describe(*new (millrace_pool) PacketPool{eal(), config}, element_size);
+        packet_data = {rte_pktmbuf_data_room_size(this), rte_pktmbuf_priv_size(this)};
+        private_data_size = sizeof packet_data;
     }
     NamedPool(const MempoolConfig& config, unsigned private_size) : rte_mempool{}, holds_packets{false} {
         if (private_size != 0) private_data = eal().allocate(private_size, RTE_CACHE_LINE_SIZE, config.socket);
@@ -57,6 +59,7 @@ struct NamedPool : rte_mempool {
 
     bool holds_packets;
     Memory private_data;
+    rte_pktmbuf_pool_private packet_data{};
 };
 
 template <typename Config>
@@ -116,7 +119,10 @@ rte_mempool* rte_pktmbuf_pool_create(const char* name, unsigned count, unsigned 
 
 rte_mempool* rte_mempool_lookup(const char* name) { return lasting<Registry<NamedPool>>().find(name); }
 void rte_mempool_free(rte_mempool* pool) { lasting<Registry<NamedPool>>().remove(pool); }
-void* rte_mempool_get_priv(rte_mempool* pool) { return static_cast<NamedPool*>(pool)->private_data.data(); }
+void* rte_mempool_get_priv(rte_mempool* pool) {
+    auto& own = static_cast<NamedPool&>(*pool);
+    return own.holds_packets ? static_cast<void*>(&own.packet_data) : own.private_data.data();
+}
 unsigned rte_mempool_avail_count(const rte_mempool* pool) {
     const auto& own = pool_of(const_cast<rte_mempool*>(pool));
     return std::min(own.available(), own.size());  // callers subtract it from the size

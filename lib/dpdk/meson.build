@@ -5,7 +5,7 @@ install_subdir('include', install_dir: get_option('includedir') / compat_subdir,
 # Each header, and the others of DPDK whose contents it holds.
 foreach home, names : {
   'common': ['branch_prediction', 'config', 'errno', 'memcpy', 'pause', 'per_lcore', 'prefetch', 'random',
-             'string_fns', 'version'],
+             'stdatomic', 'string_fns', 'version'],
   'log': ['debug', 'hexdump'],
   'eal': ['cycles', 'interrupts', 'launch', 'lcore'],
   'spinlock': ['atomic'],
@@ -13,7 +13,8 @@ foreach home, names : {
   'ring': ['ring_elem'],
   'mbuf': ['mbuf_core', 'mbuf_dyn'],
   'ether': ['arp'],
-  'ip': ['icmp', 'net', 'sctp', 'tcp', 'udp', 'vxlan'],
+  'hash_crc': ['jhash'],
+  'ip': ['icmp', 'ip6', 'net', 'sctp', 'tcp', 'udp', 'vxlan'],
   'ethdev': ['dev'],
 }
   foreach name : names
@@ -22,9 +23,11 @@ foreach home, names : {
   endforeach
 endforeach
 
-compat_lib = static_library('millrace-dpdk',
-  'dev.cpp', 'eal.cpp', 'ethdev.cpp', 'ethdev_queues.cpp', 'ethdev_settings.cpp', 'flow.cpp', 'helpers.cpp', 'log.cpp',
-  'mbuf.cpp', 'mbuf_dyn.cpp', 'memory.cpp', 'net.cpp', 'ring.cpp',
+translation_sources = files('translation/errors.cpp', 'translation/flow.cpp', 'translation/rss.cpp',
+  'translation/settings.cpp', 'translation/setup.cpp')
+compat_lib = static_library('millrace-dpdk', translation_sources,
+  'dev.cpp', 'eal.cpp', 'ethdev.cpp', 'ethdev_queues.cpp', 'ethdev_settings.cpp', 'flow.cpp', 'hash.cpp',
+  'helpers.cpp', 'log.cpp', 'mbuf.cpp', 'mbuf_dyn.cpp', 'memory.cpp', 'net.cpp', 'ring.cpp',
   # One packet is an rte_mbuf here and an Mbuf there.
   cpp_args: ['-fno-strict-aliasing', '-fno-plt', '-DMILLRACE_VERSION="@0@"'.format(meson.project_version())],
   include_directories: 'include', dependencies: millrace_dep.partial_dependency(includes: true), install: not meson.is_subproject())

@@ -1,4 +1,4 @@
-// What the rte_* functions share: the process's Eal, named objects, and the way from exceptions to error numbers.
+// What the rte_* functions share: the process's Eal, and named objects.
 #pragma once
 
 #include <rte_eal.h>
@@ -8,9 +8,9 @@
 
 #include <millrace/eal.hpp>
 
-namespace millrace::dpdk {
+#include "translation/errors.hpp"
 
-inline constexpr log::Component dpdk_log{"lib.dpdk", "dpdk"};
+namespace millrace::dpdk {
 
 /// Throws before rte_eal_init().
 Eal& eal();
@@ -20,50 +20,6 @@ void apply_log_rules(std::span<const LogRule> rules);
 void publish_rings();
 void open_ports();
 void close_ports() noexcept;
-
-/// DPDK's programs may exit while their lcores run, so what those use is never destroyed.
-template <typename T>
-T& lasting() {
-    static T* const instance = new T;
-    return *instance;
-}
-
-/// Within a handler: logs the exception, sets rte_errno, and returns the negative of that.
-int report_failure() noexcept;
-
-/// What `action` returns, or 0 if it returns nothing; a negative errno if it throws.
-template <typename Action>
-int or_errno(const Action& action) noexcept {
-    try {
-        if constexpr (std::is_void_v<decltype(action())>) {
-            action();
-            return 0;
-        } else {
-            return static_cast<int>(action());
-        }
-    } catch (...) {
-        return report_failure();
-    }
-}
-
-/// The same, but a failure is -1.
-template <typename Action>
-int or_minus_one(const Action& action) noexcept {
-    return std::max(or_errno(action), -1);
-}
-
-template <typename Action>
-auto or_null(const Action& action) noexcept {
-    decltype(action()) result = nullptr;
-    or_errno([&] { result = action(); });
-    return result;
-}
-
-template <typename T>
-T& required(T* pointer, const char* what) {
-    if (pointer == nullptr) throw Error{EINVAL, format("{} is a null pointer", what)};
-    return *pointer;
-}
 
 /// The rings, the pools or the zones of the process. A T has a `name` array.
 template <typename T>

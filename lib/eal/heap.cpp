@@ -11,13 +11,10 @@
 
 namespace millrace {
 
-Memory::~Memory() {
-    if (heap_) heap_->release(data_, size_);
-}
-
 void Memory::grow(std::size_t bytes) {
-    if (!heap_) throw Error{EINVAL, "empty memory cannot grow", "take it from Eal::allocate_growing()"};
-    heap_->grow(*this, bytes);
+    auto* const heap = dynamic_cast<detail::Heap*>(source_.get());
+    if (heap == nullptr) throw Error{EINVAL, "empty memory cannot grow", "take it from Eal::allocate_growing()"};
+    heap->grow(*this, bytes);
 }
 
 }  // namespace millrace
@@ -114,7 +111,7 @@ Memory Heap::allocate(const std::string& name, std::size_t bytes, std::size_t al
     const auto [data, node] = place(rounded, alignment, within_limits(nodes_for(socket), rounded), reach);
     used_ += rounded;
     used_on_node_[node] += rounded;
-    memory.heap_ = shared_from_this();
+    memory.source_ = shared_from_this();
     memory.data_ = data;
     memory.size_ = bytes;
     memory.socket_ = static_cast<int>(node);

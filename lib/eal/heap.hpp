@@ -10,7 +10,7 @@
 
 namespace millrace::detail {
 
-class Heap : public std::enable_shared_from_this<Heap> {
+class Heap final : public MemorySource, public std::enable_shared_from_this<Heap> {
 public:
     /// `home` is the node to try first when the caller has no preference.
     Heap(const EalConfig& config, int home, const HostMemory& host);
@@ -20,7 +20,7 @@ public:
                     std::size_t reach = 0);
     void grow(Memory& memory, std::size_t bytes);
     Memory allocate_near(std::size_t bytes, std::size_t alignment, int socket);
-    void release(std::byte* data, std::size_t bytes) noexcept;
+    void release(std::byte* data, std::size_t bytes) noexcept override;
     std::span<std::byte> find(const std::string& name) const;
     std::size_t in_use() const;
 

@@ -9,9 +9,11 @@
 
 namespace millrace {
 
-EventThread::EventThread(Eal& eal, Port::State& port) : port_{port}, wakeup_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)} {
+EventThread::EventThread(Environment& environment, Port::State& port)
+    : port_{port}, wakeup_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)} {
     if (!wakeup_) throw Error::from_errno(errno, format("opening {}", port.name), "raise the limit with ulimit -n");
-    thread_ = eal.start_control_thread(format("port-{}", port.id), [this](const std::stop_token& stop) { run(stop); });
+    thread_ = environment.start_control_thread(format("port-{}", port.id),
+                                               [this](const std::stop_token& stop) { run(stop); });
 }
 
 void EventThread::set_handler(Handler handler) noexcept {

@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include <millrace/detail/file_descriptor.hpp>
-#include <millrace/eal.hpp>
+#include <millrace/environment.hpp>
 #include <millrace/port.hpp>
 
 namespace millrace {
@@ -13,7 +13,7 @@ class EventThread {
 public:
     using Handler = std::function<void(const PortEvent&)>;
 
-    EventThread(Eal& eal, Port::State& port);
+    EventThread(Environment& environment, Port::State& port);
     ~EventThread() { end(); }
 
     void set_handler(Handler handler) noexcept;

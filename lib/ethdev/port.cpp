@@ -19,8 +19,9 @@ void close_port(std::shared_ptr<Port::State>&& held) noexcept {
 
 }  // namespace
 
-Port::State::State(Eal& eal, unsigned port_id, std::unique_ptr<detail::Device> opened, std::shared_ptr<void> claim)
-    : claim_on_device{std::move(claim)}, id{port_id}, device{std::move(opened)}, events{eal, *this} {
+Port::State::State(Environment& environment, unsigned port_id, std::unique_ptr<detail::Device> opened,
+                   std::shared_ptr<void> claim)
+    : claim_on_device{std::move(claim)}, id{port_id}, device{std::move(opened)}, events{environment, *this} {
     detail::Registry<detail::PoolWatcher>::instance().add(pool_watcher);
 }
 
@@ -96,8 +97,8 @@ void Port::State::let_go_of(const PacketPool& pool) noexcept {
         pool.name());
 }
 
-Port::Port(Eal& eal, unsigned id, std::unique_ptr<detail::Device> device, std::shared_ptr<void> claim)
-    : state_{std::make_shared<State>(eal, id, std::move(device), std::move(claim))} {
+Port::Port(Environment& environment, unsigned id, std::unique_ptr<detail::Device> device, std::shared_ptr<void> claim)
+    : state_{std::make_shared<State>(environment, id, std::move(device), std::move(claim))} {
     detail::Registry<Port>::instance().add(*this);
 }
 

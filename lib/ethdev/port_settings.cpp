@@ -44,6 +44,12 @@ Link Port::link() const {
     return state_->removed ? Link{} : state_->device->link();
 }
 
+void Port::set_link(bool up) {
+    const auto lock = state().lock_present();
+    if (state_->device->set_link(up)) return;
+    throw Error{ENOTSUP, format("{} has no link of its own to set", state_->name), "stop or start the port"};
+}
+
 MacAddress Port::mac_address() const {
     const auto lock = state().lock_present();
     return state_->device->mac_address();

@@ -18,7 +18,8 @@ inline constexpr log::Component ethdev_log{"lib.ethdev", "ethdev"};
 
 /// Members come in the order they are made in, and go in reverse. `mutex` guards all that is not constant or atomic.
 struct Port::State {
-    State(Eal& eal, unsigned port_id, std::unique_ptr<detail::Device> opened, std::shared_ptr<void> claim);
+    State(Environment& environment, unsigned port_id, std::unique_ptr<detail::Device> opened,
+          std::shared_ptr<void> claim);
     ~State();
 
     /// For one call on a device that must still be there.

@@ -1,5 +1,6 @@
 mbuf_include = include_directories('include')
-mbuf_lib = static_library('millrace_mbuf', 'dma_memory.cpp', 'ethernet.cpp', 'mbuf.cpp', 'packet_pool.cpp',
+mbuf_shared_sources = files('dma_memory.cpp', 'ethernet.cpp', 'pool_ref.cpp')  # with the DPDK plug-in
+mbuf_lib = static_library('millrace_mbuf', mbuf_shared_sources, 'mbuf.cpp', 'packet_pool.cpp',
   include_directories: mbuf_include, dependencies: mempool_dep,
   gnu_symbol_visibility: 'hidden')
 mbuf_dep = declare_dependency(include_directories: mbuf_include, link_with: mbuf_lib, dependencies: mempool_dep)

@@ -92,11 +92,6 @@ PacketPool::~PacketPool() {
     detail::Registry<detail::PoolWatcher>::instance().visit([this](const auto& watcher) { watcher(*this); });
 }
 
-PoolRef::operator PacketPool&() const {
-    if (!lifetime_.expired()) return *pool_;
-    throw Error{EINVAL, is_given() ? "the pool has been destroyed" : "no pool is given", "give one that exists"};
-}
-
 bool PacketPool::has_part_of(const Mbuf& packet) const noexcept {
     const auto inside = [this](const void* address) {
         return reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(element(0)) <

@@ -2,9 +2,12 @@
 #include <rte_atomic.h>
 #include <rte_cycles.h>
 #include <rte_errno.h>
+#include <rte_ethdev.h>
 #include <rte_ether.h>
+#include <rte_hash_crc.h>
 #include <rte_hexdump.h>
 #include <rte_ip.h>
+#include <rte_jhash.h>
 #include <rte_lcore.h>
 #include <rte_malloc.h>
 #include <rte_mbuf.h>
@@ -13,6 +16,7 @@
 #include <rte_net.h>
 #include <rte_random.h>
 #include <rte_ring.h>
+#include <rte_rwlock.h>
 #include <rte_spinlock.h>
 #include <rte_string_fns.h>
 #include <rte_udp.h>
@@ -547,4 +551,71 @@ TEST(a_small_dynamic_field_fills_the_gap_before_an_aligned_one) {
     CHECK(first > 0 && word > first && place({"another byte", 1, 1}) == first + 1);
 }
 
+#endif
+
+TEST(hashes_have_dpdks_values_at_every_length) {
+    std::uint32_t words[16];
+    auto* const bytes = reinterpret_cast<std::uint8_t*>(words);
+    for (unsigned i = 0; i < sizeof words; ++i) bytes[i] = i * 37 + 1;
+    std::uint32_t crc = 7, jenkins = 7;
+    for (unsigned length = 0; length <= 40; ++length) {
+        crc = rte_hash_crc(bytes + length % 4, length, crc);
+        jenkins = rte_jhash(bytes + length % 4, length, jenkins);
+    }
+    CHECK(crc == 0xccc05314 && jenkins == 0x8e8412ea);
+    crc = rte_hash_crc_4byte(4, rte_hash_crc_2byte(3, rte_hash_crc_1byte(2, 1)));
+    jenkins = rte_jhash_3words(1, 2, 3, rte_jhash_2words(4, 5, rte_jhash_1word(6, 7)));
+    CHECK(rte_hash_crc_8byte(1ULL << 40 | 5, crc) == 0x5c3dc53d && rte_jhash_32b(words, 7, jenkins) == 0x696ae291);
+}
+
+TEST(a_lock_has_many_readers_or_one_writer) {
+    rte_rwlock_t lock = RTE_RWLOCK_INITIALIZER;
+    rte_rwlock_read_lock(&lock);
+    CHECK(rte_rwlock_read_trylock(&lock) == 0 && rte_rwlock_write_trylock(&lock) == -EBUSY);
+    std::atomic<bool> written = false;
+    std::thread writer{[&] { rte_rwlock_write_lock(&lock), written = true; }};
+    for (rte_rwlock_read_unlock(&lock); rte_rwlock_read_trylock(&lock) == 0;) rte_rwlock_read_unlock(&lock);
+    const bool too_soon = written;
+    rte_rwlock_read_unlock(&lock);
+    writer.join();
+    CHECK(!too_soon && rte_rwlock_read_trylock(&lock) == -EBUSY && rte_rwlock_write_trylock(&lock) == -EBUSY);
+    rte_rwlock_write_unlock(&lock);
+    CHECK_EQ(rte_rwlock_read_trylock(&lock), 0);
+}
+
+TEST(a_thread_of_the_programs_own_gets_a_free_lcore_id) {
+    rte_mempool* const pool = small_packets();
+    for (unsigned round = 0; round < 2; ++round) {
+        std::array<unsigned, 4> seen{};
+        std::thread{[&] {
+            if (rte_thread_register() != 0) return;
+            rte_pktmbuf_free(rte_pktmbuf_alloc(pool));
+            seen = {rte_lcore_id(), rte_lcore_count(), unsigned(rte_lcore_is_enabled(rte_lcore_id()))};
+            rte_thread_unregister();
+            seen[3] = rte_lcore_id();
+        }}.join();
+        CHECK((seen == std::array<unsigned, 4>{1, 4, 0, LCORE_ID_ANY}) && rte_lcore_count() == 3);
+    }
+}
+
+TEST(a_pool_of_packets_says_how_they_are_laid_out) {
+    const auto& layout = *static_cast<rte_pktmbuf_pool_private*>(rte_mempool_get_priv(small_packets()));
+    CHECK(layout.mbuf_data_room_size == 228 && layout.mbuf_priv_size == 64 && layout.flags == 0);
+}
+
+static_assert(RTE_ETH_RSS_PROTO_MASK == 0x2003ffffc && RTE_ETH_RSS_VLAN == 0x6000000 &&
+              RTE_ETH_RSS_L4_DST_ONLY == 1ULL << 60 && RTE_ETH_RSS_LEVEL(RTE_ETH_RSS_LEVEL_INNERMOST) == 2 &&
+              RTE_ETH_DEV_INTR_RMV == 8);
+
+#ifdef MILLRACE_DPDK
+TEST(names_from_later_releases_work) {
+    RTE_ATOMIC(int) count = 1;
+    int expected = 3;
+    CHECK_EQ(rte_atomic_fetch_add_explicit(&count, 2, rte_memory_order_relaxed), 1);
+    CHECK(rte_atomic_compare_exchange_strong_explicit(&count, &expected, 9, rte_memory_order_acq_rel,
+                                                      rte_memory_order_acquire) &&
+          rte_atomic_load_explicit(&count, rte_memory_order_acquire) == 9);
+    const rte_ipv6_addr zero{}, same{}, other{{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1}};
+    CHECK(rte_ipv6_addr_eq(&zero, &same) && !rte_ipv6_addr_eq(&zero, &other));
+}
 #endif

@@ -5,5 +5,9 @@ if dpdk.found()
     dependencies: [unit_dep, dpdk], override_options: 'optimization=0'))
 endif
 
-# test/e2e/test_dpdk_interface.py runs it on the simulated card.
+# test_dpdk_interface.py and test_plugin.py run these on the simulated card.
 executable('test-rte-ports', 'port_test.cpp', dependencies: [unit_dep, compat_dep])
+if has_plugin
+  executable('test-plugin', 'port_test.cpp', 'plugin_test.cpp', cpp_args: '-DALLOW_EXPERIMENTAL_API',
+    dependencies: [unit_dep, dpdk], override_options: 'optimization=0')
+endif

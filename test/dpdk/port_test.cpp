@@ -1,74 +1,8 @@
 // The C interface to ports and flow rules, on two ports of the simulated card that are cabled together.
-#include <rte_flow.h>
-
-#include <algorithm>
-#include <cstring>
-
-#include "start.hpp"
+// It is built against millrace-dpdk, and against DPDK to run on the plug-in.
+#include "ports.hpp"
 
 namespace {
-
-constexpr std::uint16_t near = 0;
-constexpr std::uint16_t far = 1;
-
-rte_mempool* pool(const char* name = "first") {
-    start_eal({"--vdev=net_null0"});
-    rte_mempool* const found = rte_mempool_lookup(name);
-    return found != nullptr ? found
-                            : rte_pktmbuf_pool_create(name, 2047, 0, 0, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
-}
-
-struct Ports {
-    explicit Ports(const rte_eth_conf& conf = {}) {
-        pool();
-        for (const std::uint16_t port : {near, far}) {
-            CHECK_EQ(rte_eth_dev_configure(port, 2, 2, &conf), 0);
-            CHECK_EQ(rte_eth_rx_queue_setup(port, 0, 128, 0, nullptr, pool()), 0);
-            CHECK_EQ(rte_eth_rx_queue_setup(port, 1, 64, 0, nullptr, pool("second")), 0);
-            CHECK_EQ(rte_eth_tx_queue_setup(port, 0, 0, 0, nullptr), 0);
-            CHECK(rte_eth_promiscuous_enable(port) == 0 && rte_eth_dev_start(port) == 0 &&
-                  rte_eth_stats_reset(port) == 0);
-        }
-    }
-    ~Ports() {
-        for (const std::uint16_t port : {near, far}) rte_eth_dev_stop(port);
-    }
-};
-
-constexpr rte_eth_conf spread_udp{.rxmode = {.mq_mode = RTE_ETH_MQ_RX_RSS},
-                                  .rx_adv_conf = {{.rss_hf = RTE_ETH_RSS_UDP}}};
-
-rte_mbuf* udp_packet(std::uint16_t udp_port, std::uint16_t fragment_offset = 0) {
-    rte_mbuf* packet = rte_pktmbuf_alloc(pool());
-    auto* const ethernet = static_cast<rte_ether_hdr*>(std::memset(rte_pktmbuf_append(packet, 60), 0, 60));
-    *ethernet = {{{2}}, {{2}}, RTE_BE16(RTE_ETHER_TYPE_IPV4)};
-    auto* const ip = reinterpret_cast<rte_ipv4_hdr*>(ethernet + 1);
-    ip->version_ihl = RTE_IPV4_VHL_DEF;
-    ip->total_length = RTE_BE16(46);
-    ip->next_proto_id = IPPROTO_UDP;
-    ip->dst_addr = RTE_BE32(RTE_IPV4(10, 1, 2, 3));
-    *reinterpret_cast<rte_udp_hdr*>(ip + 1) = {1, rte_cpu_to_be_16(udp_port), RTE_BE16(26)};
-    ip->fragment_offset = rte_cpu_to_be_16(fragment_offset);
-    return packet;
-}
-
-// Sends it, and returns the queue on which it arrives.
-unsigned bounce(rte_mbuf* packet, rte_mbuf* header = nullptr) {
-    rte_eth_dev_info info{};
-    CHECK_EQ(rte_eth_dev_info_get(far, &info), 0);
-    CHECK(rte_eth_tx_prepare(near, 0, &packet, 1) == 1 && rte_eth_tx_burst(near, 0, &packet, 1) == 1);
-    unsigned queue = 0;
-    for (const time_t end = time(nullptr) + 60; rte_eth_rx_burst(far, queue, &packet, 1) == 0;) {
-        queue = (queue + 1) % info.nb_rx_queues;
-        if (time(nullptr) > end) CHECK(!"the frame arrives");
-        rte_delay_us_sleep(100);
-    }
-    if (header != nullptr) *header = *packet;
-    rte_pktmbuf_free(packet);
-    return queue;
-}
-
-unsigned bounce(std::uint16_t udp_port, rte_mbuf* header = nullptr) { return bounce(udp_packet(udp_port), header); }
 
 // Starts the far port anew, and returns its reta_size.
 unsigned restart_with(std::uint16_t queues) {
@@ -110,32 +44,6 @@ rte_flow_item_ipv4 with_fragment_offset(std::uint16_t bits) {
 }
 
 }  // namespace
-
-TEST(mistakes_get_the_documented_numbers) {
-    pool();
-    rte_eth_conf conf{};
-    std::uint16_t port = 0;
-    CHECK(rte_eth_dev_get_port_by_name("net_null0", &port) == 0 && port == 2 && rte_eth_dev_count_avail() == 3);
-    CHECK_EQ(rte_eth_dev_configure(9, 1, 1, &conf), -ENODEV);
-    CHECK_EQ(rte_eth_dev_configure(port, 1, 1, nullptr), -EINVAL);
-    CHECK_EQ(rte_eth_dev_start(port), -EINVAL);
-    conf.rxmode.offloads = RTE_ETH_RX_OFFLOAD_TCP_LRO;
-    CHECK_EQ(rte_eth_dev_configure(port, 1, 1, &conf), -EINVAL);
-    conf = {};
-    CHECK(rte_eth_dev_configure(port, 1, 1, &conf) == 0 && rte_eth_dev_start(port) == -EINVAL);
-    CHECK_EQ(rte_eth_rx_queue_setup(port, 1, 0, 0, nullptr, pool()), -EINVAL);
-    CHECK_EQ(rte_eth_rx_queue_setup(port, 0, 0, 0, nullptr, nullptr), -EINVAL);
-    const rte_eth_rxconf deferred{.rx_deferred_start = 1};
-    CHECK(rte_eth_rx_queue_setup(port, 0, 0, 0, &deferred, pool()) == 0 && rte_eth_dev_start(port) == 0);
-    rte_mbuf* packet = nullptr;
-    CHECK(rte_eth_rx_burst(port, 0, &packet, 1) == 0 && rte_eth_dev_rx_queue_start(port, 0) == 0);
-    CHECK_EQ(rte_eth_rx_burst(port, 0, &packet, 1), 1);
-    rte_pktmbuf_free(packet);
-    CHECK_EQ(rte_eth_dev_configure(port, 1, 1, &conf), -EBUSY);
-    CHECK_EQ(rte_eth_dev_rss_hash_update(port, &conf.rx_adv_conf.rss_conf), -ENOTSUP);
-    CHECK(rte_eth_dev_close(port) == -EINVAL && rte_eth_dev_stop(port) == 0 && rte_eth_dev_close(port) == 0);
-    CHECK(!rte_eth_dev_is_valid_port(port) && rte_eth_rx_burst(port, 0, &packet, 1) == 0);
-}
 
 TEST(each_queue_has_its_own_ring_and_pool_and_the_table_picks_one) {
     {
@@ -243,10 +151,12 @@ TEST(a_port_describes_itself) {
     CHECK(rte_eth_dev_fw_version_get(far, text, needed - 1) == needed);
     CHECK(rte_eth_dev_fw_version_get(far, text, needed) == 0 && std::strlen(text) + 1 == unsigned(needed));
     CHECK(rte_eth_find_next(far) == far && rte_eth_find_next(3) == RTE_MAX_ETHPORTS && !rte_eth_dev_is_removed(far));
-    CHECK(rte_eth_dev_socket_id(9) == -1 && rte_errno == EINVAL);
     std::uint16_t rx = 1;
     std::uint16_t tx = 1000;
-    CHECK(rte_eth_dev_adjust_nb_rx_tx_desc(far, &rx, &tx) == 0 && rx == info.rx_desc_lim.nb_min && tx == 1024);
+    CHECK(rte_eth_dev_adjust_nb_rx_tx_desc(far, &rx, &tx) == 0 && rx == info.rx_desc_lim.nb_min);
+#ifdef MILLRACE_DPDK
+    CHECK_EQ(tx, 1024);
+#endif
     rte_eth_burst_mode mode{};
     CHECK(rte_eth_tx_burst_mode_get(far, 0, &mode) == 0 && std::strstr(mode.info, "MPW") != nullptr);
     CHECK(rte_eth_rx_burst_mode_get(far, 0, &mode) == 0 && std::strstr(mode.info, "MPW") == nullptr);
@@ -326,11 +236,7 @@ TEST(a_send_buffer_flushes_when_full_and_counts_what_a_stopped_queue_leaves) {
     CHECK_EQ(add(), 0);
     CHECK(add() == 2 && offered == 2 && rte_eth_remove_tx_callback(near, 0, callback) == 0);
     int freed = 0;
-    for (const time_t end = time(nullptr) + 60; freed < 2 || rte_eth_rx_queue_count(far, 0) < 2;) {
-        if (time(nullptr) > end) CHECK(!"both frames are sent and wait");
-        freed += rte_eth_tx_done_cleanup(near, 0, 0);
-        rte_delay_us_sleep(100);
-    }
+    await([&] { return (freed += rte_eth_tx_done_cleanup(near, 0, 0)) >= 2 && rte_eth_rx_queue_count(far, 0) >= 2; });
     CHECK(rte_eth_dev_rx_queue_stop(far, 0) == 0 && rte_eth_rx_queue_count(far, 0) == 0);
     CHECK(rte_eth_dev_tx_queue_stop(near, 0) == 0 && add() == 0 && rte_eth_tx_buffer_flush(near, 0, buffer) == 0);
     CHECK(rte_eth_dev_tx_queue_start(near, 0) == 0 && add() == 0 && rte_eth_tx_buffer_flush(near, 0, buffer) == 1);
@@ -509,29 +415,19 @@ TEST(an_rss_action_without_queues_spreads_over_all) {
     CHECK(rte_flow_create(far, &attr, pattern, actions, nullptr) != nullptr && busy_queues() == 0b11);
 }
 
-TEST(what_a_send_buffer_frees_unseen_is_counted_by_the_port) {
-    const Ports ports;
-    std::vector<std::uint64_t> storage(RTE_ETH_TX_BUFFER_SIZE(4) / sizeof(std::uint64_t));
-    auto* const buffer = reinterpret_cast<rte_eth_dev_tx_buffer*>(storage.data());
-    CHECK(rte_eth_tx_buffer_init(buffer, 4) == 0 && rte_eth_dev_tx_queue_stop(near, 0) == 0);
-    const unsigned in_use = rte_mempool_in_use_count(pool());
-    for (std::uint16_t flow = 0; flow < 4; ++flow) CHECK_EQ(rte_eth_tx_buffer(near, 0, buffer, udp_packet(flow)), 0);
-    rte_eth_stats stats{};
-    CHECK(rte_eth_stats_get(near, &stats) == 0 && rte_mempool_in_use_count(pool()) == in_use);
-    CHECK_EQ(stats.oerrors, 4);
-}
-
 TEST(descriptors_show_what_waits) {
     const Ports ports;
     rte_mbuf* packet = udp_packet(1);
     CHECK_EQ(rte_eth_rx_descriptor_status(far, 0, 0), RTE_ETH_RX_DESC_AVAIL);
     CHECK_EQ(rte_eth_tx_burst(near, 0, &packet, 1), 1);
-    for (const time_t end = time(nullptr) + 60; rte_eth_rx_queue_count(far, 0) == 0; rte_delay_us_sleep(100))
-        CHECK(time(nullptr) < end);
+    await([] { return rte_eth_rx_queue_count(far, 0) != 0; });
     CHECK_EQ(rte_eth_rx_descriptor_status(far, 0, 0), RTE_ETH_RX_DESC_DONE);
     CHECK_EQ(rte_eth_rx_descriptor_status(far, 0, 127), RTE_ETH_RX_DESC_AVAIL);
     CHECK_EQ(rte_eth_rx_descriptor_status(far, 1, 64), -EINVAL);
-    CHECK(rte_eth_tx_done_cleanup(near, 0, 0) >= 0 && rte_eth_tx_queue_count(near, 0) == 0);
+    CHECK(rte_eth_tx_done_cleanup(near, 0, 0) >= 0);
+#ifdef MILLRACE_DPDK
+    CHECK_EQ(rte_eth_tx_queue_count(near, 0), 0);
+#endif
     CHECK_EQ(rte_eth_tx_descriptor_status(near, 0, 0), RTE_ETH_TX_DESC_DONE);
 }
 
@@ -559,6 +455,83 @@ TEST(a_stale_rule_handle_names_no_other_rule) {
     CHECK(rte_flow_destroy(far, stale, nullptr) < 0 && bounce(1) == 1);
 }
 
+TEST(the_link_is_taken_down_and_up_with_an_event_each_time) {
+    static std::atomic<unsigned> events;
+    const rte_eth_dev_cb_fn count = [](auto, auto, void*, void*) { return ++events, 0; };
+    const Ports ports{{.intr_conf = {.lsc = 1}}};
+    rte_eth_dev_info info{};
+    CHECK(rte_eth_dev_info_get(near, &info) == 0 && (*info.dev_flags & RTE_ETH_DEV_INTR_LSC) != 0);
+    CHECK_EQ(rte_eth_dev_callback_register(near, RTE_ETH_EVENT_INTR_LSC, count, nullptr), 0);
+    for (const bool up : {false, true}) {
+        const unsigned before = events;
+        CHECK_EQ(up ? rte_eth_dev_set_link_up(near) : rte_eth_dev_set_link_down(near), 0);
+        rte_eth_link link{};
+        await([&] { return events > before && rte_eth_link_get(near, &link) == 0 && link.link_status == up; });
+    }
+    bounce(1);
+}
+
+TEST(what_a_rule_cannot_heed_is_refused) {
+    const Ports ports;
+    const Rules rules;
+    const rte_flow_item_vlan stacked{.has_more_vlan = 1};
+    CHECK(Rules::add({RTE_FLOW_ITEM_TYPE_VLAN, &stacked, nullptr, &stacked}, 1).find("has_more_vlan") !=
+          std::string::npos);
+    const rte_flow_attr attr{.ingress = 1};
+    const rte_flow_item pattern[] = {{}};
+    const rte_flow_action_rss rss{.func = RTE_ETH_HASH_FUNCTION_SIMPLE_XOR};
+    const rte_flow_action actions[] = {{RTE_FLOW_ACTION_TYPE_RSS, &rss}, {}};
+    CHECK_EQ(rte_flow_validate(far, &attr, pattern, actions, nullptr), -ENOTSUP);
+}
+
+TEST(a_single_queue_with_rss_gives_the_hash) {
+    const Ports ports;
+    restart_with(1);
+    rte_mbuf header{};
+    bounce(7, &header);
+    CHECK((header.ol_flags & RTE_MBUF_F_RX_RSS_HASH) != 0 && header.hash.rss != 0);
+}
+
+#ifdef MILLRACE_DPDK
+TEST(mistakes_get_the_documented_numbers) {
+    pool();
+    rte_eth_conf conf{};
+    std::uint16_t port = 0;
+    CHECK(rte_eth_dev_get_port_by_name("net_null0", &port) == 0 && port == 2 && rte_eth_dev_count_avail() == 3);
+    CHECK_EQ(rte_eth_dev_configure(9, 1, 1, &conf), -ENODEV);
+    CHECK(rte_eth_dev_socket_id(9) == -1 && rte_errno == EINVAL);
+    CHECK_EQ(rte_eth_dev_configure(port, 1, 1, nullptr), -EINVAL);
+    CHECK_EQ(rte_eth_dev_start(port), -EINVAL);
+    conf.rxmode.offloads = RTE_ETH_RX_OFFLOAD_TCP_LRO;
+    CHECK_EQ(rte_eth_dev_configure(port, 1, 1, &conf), -EINVAL);
+    conf = {};
+    CHECK(rte_eth_dev_configure(port, 1, 1, &conf) == 0 && rte_eth_dev_start(port) == -EINVAL);
+    CHECK_EQ(rte_eth_rx_queue_setup(port, 1, 0, 0, nullptr, pool()), -EINVAL);
+    CHECK_EQ(rte_eth_rx_queue_setup(port, 0, 0, 0, nullptr, nullptr), -EINVAL);
+    const rte_eth_rxconf deferred{.rx_deferred_start = 1};
+    CHECK(rte_eth_rx_queue_setup(port, 0, 0, 0, &deferred, pool()) == 0 && rte_eth_dev_start(port) == 0);
+    rte_mbuf* packet = nullptr;
+    CHECK(rte_eth_rx_burst(port, 0, &packet, 1) == 0 && rte_eth_dev_rx_queue_start(port, 0) == 0);
+    CHECK_EQ(rte_eth_rx_burst(port, 0, &packet, 1), 1);
+    rte_pktmbuf_free(packet);
+    CHECK_EQ(rte_eth_dev_configure(port, 1, 1, &conf), -EBUSY);
+    CHECK_EQ(rte_eth_dev_rss_hash_update(port, &conf.rx_adv_conf.rss_conf), -ENOTSUP);
+    CHECK(rte_eth_dev_close(port) == -EINVAL && rte_eth_dev_stop(port) == 0 && rte_eth_dev_close(port) == 0);
+    CHECK(!rte_eth_dev_is_valid_port(port) && rte_eth_rx_burst(port, 0, &packet, 1) == 0);
+}
+
+TEST(what_a_send_buffer_frees_unseen_is_counted_by_the_port) {
+    const Ports ports;
+    std::vector<std::uint64_t> storage(RTE_ETH_TX_BUFFER_SIZE(4) / sizeof(std::uint64_t));
+    auto* const buffer = reinterpret_cast<rte_eth_dev_tx_buffer*>(storage.data());
+    CHECK(rte_eth_tx_buffer_init(buffer, 4) == 0 && rte_eth_dev_tx_queue_stop(near, 0) == 0);
+    const unsigned in_use = rte_mempool_in_use_count(pool());
+    for (std::uint16_t flow = 0; flow < 4; ++flow) CHECK_EQ(rte_eth_tx_buffer(near, 0, buffer, udp_packet(flow)), 0);
+    rte_eth_stats stats{};
+    CHECK(rte_eth_stats_get(near, &stats) == 0 && rte_mempool_in_use_count(pool()) == in_use);
+    CHECK_EQ(stats.oerrors, 4);
+}
+
 TEST(a_device_is_removed_and_probed_while_others_forward) {
     const Ports ports;
     std::uint16_t port = 0;
@@ -573,3 +546,4 @@ TEST(a_device_is_removed_and_probed_while_others_forward) {
     }
     CHECK_EQ(rte_dev_probe("net_nothing0"), -ENODEV);
 }
+#endif

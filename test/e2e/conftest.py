@@ -95,3 +95,12 @@ def interactive(sim):
     def start(names, *arguments, **settings):
         return console.Console(sim(console.wires(*names), console.command_line("-i", *arguments, **settings)))
     return start
+
+
+@pytest.fixture(params=["millrace", "plugin"])
+def testpmd(request, sim, interactive):
+    """As `interactive`. A test with this runs on dpdk-testpmd too, with our driver in it."""
+    def start(names, *arguments, **settings):
+        line = harness.plugin_testpmd("-i", *arguments, ports=len(names), **settings)
+        return console.Console(sim(console.wires(*names), line))
+    return start if request.param == "plugin" else interactive

@@ -25,6 +25,7 @@ class Console:
     def __init__(self, run):
         self.run = run
         self.greeting = run.wait_for_output(PROMPT)
+        assert run.is_on_wanted_driver, self.greeting
 
     def ask(self, *lines):
         """What the commands print, without the prompts and the echoes."""

@@ -8,6 +8,7 @@ import select
 import shutil
 import signal
 import socket
+import stat
 import struct
 import subprocess
 import threading
@@ -253,6 +254,7 @@ class Sim:
             [*words, *map(str, command)], stdin=channel or subprocess.PIPE, stdout=channel or subprocess.PIPE,
             stderr=subprocess.PIPE if channel else subprocess.STDOUT, bufsize=0, **popen)
         self._seen = 0
+        self._wants_plugin = any(str(word).endswith("plugin.so") for word in command)
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
@@ -282,6 +284,7 @@ class Sim:
         self._close_input()
         wait_for(lambda: self.process.poll() is not None, lambda: f"the command to end:\n{self.output}")
         self._reader.join(DEADLINE)
+        assert status != 0 or self.is_on_wanted_driver, self.output
         assert status in (None, self.process.returncode), f"exit status {self.process.returncode}:\n{self.output}"
         return self.report
 
@@ -290,6 +293,10 @@ class Sim:
         self.process.send_signal(signal.SIGINT)
         wait_for(lambda: self.process.poll() is not None, lambda: f"the command to end:\n{self.output}")
         return self.finish(status)
+
+    @property
+    def is_on_wanted_driver(self):
+        return not self._wants_plugin or "net_millrace: Millrace" in self.output
 
     @property
     def report(self):
@@ -328,9 +335,40 @@ class Sim:
         self._close_input()
 
 
-def dpdk_testpmd(*arguments, ports=1, devargs=""):
-    """The command line of Debian's dpdk-testpmd, which needs no huge pages this way."""
+@functools.cache
+def pkg_config_variable(name):
+    module, = PREFIX.glob("lib*/**/millrace-dpdk.pc")
+    return subprocess.run([need("pkg-config"), f"--variable={name}", module], check=True, text=True,
+                          stdout=subprocess.PIPE).stdout.strip()
+
+
+def plugin():
+    """What to give DPDK's -d."""
+    path = Path(pkg_config_variable("plugin")).resolve()
+    if not any(path.parent.glob("plugin-for-*")):
+        pytest.skip("needs the DPDK plug-in, which meson says how to build")
+    if not any(folder.stat().st_mode & stat.S_IWOTH for folder in path.parents):
+        return str(path)
+    # DPDK refuses such a path, but not a name that the dynamic linker finds.
+    if str(path.parent) not in (searched := os.environ.get("LD_LIBRARY_PATH", "")):
+        os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, [searched, str(path.parent)]))
+    return path.name
+
+
+def dpdk_eal(*extra, ports=1, devargs="", lcores=2, megabytes=128):
+    """DPDK needs no huge pages this way."""
     cpus = sorted(os.sched_getaffinity(0))
+    places = ",".join(f"{lcore}@{cpus[-lcore % len(cpus)]}" for lcore in range(lcores))
     devices = [word for port in range(ports) for word in ("-a", ",".join(filter(None, [pci(port), devargs])))]
-    return ["stdbuf", "-oL", need("dpdk-testpmd"), f"--lcores=0@{cpus[0]},1@{cpus[-1]}", "--no-huge", "-m", "128",
-            "--no-shconf", "--no-telemetry", *devices, "--", "--total-num-mbufs=8192", "--no-flush-rx", *arguments]
+    return [f"--lcores={places}", "--no-huge", "-m", str(megabytes), "--no-shconf", "--no-telemetry", *extra, *devices]
+
+
+def dpdk_testpmd(*arguments, eal=(), **settings):
+    """The command line of Debian's dpdk-testpmd."""
+    return ["stdbuf", "-oL", need("dpdk-testpmd"), *dpdk_eal(*eal, **settings), "--", "--total-num-mbufs=8192",
+            "--no-flush-rx", *arguments]
+
+
+def plugin_testpmd(*arguments, **settings):
+    """The same on our driver."""
+    return dpdk_testpmd(*arguments, eal=["-d", plugin()], **settings)

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import BUILD, PREFIX, installed, need
+from harness import BUILD, PREFIX, installed, need, plugin
 
 # Instructions per packet with g++ 12 at -O3. After a deliberate change, record the new counts here.
 RECORDED = {"compressed": 46.7, "full": 56.9, "compat-compressed": 46.6, "compat-full": 56.8, "striding": 86.0,
@@ -58,6 +58,26 @@ def test_dpdk_is_on_its_fastest_path_and_runs_far_more_instructions(tmp_path):
         assert ratio * ours["instructions"] <= theirs["instructions"] < most
         assert f"{theirs['instructions']:.1f}" in table
     assert "full completions, fast free" in "".join(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())
+
+
+def test_the_plugin_runs_far_fewer_instructions_than_dpdks_driver(tmp_path):
+    need_the_recorded_build()
+    plugin()
+    recorded = {"plugin-compressed": 55.0, "plugin-ordinary-free": 65.0}
+    results, _ = bench(tmp_path, recorded)
+    for race, count in recorded.items():
+        ours, theirs = results[race]["millrace"], results[race]["dpdk"]
+        assert ours["paths"].startswith("net_millrace") and theirs["paths"].startswith("mlx5_pci")
+        assert count / 1.1 <= ours["instructions"] <= min(count * TOLERANCE, theirs["instructions"] / 2)
+
+
+@pytest.mark.parametrize("race", ["l3fwd", "openvswitch"])
+def test_a_whole_application_is_metered_on_both_drivers(tmp_path, race):
+    plugin()
+    results, _ = bench(tmp_path, [race, "plugin-empty"], "--no-instructions")
+    if race not in results:
+        pytest.skip(f"{race} cannot be had")
+    assert [(side["paths"], side["packets"]) for side in results[race].values()] == [("net_millrace", 8192), ("mlx5_pci", 8192)]
 
 
 @pytest.mark.full

@@ -8,17 +8,19 @@ import pytest
 from scapy.layers.inet import IP, TCP, UDP
 from scapy.layers.l2 import Ether
 
-from harness import MODELS, STRICT, dpdk_testpmd, mac, need, numbered_frame, read_pcap, wait_for, write_pcap
+from harness import (MODELS, STRICT, dpdk_testpmd, mac, need, numbered_frame, plugin_testpmd, read_pcap, wait_for,
+                     write_pcap)
 
 MPRQ = "mprq_en=1,rxqs_min_mprq=1"
 MODES = ["", "dv_flow_en=0", "rx_vec_en=0", MPRQ]
 ETHER = Ether(src="02:00:00:00:01:00", dst=mac(0))
 V4 = dict(src="192.0.2.1", dst="192.0.2.2")
+on_either_driver = pytest.mark.parametrize("line", [dpdk_testpmd, plugin_testpmd])
 
 
-def start_dpdk(sim, tap, options, *commands, devargs=""):
+def start_dpdk(sim, tap, options, *commands, devargs="", line=dpdk_testpmd):
     """Returns once it forwards."""
-    run = sim(["--port", tap.wire, *STRICT, *options], dpdk_testpmd("-i", devargs=devargs))
+    run = sim(["--port", tap.wire, *STRICT, *options], line("-i", devargs=devargs))
     run.type(*commands, "start")
     run.wait_for_output("packet forwarding - ports=1")
     tap.wait_until_forwarding()
@@ -58,17 +60,20 @@ def test_raw_ethernet_bw_between_two_processes(sim, model):
 
 @pytest.mark.parametrize("devargs", MODES)
 @pytest.mark.parametrize("model", MODELS)
-def test_dpdk_forwards(sim, tap, model, devargs):
-    run = start_dpdk(sim, tap, ["--model", model], devargs=devargs)
+@on_either_driver
+def test_dpdk_forwards(sim, tap, model, devargs, line):
+    run = start_dpdk(sim, tap, ["--model", model], devargs=devargs, line=line)
     frames = [numbered_frame(n, 60 + n * 7 % 1455) for n in range(1500)]
     assert tap.exchange(frames) == frames
     assert stop_dpdk(run)["compressed_completions"] > 0
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_dpdk_offloads_checksums_and_tso(sim, tap, model):
+@on_either_driver
+def test_dpdk_offloads_checksums_and_tso(sim, tap, model, line):
     run = start_dpdk(sim, tap, ["--model", model], "port stop 0", "csum set ip hw 0", "csum set udp hw 0",
-                     "csum set tcp hw 0", "tso set 500 0", "port start 0", "set fwd csum", "csum mac-swap off 0")
+                     "csum set tcp hw 0", "tso set 500 0", "port start 0", "set fwd csum", "csum mac-swap off 0",
+                     line=line)
     tap.send(ETHER / IP(**V4, chksum=1) / UDP(chksum=1) / bytes(99), ETHER / IP(**V4) / TCP(flags="A") / bytes(1200))
     tap.expect(ETHER / IP(**V4) / UDP() / bytes(99),
                *(ETHER / IP(**V4, id=1 + n) / TCP(flags="A", seq=500 * n) / bytes(size)
@@ -78,7 +83,8 @@ def test_dpdk_offloads_checksums_and_tso(sim, tap, model):
 
 @pytest.mark.parametrize("devargs", ["rxq_cqe_comp_en=2", "rxq_cqe_comp_en=4", "rxq_cqe_comp_en=3," + MPRQ,
                                      "rxq_cqe_comp_en=2," + MPRQ, "dv_flow_en=0"])
-def test_dpdk_reads_marks_and_types_from_each_mini_format(sim, tmp_path, devargs):
+@on_either_driver
+def test_dpdk_reads_marks_and_types_from_each_mini_format(sim, tmp_path, devargs, line):
     packets = [IP(**V4) / (UDP if n % 3 else TCP)(dport=1000 + n % 2) / bytes(50 + n) for n in range(60)]
     capture = write_pcap(tmp_path / "in", [ETHER / packet for packet in packets])
     commands = tmp_path / "commands"
@@ -87,8 +93,7 @@ def test_dpdk_reads_marks_and_types_from_each_mini_format(sim, tmp_path, devargs
         f"actions mark id {0x10203 + n} / queue index 0 / end\n"
         for kind in ("tcp", "udp") for n in (0, 1)) + "start\n")
     run = sim(["--port", f"pcap:in={capture}", "--compress", "always", "--doorbells", "exact"],
-              dpdk_testpmd("-i", "--disable-device-start", "--enable-rx-cksum", f"--cmdline-file={commands}",
-                           devargs=devargs))
+              line("-i", "--disable-device-start", "--enable-rx-cksum", f"--cmdline-file={commands}", devargs=devargs))
     run.wait_for_output(f"length={len(ETHER / packets[-1])} ")
     stop_dpdk(run)
     assert run.output.count("RX_L4_CKSUM_GOOD") == len(packets)
@@ -106,9 +111,9 @@ def test_dpdk_forwards_a_file_past_65536_frames_in_order(sim, tmp_path):
     assert read_pcap(output) == frames
 
 
-def test_exact_doorbells_with_several_sending_threads(sim):
-    command = dpdk_testpmd("-i", "--forward-mode=txonly", "--txq=3", "--rxq=3", "--rxd=128", "--nb-cores=3")
-    command = [re.sub(r",1@(\d+)$", r",(1-3)@\1", word) if word.startswith("--lcores") else word for word in command]
+@on_either_driver
+def test_exact_doorbells_with_several_sending_threads(sim, line):
+    command = line("-i", "--forward-mode=txonly", "--txq=3", "--rxq=3", "--rxd=128", "--nb-cores=3", lcores=4)
     run = sim(["--port", "sink", *STRICT], command)
     run.type("start")
 
@@ -122,8 +127,9 @@ def test_exact_doorbells_with_several_sending_threads(sim):
 
 
 @pytest.mark.parametrize("fault", ["rx-error", "tx-error"])
-def test_dpdk_recovers_from_a_fault(sim, tap, fault):
-    run = start_dpdk(sim, tap, ["--fault", f"{fault}@500"], devargs="rx_vec_en=0")
+@on_either_driver
+def test_dpdk_recovers_from_a_fault(sim, tap, fault, line):
+    run = start_dpdk(sim, tap, ["--fault", f"{fault}@500"], devargs="rx_vec_en=0", line=line)
     for number in range(500):
         tap.send(numbered_frame(number))
         if tap.receive(timeout=2) is None:

@@ -174,12 +174,13 @@ def sort_frames(run, tap, frames):
 
 @harness.not_on_a_linux_vf("is refused a VLAN mask by DPDK")
 @pytest.mark.parametrize("mode", [[], ["--flow-isolate-all"]], ids=["promiscuous", "isolated"])
-def test_frames_go_where_dpdk_sends_them(sim, tap, mode):
+@pytest.mark.parametrize("line", [our_testpmd, harness.plugin_testpmd])
+def test_frames_go_where_dpdk_sends_them(sim, tap, line, mode):
     spread = [ether() / ip / l4(sport=number, dport=5000) for number in range(100, 116) for l4 in (UDP, TCP)
               for ip in (ipv4(src=f"131.151.0.{number}"), ipv6(src=f"2001:db8::{number}"))]
     frames = [padded(frame) for frame in [rule[3] for rule in RULES] + spread + harness.capture_frames(longest=9014)]
     options = ["-i", *QUEUES, "--max-pkt-len=9018", "--mbuf-size=9344", "--total-num-mbufs=5500", *mode]
-    ours, our_counts = sort_frames(sim(["--port", tap.wire], our_testpmd(*options)), tap, frames)
+    ours, our_counts = sort_frames(sim(["--port", tap.wire], line(*options)), tap, frames)
     theirs, their_counts = sort_frames(sim(["--port", tap.wire], harness.dpdk_testpmd(*options)), tap, frames)
     marks = {frame[-1] for received in ours.values() for frame in received}
     assert marks == {"", "FDIR matched "} | {f"FDIR matched ID={number:#x}" for number, rule in enumerate(RULES)

@@ -9,7 +9,7 @@ import pytest
 
 from applications import eal, frames_in, running
 from harness import (BUILD, PREFIX, STRICT, capture_frames, dpdk_testpmd, installed, need, numbered_frame, padded, pci,
-                     read_pcap, write_pcap)
+                     plugin_testpmd, read_pcap, write_pcap)
 
 CPUS = sorted(os.sched_getaffinity(0))
 LCORES = f"--lcores=0@{CPUS[0]},1@{CPUS[-1]}"
@@ -27,7 +27,7 @@ def check_forwarding(wire, frames, source=None):
     assert not wrong, f"{len(wrong)} of {len(frames)} frames differ, the first at {wrong[0]}"
 
 
-@pytest.mark.parametrize("testpmd", [millrace_testpmd, dpdk_testpmd])
+@pytest.mark.parametrize("testpmd", [millrace_testpmd, dpdk_testpmd, plugin_testpmd])
 def test_captures_every_size_and_a_long_run_come_back(sim, tap, testpmd):
     run = sim(["--port", tap.wire, *STRICT], testpmd("--rxd=1024", "--txd=4096"))
     run.wait_for_output("Press enter")

@@ -32,9 +32,11 @@ def traffic(console, wire):
     assert not any(numbers("(?:dropped|missed|errors|nombuf)", console.ask("show port stats 0", "stop")))
 
 
-@pytest.mark.parametrize("rounds", [5, pytest.param(100, marks=pytest.mark.full)])
-def test_a_port_is_detached_and_attached_beside_one_that_forwards(interactive, tap, rounds):
-    console = interactive([tap.wire, "sink"], "--portlist=0", "--port-topology=loop", "--rxd=64", "--txd=64")
+# DPDK's testpmd will not stop an attached port while it forwards.
+@pytest.mark.parametrize("testpmd, rounds", [("millrace", 5), pytest.param("millrace", 100, marks=pytest.mark.full),
+                                             ("plugin", 1)], indirect=["testpmd"])
+def test_a_port_is_detached_and_attached_beside_one_that_forwards(testpmd, tap, rounds):
+    console = testpmd([tap.wire, "sink"], "--portlist=0", "--port-topology=loop", "--rxd=64", "--txd=64")
     with traffic(console, tap):
         for _ in range(rounds):
             assert "Now total ports is 1" in console.ask("port stop 1", "port detach 1")

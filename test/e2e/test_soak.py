@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from harness import TOP
+from harness import TOP, plugin
 
 
 def soak(*arguments):
@@ -13,15 +13,26 @@ def soak(*arguments):
     return done.stdout
 
 
+def totals_in(output):
+    return {name: int(count) for count, name in re.findall(r"^ *(\d+) (.+)$", output, re.M)}
+
+
 @pytest.mark.parametrize("packets, faults", [(1_500_000, 150), pytest.param(20_000_000, 1000, marks=pytest.mark.full)])
 def test_every_frame_and_buffer_is_accounted_for_on_every_model(packets, faults):
-    output = soak("conservation", "--packets", packets, "--faults", faults)
-    totals = {name: int(count) for count, name in re.findall(r"^ *(\d+) (.+)$", output, re.M)}
+    totals = totals_in(soak("conservation", "--packets", packets, "--faults", faults))
     assert totals["packets"] >= packets and totals["faults"] >= faults
     # A run that never came to these would prove little.
     assert {"delivered", "streamed", "rx_queue_down", "rx_rule_drops", "rx_out_of_buffer", "rx_dropped_queue_stopped",
             "tx_dropped_queue_error", "tx_dropped_too_short", "empty_pools", "receive path: Striding",
             "receive path: Scalar Scattered"} <= totals.keys()
+
+
+@pytest.mark.parametrize("packets, faults", [(600_000, 60), pytest.param(10_000_000, 500, marks=pytest.mark.full)])
+def test_and_so_it_is_through_the_plugin(packets, faults):
+    totals = totals_in(soak("conservation", "--packets", packets, "--faults", faults, "--plugin", plugin()))
+    assert totals["packets"] >= packets and totals["faults"] >= faults
+    assert {"delivered through the plug-in", "plug-in path: Striding", "plug-in path: Scalar Scattered",
+            *(f"plug-in pool kind {kind}" for kind in range(4))} <= totals.keys()
 
 
 def test_a_queue_forwards_past_the_wrap_of_the_cards_24_bit_counts():

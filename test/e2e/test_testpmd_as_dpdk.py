@@ -8,7 +8,7 @@ from scapy.layers.inet import IP, UDP
 from scapy.layers.l2 import Dot1Q, Ether
 
 from console import Console, command_line, numbers, wires
-from harness import DEADLINE, TOP, dpdk_testpmd, mac, padded, read_pcap, write_pcap
+from harness import DEADLINE, TOP, dpdk_testpmd, mac, padded, plugin_testpmd, read_pcap, write_pcap
 
 OPTIONS = """
 auto-start bitrate-stats burst cmdline-file cmdline-file-noecho coremask disable-crc-strip disable-device-start
@@ -34,12 +34,11 @@ def run(*arguments, typed=""):
                           stderr=subprocess.STDOUT)
 
 
-@pytest.fixture(params=["millrace", "dpdk"])
+@pytest.fixture(params=[command_line, dpdk_testpmd, plugin_testpmd])
 def either(request, sim):
-    """A test with this runs on DPDK's testpmd too, which shows that what it expects is right."""
+    """A test with this runs on DPDK's testpmd too, which shows that what it expects is right, and on the plug-in."""
     def start(names, *arguments):
-        line = command_line if request.param == "millrace" else dpdk_testpmd
-        return Console(sim(wires(*names), line("-i", "--rxd=256", "--txd=256", *arguments)))
+        return Console(sim(wires(*names), request.param("-i", "--rxd=256", "--txd=256", *arguments)))
     return start
 
 

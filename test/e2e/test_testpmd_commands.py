@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from console import Console, command_line, numbers, wires
-from harness import DEADLINE, dpdk_testpmd, installed, numbered_frame, pci, wait_for, write_pcap
+from harness import DEADLINE, dpdk_testpmd, installed, numbered_frame, pci, plugin_testpmd, wait_for, write_pcap
 
 PAIR = ["pair", "pair"]
 
@@ -82,6 +82,12 @@ def test_one_script_prints_the_same_as_in_dpdk(sim, interactive):
     assert labels(our_info)[:len(labels(their_info))] == labels(their_info)
     for label in "MAC address", "Link status", "Link speed", "MTU", "Promiscuous mode", "Current number of RX queues":
         assert re.search(f"^{label}: .*$", their_info, re.M)[0] in our_info
+
+
+def test_and_the_same_on_the_plugin(sim):
+    (theirs, _, _), (ours, _, _) = (transcript(Console(sim(wires(*PAIR), line("-i", ports=2))))
+                                    for line in (dpdk_testpmd, plugin_testpmd))
+    assert ours == [line.replace("mlx5_pci      ", "net_millrace  ") for line in theirs]
 
 
 @pytest.mark.parametrize("arguments, words", [

@@ -16,17 +16,20 @@ from harness import (DEADLINE, ip, mac, need, not_on_a_linux_vf,
 NEAR, FAR, PEER = "02:00:00:00:aa:01", "02:00:00:00:aa:02", "02:00:00:00:00:00"
 V4, V6 = dict(src="192.0.2.1", dst="192.0.2.2"), dict(src="2001:db8::1", dst="2001:db8::2")
 
+# For what DPDK's testpmd does otherwise, on any driver.
+ours_alone = pytest.mark.parametrize("testpmd", ["millrace"], indirect=True)
+
 
 def ether():
     return Ether(src=FAR, dst=NEAR)
 
 
 @pytest.fixture
-def through(interactive, tmp_path):
+def through(testpmd, tmp_path):
     """Sends frames through one port. Returns what left it, and what `stop` said."""
     def forward(frames, *arguments, commands=(), expected=None):
         path, out = write_pcap(tmp_path / "in.pcap", frames), tmp_path / "out.pcap"
-        session = interactive([f"pcap:in={path},out={out}"], "--disable-device-start", *arguments)
+        session = testpmd([f"pcap:in={path},out={out}"], "--disable-device-start", *arguments)
         session.ask(*commands, "port start all", "start")
         session.wait_for_count(0, "tx_good_packets", expected or len(frames))
         said = session.ask("stop")
@@ -51,12 +54,20 @@ def test_the_modes_that_change_addresses(through):
         dict(src=mac(0), dst=FAR), tag=9)
 
 
+@ours_alone
 def test_max_pkt_len_alone_is_enough_for_jumbo_frames(through):
     frames = [numbered_frame(length, length, port=1) for length in (60, 2048, 2049, 8996)]
     assert through(frames, "--max-pkt-len=9000")[0] == frames
 
 
+@pytest.mark.parametrize("option", ["--enable-scatter --tx-offloads=0x8000", "--mbuf-size=9216 --total-num-mbufs=2048"])
+def test_jumbo_frames_pass_in_chains_or_in_large_buffers(through, option):
+    frames = [numbered_frame(length, length, port=1) for length in (60, 2048, 2049, 8996)]
+    assert through(frames, "--max-pkt-len=9018", *option.split())[0] == frames
+
+
 @not_on_a_linux_vf("sends nothing to its own address over the wire")
+@ours_alone
 def test_a_tiny_send_queue_loses_nothing(through):
     frames = [numbered_frame(number) for number in range(3000)]
     assert through(frames, "--txd=64", "--burst=512")[0] == frames
@@ -72,6 +83,7 @@ def test_a_tiny_send_queue_loses_nothing(through):
     (f"--forward-mode=flowgen --flowgen-flows=3 --txpkts=62,2 --eth-peer=0,{PEER}", 60,
      {("10.254.0.0", f"10.253.0.{i}", 1000, 1001) for i in range(3)}),
 ])
+@ours_alone
 def test_generated_frames(through, arguments, length, flows):
     frames = [Ether(frame) for frame in through([], *arguments.split(), expected=256)[0][:256]]
     assert {(each[IP].src, each[IP].dst, each.sport, each.dport) for each in frames} == flows
@@ -81,11 +93,12 @@ def test_generated_frames(through, arguments, length, flows):
         assert len(each) == length and bytes(each)[:42] == right[:42]
 
 
+@pytest.mark.parametrize("testpmd, txq", [("millrace", 2), ("plugin", 3)], indirect=["testpmd"])
 @pytest.mark.parametrize("topology, sent", [("paired", [200, 100, 300]), ("chained", [300, 100, 200]),
                                             ("loop", [100, 200, 300])])
-def test_topologies_with_several_queues_and_cores(interactive, topology, sent):
-    session = interactive([f"gen:count={count},flows=64" for count in (100, 200, 300)], f"--port-topology={topology}",
-                          "--rxq=3", "--txq=2", "--rss-udp", "--nb-cores=2", "--rxd=512", lcores=3)
+def test_topologies_with_several_queues_and_cores(testpmd, txq, topology, sent):
+    session = testpmd([f"gen:count={count},flows=64" for count in (100, 200, 300)], f"--port-topology={topology}",
+                      "--rxq=3", f"--txq={txq}", "--rss-udp", "--nb-cores=2", "--rxd=512", lcores=3)
     assert "ports=3 - cores=2 - streams=9" in session.ask("start")
     for port, count in enumerate(sent):
         session.wait_for_count(port, "tx_good_packets", count)
@@ -93,15 +106,15 @@ def test_topologies_with_several_queues_and_cores(interactive, topology, sent):
     assert numbers("TX-total", session.ask("stop")) == [*sent, 600]
 
 
-def test_without_rss_one_queue_takes_all(interactive):
-    session = interactive(["gen:count=200,flows=64"], "--rxq=4", "--disable-rss", "--forward-mode=rxonly", "-a")
+def test_without_rss_one_queue_takes_all(testpmd):
+    session = testpmd(["gen:count=200,flows=64"], "--rxq=4", "--disable-rss", "--forward-mode=rxonly", "-a")
     session.wait_for_count(0, "rx_good_packets", 200)
     assert session.xstats(0)["rx_q0_packets"] == 200
 
 
 @pytest.mark.parametrize("option, busy", [("--rss-ip", 1), ("--rss-udp", 4)])
-def test_flows_that_differ_in_port_alone_are_spread_only_by_rss_udp(interactive, option, busy):
-    session = interactive(["gen:count=200,flows=64"], "--rxq=4", option, "--forward-mode=rxonly", "-a")
+def test_flows_that_differ_in_port_alone_are_spread_only_by_rss_udp(testpmd, option, busy):
+    session = testpmd(["gen:count=200,flows=64"], "--rxq=4", "--txq=4", option, "--forward-mode=rxonly", "-a")
     session.wait_for_count(0, "rx_good_packets", 200)
     counters = session.xstats(0)
     assert sum(counters[f"rx_q{queue}_packets"] > 0 for queue in range(4)) == busy
@@ -129,6 +142,7 @@ def damaged_frames(size):
     return [bytes(ether() / stack / bytes(i * 7 % 251 for i in range(size))) for stack in stacks]
 
 
+@ours_alone
 def test_tshark_accepts_every_checksum_of_csum_mode(through, tmp_path):
     frames = damaged_frames(1) + damaged_frames(900) + damaged_frames(5001)
     options, tunnels = ["--forward-mode=csum", "--max-pkt-len=9000"], "csum parse-tunnel on 0"
@@ -161,12 +175,12 @@ def test_the_kernel_pings_icmpecho(interactive, tap):
     assert "fwd_unanswered" in session.ask("stop")
 
 
-def test_iperf3_passes_through_io_mode(interactive, taps):
+def test_iperf3_passes_through_io_mode(testpmd, taps):
     iperf3 = need("iperf3")
     near, far = taps(2)
     for wire in near, far:
         wire.close()
-    session = interactive([near.wire, far.wire], "-a")
+    session = testpmd([near.wire, far.wire], "-a")
     with private_network():
         server = subprocess.Popen([iperf3, "--server", "--one-off", "--forceflush"], stdout=subprocess.PIPE, text=True)
     try:

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include <millrace/detail/driver.hpp>
 #include <millrace/detail/text.hpp>
 #include <millrace/eal.hpp>
 
@@ -178,16 +179,35 @@ REPLACE(int, munmap, (void* address, std::size_t bytes)) {
     return pass_on<int>(NEXT(munmap), address, bytes);
 }
 
-// By asking for more than any host has, so that the error is the EAL's own.
-#define REFUSABLE_MEMORY(symbol)                                                                                       \
-    millrace::Memory real##symbol(millrace::Eal*, std::size_t, std::size_t, int) __asm__("__real_" #symbol);           \
-    REPLACE(millrace::Memory, __wrap_##symbol,                                                                         \
-            (millrace::Eal * eal, std::size_t bytes, std::size_t alignment, int socket)) {                             \
-        return real##symbol(eal, refuses(Kind::eal_memory, ENOMEM) ? std::size_t{1} << 45 : bytes, alignment, socket); \
-    }
+// More than any host has, so that the error is the EAL's own.
+static std::size_t maybe_too_many(std::size_t bytes) { return refuses(Kind::eal_memory, ENOMEM) ? 1ULL << 45 : bytes; }
 
-REFUSABLE_MEMORY(_ZN8millrace3Eal8allocateEmmi)
-REFUSABLE_MEMORY(_ZN8millrace3Eal13allocate_nearEmmi)
+#define WRAP(Result, symbol, parameters)                       \
+    Result real##symbol parameters __asm__("__real_" #symbol); \
+    REPLACE(Result, __wrap_##symbol, parameters)
+
+using namespace millrace;
+
+WRAP(Memory, _ZN8millrace3Eal8allocateEmmi, (Eal * eal, std::size_t bytes, std::size_t alignment, int socket)) {
+    return real_ZN8millrace3Eal8allocateEmmi(eal, maybe_too_many(bytes), alignment, socket);
+}
+
+// The driver's calls are virtual, which the linker cannot wrap.
+WRAP(std::unique_ptr<detail::Adapter>, _ZN8millrace4mlx55probeERNS_11EnvironmentERKNS_9PciDeviceERKNS_13DeviceRequestE,
+     (Environment & environment, const PciDevice& device, const DeviceRequest& request)) {
+    static struct Refusing final : Environment {
+        Memory allocate_near(std::size_t bytes, std::size_t alignment, int socket) override {
+            return real->allocate_near(maybe_too_many(bytes), alignment, socket);
+        }
+        std::jthread start_control_thread(const std::string& name, std::function<void(std::stop_token)> body) override {
+            return real->start_control_thread(name, std::move(body));
+        }
+        Environment* real;
+    } refusing;
+    refusing.real = &environment;
+    return real_ZN8millrace4mlx55probeERNS_11EnvironmentERKNS_9PciDeviceERKNS_13DeviceRequestE(refusing, device,
+                                                                                               request);
+}
 
 #if defined(__SANITIZE_ADDRESS__)
 // The sanitizer must keep malloc, so only operator new is refused. These are its plain and its aligned form.

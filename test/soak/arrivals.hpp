@@ -37,7 +37,7 @@ public:
         }
     }
 
-    Label accept(const Mbuf& packet, unsigned queue, bool strips_tags) {
+    Label accept(const auto& packet, unsigned queue, bool strips_tags) {
         const Label label = check_bytes(packet);
         const bool stripped = (packet.ol_flags & rx_flag::vlan_stripped) != 0;
         require(stripped == (strips_tags && label.tagged != 0) && (!stripped || packet.vlan_tci == vlan_id),
@@ -58,7 +58,7 @@ public:
     }
     void accept_from_stream(Bytes tail) { note(check_tail(tail), next_in_stream_); }
 
-    Label check_bytes(const Mbuf& packet) {
+    Label check_bytes(const auto& packet) {
         const Bytes frame = bytes_of(packet);
         const Label label = label_of(frame);
         maker_.check(frame, label, label.tagged != 0 && (packet.ol_flags & rx_flag::vlan_stripped) == 0);

@@ -1,17 +1,14 @@
-// Sends packets of every build, and sees that each leaves whole, in its queue's order, and at most once.
+// Sends packets of every build, and sees that each leaves or is counted.
 #pragma once
 
-#include <deque>
-
-#include "soak/card.hpp"
-#include "soak/choices.hpp"
+#include "soak/wire.hpp"
 
 namespace soak {
 
 class Departures {
 public:
     Departures(Eal& eal, PacketPool& pool, Card& card)
-        : card_{card},
+        : wire_{card},
           pool_{pool},
           other_pool_{eal, {.packets = 512, .buffer_bytes = 400, .cache_size = 0, .name = "other pool"}},
           outside_{eal.allocate(outside_slots * outside_slot_bytes, 4096)},
@@ -50,7 +47,7 @@ public:
             if (expected.refusal) {
                 ++refused_[static_cast<unsigned>(*expected.refusal)];
             } else {
-                line.sent.push_back(expected);
+                wire_.expect(queue, expected.label, expected.with_tag);
             }
         }
     }
@@ -75,24 +72,10 @@ public:
         lines_[queue].unsent.clear();
     }
 
-    void collect() {
-        for (Bytes frame; !(frame = card_.collect()).empty(); ++collected_) {
-            const Label label = label_of(frame);
-            const unsigned queue = frame[sender_byte];
-            require(queue < most_queues, "frame {} left with a damaged address", label.number);
-            std::deque<Expected>& sent = lines_[queue].sent;
-            while (!sent.empty() && sent.front().label != label) sent.pop_front();  // audit() counts those
-            require(!sent.empty(), "frame {} left queue {} out of order, or twice", label.number, queue);
-            maker_.check(frame, label, sent.front().with_tag, queue);
-            sent.pop_front();
-        }
-    }
+    void collect() { wire_.collect(); }
 
     /// Once the port has stopped.
     void audit(const QueueStats& counted) {
-        // What the card had sent of a descriptor that failed, or had not reported when a stop gave up.
-        constexpr unsigned most_in_descriptor = 58;
-        collect();
         require(counted.packets + counted.errors() == accepted_, "send took {} packets, and counts {} and {} drops",
                 accepted_, counted.packets, counted.errors());
         // While the link is down, that is the reason for every packet, whatever else is wrong with it.
@@ -103,12 +86,7 @@ public:
                     to_string(reason));
             for_the_link -= flawed - named;
         }
-        const std::uint64_t left = collected_ + lost_on_wire() - lost_on_wire_at_first_;
-        const std::uint64_t in_doubt = (most_in_descriptor - 1) * (Card::struck(Fault::tx_error) - errors_at_first_) +
-                                       counted.dropped(DropReason::queue_stopped);
-        require(left >= counted.packets && left <= counted.packets + in_doubt, "{} frames left, and {} count as sent",
-                left, counted.packets);
-        for (Line& line : lines_) line.sent.clear();
+        wire_.audit(counted.packets, counted.dropped(DropReason::queue_stopped));
         require(other_pool_.available() == other_pool_.size(), "{} buffers of the other pool are missing",
                 other_pool_.size() - other_pool_.available());
         for (const ExternalBuffer& users : outside_users_)
@@ -119,8 +97,7 @@ public:
     std::uint64_t accepted_own() const noexcept { return accepted_own_; }
 
 private:
-    static constexpr unsigned sender_byte = 11, outside_slots = 32, outside_slot_bytes = longest_frame + tag_bytes;
-    static constexpr std::uint64_t own_numbers = std::uint64_t{1} << 60;
+    static constexpr unsigned outside_slots = 32, outside_slot_bytes = longest_frame + tag_bytes;
     static constexpr DropReason refusals[] = {DropReason::too_long, DropReason::too_short, DropReason::bad_chain,
                                               DropReason::too_many_segments, DropReason::unregistered_memory};
 
@@ -132,10 +109,7 @@ private:
     struct Line {
         Burst<192> waiting;
         std::deque<Expected> unsent;  // one for each that waits
-        std::deque<Expected> sent;
     };
-
-    static std::uint64_t lost_on_wire() { return Card::dropped(Drop::wire_full); }
 
     void add(Packet packet, Expected expected, unsigned queue) {
         if (!packet) return;
@@ -209,7 +183,7 @@ private:
         return packet;
     }
 
-    Card& card_;
+    Wire wire_;
     PacketPool& pool_;
     PacketPool other_pool_;
     const Memory outside_;
@@ -224,10 +198,7 @@ private:
     std::uint64_t made_ = 0;
     std::uint64_t accepted_ = 0;
     std::uint64_t accepted_own_ = 0;
-    std::uint64_t collected_ = 0;
     std::array<std::uint64_t, drop_reasons> refused_{};
-    const std::uint64_t lost_on_wire_at_first_ = lost_on_wire();
-    const std::uint64_t errors_at_first_ = Card::struck(Fault::tx_error);
 };
 
 }  // namespace soak

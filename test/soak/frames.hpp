@@ -106,16 +106,19 @@ private:
 };
 
 /// A packet's bytes in one piece, until the next call.
-inline Bytes bytes_of(const Mbuf& packet) {
+Bytes bytes_of(const auto& packet) {
     static std::uint8_t joined[2 * longest_frame];
+    Bytes piece;
     unsigned segments = 0;
     std::size_t length = 0;
-    for (const Mbuf* segment = &packet; segment != nullptr; segment = segment->next, ++segments) {
-        length += segment->data_len;
+    for (const auto* segment = &packet; segment != nullptr; segment = segment->next, ++segments) {
+        piece = {static_cast<const std::uint8_t*>(segment->buf_addr) + segment->data_off, segment->data_len};
+        length += piece.size();
+        if (packet.next != nullptr && length <= sizeof joined) std::ranges::copy_backward(piece, joined + length);
     }
-    require(segments == packet.nb_segs && length == packet.pkt_len,
+    require(segments == packet.nb_segs && length == packet.pkt_len && length <= sizeof joined,
             "a packet of {} segments and {} bytes says {} and {}", segments, length, packet.nb_segs, packet.pkt_len);
-    return segments == 1 ? packet.bytes() : Bytes{joined, packet.copy_to(joined)};
+    return segments == 1 ? piece : Bytes{joined, length};
 }
 
 /// Mostly short, which makes for more packets in a run; now and then too long for the port.

@@ -1,21 +1,12 @@
 // One port from open to close, under traffic and interference, with its books checked all along.
 #pragma once
 
-#include <malloc.h>
-
 #include "soak/departures.hpp"
 #include "soak/rules.hpp"
+#include "soak/run.hpp"
 #include "soak/streaming.hpp"
 
 namespace soak {
-
-inline std::size_t heap_in_use() {
-    const struct mallinfo2 heap = mallinfo2();
-    return heap.uordblks + heap.hblkhd;
-}
-
-/// What happened, by name.
-using Totals = std::map<std::string, std::uint64_t>;
 
 class Life {
 public:

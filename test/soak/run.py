@@ -15,6 +15,8 @@ MODELS = ["cx4lx", "cx5", "cx6dx", "cx7"]
 # A stepped card is the quicker on few cores. One with its own thread races with the driver, as a real one does.
 SHARES = [("stepped", "mixed", 5), ("stepped", "always,wrap,errors", 4), ("threaded", "mixed,wrap", 1)]
 MEMORY_SLACK = {"heap": 64 << 10, "resident": 16 << 20}
+# DPDK touches its heap bit by bit.
+DPDK_SLACK = {"heap": 0, "resident": 64 << 20}
 # What malloc caches for a thread would count as in use.
 EXACT_HEAP = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
 
@@ -39,15 +41,15 @@ def on_card(card, program, *arguments):
     return done.stdout
 
 
-def conserve(model, driving, compression, seed, packets, faults):
+def conserve(model, driving, compression, seed, packets, faults, plugin):
     card = ["--model", model, "--port", "keep", "--doorbells", "exact", "--awkward", seed, "--compress", compression]
-    totals = Counter(json.loads(
-        on_card(card + ["--manual"] * (driving == "stepped"), "conservation", seed, packets, faults)))
+    program = ["conservation-plugin", seed, packets, faults, plugin] if plugin else ["conservation", seed, packets, faults]
+    totals = Counter(json.loads(on_card(card + ["--manual"] * (driving == "stepped"), *program)))
     for kind, slack in MEMORY_SLACK.items():
         early, late = totals.pop(f"{kind}_bytes_early"), totals.pop(f"{kind}_bytes_late")
         totals[f"{kind}_growth"] = late - early
         # A sanitizer has a heap of its own, and holds freed memory back.
-        if late - early > slack and "ASAN_OPTIONS" not in os.environ:
+        if late - early > slack + DPDK_SLACK[kind] * bool(plugin) and "ASAN_OPTIONS" not in os.environ:
             raise Failure(f"{model}, seed {seed}: {kind} memory grew from {early} to {late} bytes")
     return totals
 
@@ -59,7 +61,8 @@ def conservation(options):
     def one(index):
         model, driving, compression, share = runs[index]
         totals = conserve(model, driving, compression, options.seed * len(runs) + index,
-                          max(1000, -(-options.packets * share // whole)), -(-options.faults * share // whole))
+                          max(1000, -(-options.packets * share // whole)), -(-options.faults * share // whole),
+                          options.plugin)
         print(f"{model}, {driving}, compression {compression}: {totals['packets']} packets, {totals['faults']} faults; "
               f"heap {totals.pop('heap_growth'):+} bytes, resident {totals.pop('resident_growth'):+}", flush=True)
         return totals
@@ -85,6 +88,7 @@ def main():
     first.add_argument("--faults", type=int, default=10_000)
     first.add_argument("--seed", type=int, default=1)
     first.add_argument("--jobs", type=int, default=os.cpu_count())
+    first.add_argument("--plugin", metavar="FILE", help="run on stock DPDK, with this plug-in")
     first.set_defaults(run=conservation)
     second = commands.add_parser("wrap", help="take one pair of queues past 2^32 packets")
     second.add_argument("--packets", type=int, default=2**32 + 2**20)

@@ -6,16 +6,19 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from . import applications
 
 PORT = "c0de:00:00.0"
 RUN_SECONDS = 300
 SAMPLES_UNDER_CALLGRIND = 16
 BUS_COUNTERS = {"doorbells": "doorbells", "completions": "send_completions",
                 "descriptor_bytes": "send_descriptor_bytes"}
+APPLICATIONS = {"l3fwd": applications.l3fwd, "openvswitch": applications.switch_tree}
 
 Result = dict[str, Any]
 
@@ -34,6 +37,7 @@ class Job:
     devargs: str = ""
     megabytes: int = 64
     lcores: int = 1
+    plugin: bool = False  # DPDK, with our driver in it
 
     @property
     def is_routine(self) -> bool:
@@ -48,7 +52,14 @@ class Harness:
 
     def obstacle(self, job: Job) -> str | None:
         """Why this machine or build cannot run the job."""
-        if not (self.parts / job.program).exists():
+        if (job.plugin or job.program in APPLICATIONS) and not any(self.parts.glob("plugin-for-*")):
+            return "built without the DPDK plug-in"
+        if job.program in APPLICATIONS:
+            try:
+                APPLICATIONS[job.program]()
+            except applications.Unavailable as error:
+                return str(error)
+        elif not (self.parts / job.program).exists():
             return "built without libdpdk-dev" if job.program.endswith("dpdk") else f"{job.program} is not installed"
         if job.lcores > len(os.sched_getaffinity(0)):
             return "needs two CPUs"
@@ -60,6 +71,9 @@ class Harness:
         """The ticks per packet, and what crossed the bus for each."""
         if job.is_routine:
             return self._run(job, [], ["--no-pci"], [], self.huge_pages)
+        if job.program in APPLICATIONS:
+            result = self._run_application(job, samples)
+            return result | {"ticks": result["receive_ticks"]}
         with tempfile.TemporaryDirectory() as folder:
             report = Path(folder, "report.json")
             result = self.run_on_card(job, ["--report", str(report)], samples=samples)
@@ -84,23 +98,61 @@ class Harness:
                     **settings: int) -> Result:
         huge_pages = self.huge_pages and not wrapper
         settings["small_pages"] = not huge_pages
-        launch = [str(self.launcher), "--manual", "--doorbells", "fast", "--port", "sink", *job.card, *options, "--"]
-        return self._run(job, [*launch, *wrapper], ["-a", ",".join(filter(None, [PORT, job.devargs]))],
+        return self._run(job, [*self._launch(job, options), *wrapper], ["-a", ",".join(filter(None, [PORT, job.devargs]))],
                          [f"{key}={int(value)}" for key, value in settings.items()], huge_pages)
 
-    def _run(self, job: Job, before: list[str], device: list[str], settings: list[str], huge_pages: bool) -> Result:
-        cpus = sorted(os.sched_getaffinity(0), reverse=True)[:job.lcores]
+    def _launch(self, job: Job, options: Sequence[str] = ()) -> list[str]:
+        return [str(self.launcher), "--manual", "--doorbells", "fast", "--port", "sink", *job.card, *options, "--"]
+
+    @staticmethod
+    def _eal(job: Job, huge_pages: bool) -> list[str]:
         memory = ["--in-memory"] if huge_pages else ["--no-huge", "--no-shconf", "-m", str(job.megabytes)]
-        command = [*before, str(self.parts / job.program),
-                   "--lcores", ",".join(f"{lcore}@{cpu}" for lcore, cpu in enumerate(cpus)), *memory,
-                   "--no-telemetry", *device, "--", *settings, *job.words]
+        return [*memory, "--no-telemetry", *["-d", "plugin.so"] * job.plugin]
+
+    def _run(self, job: Job, before: list[str], device: list[str], settings: list[str], huge_pages: bool) -> Result:
+        lcores = ",".join(f"{lcore}@{cpu}" for lcore, cpu in enumerate(last_cpus()[:job.lcores]))
+        return self._result(job, [*before, str(self.parts / job.program), "--lcores", lcores,
+                                  *self._eal(job, huge_pages), *device, "--", *settings, *job.words], dict(os.environ))
+
+    def _run_application(self, job: Job, samples: int) -> Result:
+        metered = [*self._launch(job), "sh", "-c", f'LD_PRELOAD=$LD_PRELOAD:meter.so MILLRACE_SAMPLES={samples} exec "$@"',
+                   "sh"]
+        eal, cpu = self._eal(job, self.huge_pages), last_cpus()[0]
+        if job.program == "l3fwd":
+            return self._result(job, [*metered, str(applications.l3fwd()), f"--lcores=0@{cpu}", *eal, "-a", PORT, "--",
+                                      "-p", "1", "--config=(0,0,0)"], dict(os.environ))
+        with tempfile.TemporaryDirectory() as folder:
+            switch = applications.Switch(Path(folder))
+            with switch.configured([*eal, "-a", PORT], cpu, [PORT]):
+                return self._result(job, [*metered, *switch.daemon], switch.environment,
+                                    lambda daemon: switch.add_rules(daemon, "actions=in_port"))
+
+    def _result(self, job: Job, command: list[str], environment: dict[str, str],
+                meanwhile: "Callable[[subprocess.Popen[bytes]], None] | None" = None) -> Result:
+        # By its name alone, DPDK loads a plug-in from any folder.
+        libraries = ":".join(filter(None, [str(self.parts), environment.get("LD_LIBRARY_PATH")]))
         name = " ".join([job.program, *job.words])
-        try:
-            done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL,
-                                  timeout=RUN_SECONDS)
-        except subprocess.TimeoutExpired as error:
-            raise BenchError(f"{name} took over {RUN_SECONDS} s; use fewer --samples") from error
-        lines = [line for line in done.stdout.splitlines() if line.startswith("{")]
-        if done.returncode != 0 or not lines:
-            raise BenchError(f"{name} failed with status {done.returncode}:\n{done.stderr}")
-        return dict(json.loads(lines[-1]))
+        with tempfile.TemporaryFile("w+", errors="replace") as errors, subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors,
+                env=environment | {"LD_LIBRARY_PATH": libraries}) as process:
+            try:
+                if meanwhile:
+                    meanwhile(process)
+                lines = [line for line in process.communicate(timeout=RUN_SECONDS)[0].splitlines() if line[:1] == b"{"]
+            except subprocess.TimeoutExpired as error:
+                raise BenchError(f"{name} took over {RUN_SECONDS} s; use fewer --samples") from error
+            except applications.Unavailable as error:
+                raise BenchError(f"{name}: {error}") from error
+            finally:
+                process.terminate()
+            if process.returncode != 0 or not lines:
+                errors.seek(0)
+                raise BenchError(f"{name} failed with status {process.returncode}:\n{errors.read()}")
+        result = dict(json.loads(lines[-1]))
+        if job.plugin != result.get("paths", "").startswith("net_millrace"):
+            raise BenchError(f"{name} ran on the wrong driver: {result['paths']}")
+        return result
+
+
+def last_cpus() -> list[int]:
+    return sorted(os.sched_getaffinity(0), reverse=True)

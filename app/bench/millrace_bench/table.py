@@ -25,6 +25,12 @@ def forwarding(name: str, title: str, words: str = "", card: tuple[str, ...] = F
     return Race(name, title, job, replace(job, program="race-dpdk"), instructions)
 
 
+def plugged(name: str, title: str, program: str, words: str = "", card: tuple[str, ...] = FULL,
+            megabytes: int = 64) -> Race:
+    job = Job(program, tuple(words.split()), card, megabytes=megabytes)
+    return Race(name, title, replace(job, plugin=True), job, program == "race-dpdk")
+
+
 def stream(name: str, title: str, card: tuple[str, ...]) -> Race:
     return Race(name, title, Job("race-stream", (), card),
                 Job("race-dpdk", ("receive_only=1", "fast_free=0"), card, "mprq_en=1,rxqs_min_mprq=1"), True)
@@ -55,6 +61,14 @@ SECTIONS = {
         forwarding("jumbo", "9000 bytes, chained", "frame_bytes=9000 fast_free=0"),
         forwarding("tso", "TSO", "frame_bytes=1514 segment_bytes=730"),
         forwarding("cx4lx", "ConnectX-4 Lx", card=(*FULL, "--model", "cx4lx")),
+    ],
+    "DPDK with the plug-in, against its own driver": [
+        plugged("plugin-compressed", "compressed completions, fast free", "race-dpdk", card=COMPRESSED),
+        plugged("plugin-full", "full completions, fast free", "race-dpdk"),
+        plugged("plugin-ordinary-free", "full completions, ordinary free", "race-dpdk", "fast_free=0"),
+        plugged("plugin-empty", "an empty poll", "race-dpdk", "burst=0"),
+        plugged("l3fwd", "whole l3fwd, LPM", "l3fwd", card=COMPRESSED, megabytes=400),
+        plugged("openvswitch", "whole Open vSwitch, one rule", "openvswitch", card=COMPRESSED, megabytes=256),
     ],
     "Scaling": [
         *(forwarding(f"queues-{count}", f"{count} queues", f"queues={count} buffers={count * 2048 - 1}",

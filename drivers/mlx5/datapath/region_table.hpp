@@ -49,12 +49,16 @@ public:
     /// Any entry will do for a reader to start from.
     const Entry& first() const noexcept { return entries_[0]; }
 
+    /// Where regions overlap, a pool's own comes first, as it lasts as long as the pool.
     const Entry* find(const void* bytes, std::size_t count) const noexcept {
-        const std::size_t used = used_.load(std::memory_order_relaxed);
-        for (std::size_t i = 0; i < used; ++i) {
-            if (entries_[i].read().holds(bytes, count)) return &entries_[i];
+        const Entry* found = nullptr;
+        for (const Entry& entry : std::span{entries_.get(), used_.load(std::memory_order_relaxed)}) {
+            const Region region = entry.read();
+            if (!region.holds(bytes, count)) continue;
+            found = &entry;
+            if (region.pool != nullptr) break;
         }
-        return nullptr;
+        return found;
     }
 
     /// There is a place for every DmaMemory that can exist.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "datapath/avx2.hpp"
+#include "datapath/rx_lengths.hpp"
 #include "prm/cqe.hpp"
 #include "prm/wqe.hpp"
 
@@ -9,8 +10,6 @@
 #define MILLRACE_VECTOR_TARGET target("avx2")
 
 namespace millrace::mlx5::simd {
-
-using avx2::zero;
 
 /// One of the two 16-byte stores that fill a header.
 using Vector16 = __m128i;
@@ -36,21 +35,21 @@ MILLRACE_AVX2 Vector16 second(Vector32 both) noexcept { return _mm256_extracti12
 
 MILLRACE_AVX2 Vector16 add_words(Vector16 left, Vector16 right) noexcept { return _mm_add_epi32(left, right); }
 MILLRACE_AVX2 Vector32 add_words(Vector32 left, Vector32 right) noexcept { return _mm256_add_epi32(left, right); }
-MILLRACE_AVX2 std::uint32_t first_word(Vector16 bytes) noexcept { return _mm_cvtsi128_si32(bytes); }
+MILLRACE_AVX2 std::uint32_t pkt_len_in(Vector16 bytes) noexcept { return __v4su(bytes)[lengths::pkt_len / 4]; }
+MILLRACE_AVX2 __m128i as_vector(lengths::Shuffle order) noexcept { return __builtin_bit_cast(__m128i, order); }
 
 MILLRACE_AVX2 Vector16 lengths_of(const prm::Cqe& cqe, std::uint32_t packet_type) noexcept {
     // From words 1, 2 and 3, which are loaded with the VLAN tag, the byte count and the hash.
-    const __m128i order = _mm_setr_epi8(11, 10, 9, 8, 11, 10, 7, 6, zero, zero, zero, zero, 15, 14, 13, 12);
+    const __m128i order = as_vector(lengths::gathering(8, 12, 6));
     __m128i words = load_at(&cqe, 0);
     words = _mm_blend_epi32(words, load_at(&cqe, offsetof(prm::Cqe, checks) - 4), 1 << 1);
     words = _mm_blend_epi32(words, load_at(&cqe, offsetof(prm::Cqe, byte_count) - 8), 1 << 2);
-    return _mm_insert_epi32(_mm_shuffle_epi8(words, order), static_cast<int>(packet_type), 2);
+    return _mm_insert_epi32(_mm_shuffle_epi8(words, order), static_cast<int>(packet_type), lengths::packet_type / 4);
 }
 
 /// Of two entries, the low half takes the first and the high half the second.
 MILLRACE_AVX2 __m256i order_of_minis() noexcept {
-    return _mm256_setr_epi8(7, 6, 5, 4, 7, 6, zero, zero, zero, zero, zero, zero, 3, 2, 1, 0,  //
-                            15, 14, 13, 12, 15, 14, zero, zero, zero, zero, zero, zero, 11, 10, 9, 8);
+    return _mm256_setr_m128i(as_vector(lengths::from_first_mini), as_vector(lengths::from_second_mini));
 }
 
 /// `shared` has the VLAN tag and the packet type in their places, and is zero elsewhere.

@@ -66,7 +66,7 @@ struct RxFields {
         std::uint16_t nb_segs = 1;
         std::uint16_t port;
     } start;
-    /// The flags that the enabled offloads may set.
+    /// The flags that the enabled offloads may set. Every packet gets those above the tables' 16 bits.
     std::uint64_t flag_mask;
     bool real_time_clock;
     /// Of all the packets since it was last cleared.
@@ -79,7 +79,7 @@ struct RxFields {
 
     std::uint64_t flags(const prm::Cqe& cqe) const noexcept {
         const std::uint64_t hashed = cqe.hash_type != 0 ? rx_flag::rss_hash : 0;
-        return (rx_tables.flags[cqe.checks & 7][cqe.headers] | hashed | rx_flag::timestamp) & flag_mask;
+        return (rx_tables.flags[cqe.checks & 7][cqe.headers] | hashed | ~std::uint64_t{UINT16_MAX}) & flag_mask;
     }
 
     static void mark(Mbuf& packet, std::uint32_t tag) noexcept {
@@ -101,7 +101,7 @@ struct RxFields {
         packet.packet_type = packet_type(cqe);
         packet.hash.rss = cqe.hash;
         if (tag(cqe) != 0) mark(packet, tag(cqe));
-        if ((flag_mask & rx_flag::timestamp) != 0) packet.timestamp = ticks(cqe.timestamp);
+        if ((flag_mask & detail::timestamp_flag()) != 0) detail::set_timestamp(packet, ticks(cqe.timestamp));
     }
 };
 

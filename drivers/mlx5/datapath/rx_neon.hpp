@@ -3,6 +3,7 @@
 
 #include <arm_neon.h>
 
+#include "datapath/rx_lengths.hpp"
 #include "prm/cqe.hpp"
 #include "prm/wqe.hpp"
 
@@ -10,9 +11,6 @@
 #define MILLRACE_VECTOR_TARGET
 
 namespace millrace::mlx5::simd {
-
-/// In a table look-up: gives zero, or leaves the byte that was there.
-inline constexpr std::uint8_t none = 0xff;
 
 /// One of the two 16-byte stores that fill a header. Memory is loaded and stored as bytes, which may stand for any
 /// type.
@@ -41,18 +39,19 @@ inline Vector16 add_words(Vector16 left, Vector16 right) noexcept {
 inline Vector32 add_words(Vector32 left, Vector32 right) noexcept {
     return {add_words(first(left), first(right)), add_words(second(left), second(right))};
 }
-inline std::uint32_t first_word(Vector16 bytes) noexcept { return vgetq_lane_u32(vreinterpretq_u32_u8(bytes), 0); }
+inline std::uint32_t pkt_len_in(Vector16 bytes) noexcept { return vreinterpretq_u32_u8(bytes)[lengths::pkt_len / 4]; }
+inline Vector16 as_vector(lengths::Shuffle order) noexcept { return __builtin_bit_cast(Vector16, order); }
 
 inline Vector16 lengths_of(const prm::Cqe& cqe, std::uint32_t packet_type) noexcept {
     // The completion's first 48 bytes hold the byte count at 44, the VLAN tag at 30 and the hash at 12.
-    const Vector16 order{47, 46, 45, 44, 47, 46, 31, 30, none, none, none, none, 15, 14, 13, 12};
-    const Vector16 lengths = vqtbl3q_u8(vld1q_u8_x3(reinterpret_cast<const std::uint8_t*>(&cqe)), order);
-    return vreinterpretq_u8_u32(vsetq_lane_u32(packet_type, vreinterpretq_u32_u8(lengths), 2));
+    const Vector16 order = as_vector(lengths::gathering(44, 12, 30));
+    const Vector16 gathered = vqtbl3q_u8(vld1q_u8_x3(reinterpret_cast<const std::uint8_t*>(&cqe)), order);
+    return vreinterpretq_u8_u32(vsetq_lane_u32(packet_type, vreinterpretq_u32_u8(gathered), lengths::packet_type / 4));
 }
 
 /// `shared` has the VLAN tag and the packet type in their places.
 inline Vector16 lengths_of_first(Vector16 minis, Vector16 shared) noexcept {
-    return vqtbx1q_u8(shared, minis, Vector16{7, 6, 5, 4, 7, 6, none, none, none, none, none, none, 3, 2, 1, 0});
+    return vqtbx1q_u8(shared, minis, as_vector(lengths::from_first_mini));
 }
 inline Vector16 lengths_of(const prm::MiniCqe& mini, Vector32 shared) noexcept {
     const uint8x8_t one = vld1_u8(reinterpret_cast<const std::uint8_t*>(&mini));
@@ -60,8 +59,8 @@ inline Vector16 lengths_of(const prm::MiniCqe& mini, Vector32 shared) noexcept {
 }
 inline Vector32 lengths_of_two(const prm::MiniCqe* minis, Vector32 shared) noexcept {
     const Vector16 two = load(minis);
-    const Vector16 order{15, 14, 13, 12, 15, 14, none, none, none, none, none, none, 11, 10, 9, 8};
-    return {lengths_of_first(two, first(shared)), vqtbx1q_u8(second(shared), two, order)};
+    return {lengths_of_first(two, first(shared)),
+            vqtbx1q_u8(second(shared), two, as_vector(lengths::from_second_mini))};
 }
 
 /// Points four WQEs at `distance` bytes past four pointers. All the WQEs of a ring have one length and key.

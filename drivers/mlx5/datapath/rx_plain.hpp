@@ -50,7 +50,7 @@ public:
             const std::uint32_t wanted = std::min(empty, wqe_mask + 1 - first);
             const std::uint32_t got = pool->get_burst(std::span{&buffers[first], wanted});
             Write(*this, &wqes[first], &buffers[first], got);
-            renew_keys(&wqes[first], got);
+            look_up(&wqes[first], &buffers[first], got);
             posted += got;
             empty -= got;
             if (got < wanted) [[unlikely]] {

@@ -22,18 +22,32 @@ RxRing::RxRing(const RxRingSetup& setup) noexcept
       pool{setup.pool},
       fields{setup.fields},
       completions{setup.completions},
-      growing_region{setup.growing_region} {}
+      regions{setup.regions} {}
 
-void RxRing::write_latest_key(prm::DataSegment* wqes, std::size_t count) const noexcept {
-    const be32 latest = growing_region->read().key;
-    for (prm::DataSegment& wqe : std::span{wqes, count}) wqe.key = latest;
+// The card refuses a buffer that lies past the end of its key. A pool that grows gets a longer key before it gives out
+// any such buffer.
+void RxRing::write_keys(prm::DataSegment* wqes, Mbuf* const* buffers, std::size_t count) const noexcept {
+    Region region{};
+    for (std::size_t i = 0; i < count; ++i) {
+        prm::DataSegment& wqe = wqes[i];
+        if constexpr (!PacketPool::always_regular) {
+            const std::uintptr_t regular = reinterpret_cast<std::uintptr_t>(buffers[i]) + pool->buffer_offset();
+            wqe.address = wqe.address - regular + reinterpret_cast<std::uintptr_t>(buffers[i]->buf_addr);
+        }
+        const auto* const bytes = reinterpret_cast<const void*>(std::uint64_t{wqe.address});
+        if (!region.holds(bytes, wqe.byte_count)) {
+            const RegionTable::Entry* const found = regions->find(bytes, wqe.byte_count);
+            region = found != nullptr ? found->read() : Region{};
+        }
+        wqe.key = region.key;
+    }
 }
 
 bool RxRing::suits_vectors() const noexcept {
 #if defined(__x86_64__)
     if (!detail::cpu_has_avx2()) return false;
 #endif
-    return completions.format == MiniFormat::hash && (fields.flag_mask & rx_flag::timestamp) == 0;
+    return completions.format == MiniFormat::hash && (fields.flag_mask & detail::timestamp_flag()) == 0;
 }
 
 // Any sender can cause a length error. It uses up one WQE, and the queue carries on.

@@ -27,8 +27,8 @@ struct RxRingSetup {
     be32* doorbell_record;
     std::uint32_t wqe_count;
     PacketPool* pool;
-    be32 key;                                            // of the memory that frames land in
-    const RegionTable::Entry* growing_region = nullptr;  // the same, if it has yet to grow
+    be32 key;                              // of the memory that frames land in
+    const RegionTable* regions = nullptr;  // in its place, for a pool without a regular_range()
 };
 
 class RxRing {
@@ -71,11 +71,10 @@ public:
         write_doorbell_record(doorbell_record, posted & 0xffff);
     }
 
-    /// For WQEs that have just been given buffers. The card refuses one that lies past the end of its key, and a pool
-    /// that grows gets a longer key before it gives out any such buffer.
-    void renew_keys(prm::DataSegment* wqes, std::size_t count) const noexcept {
-        if (growing_region != nullptr) [[unlikely]] {
-            write_latest_key(wqes, count);
+    /// For WQEs that have just been pointed at buffers, as if those were regular.
+    void look_up(prm::DataSegment* wqes, Mbuf* const* buffers, std::size_t count) const noexcept {
+        if (regions != nullptr) [[unlikely]] {
+            write_keys(wqes, buffers, count);
         }
     }
 
@@ -93,14 +92,14 @@ public:
     PacketPool* pool;
     RxFields fields;
     RxCompletions completions;
-    const RegionTable::Entry* growing_region;
+    const RegionTable* regions;
 
 protected:
     bool suits_vectors() const noexcept;
 
 private:
     virtual void free_buffers() noexcept = 0;
-    void write_latest_key(prm::DataSegment* wqes, std::size_t count) const noexcept;
+    void write_keys(prm::DataSegment* wqes, Mbuf* const* buffers, std::size_t count) const noexcept;
     static unsigned receive_and_confirm(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept;
 
     BurstFunction unconfirmed_burst_ = nullptr;

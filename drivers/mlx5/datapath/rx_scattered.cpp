@@ -23,7 +23,7 @@ bool ScatteredRing::post_buffers(QueueSlot& slot) noexcept {
         wqes_[place] = {pool->buffer_bytes() - headroom, key,
                         address_of(buffers_[place]) + pool->buffer_offset() + headroom};
     }
-    renew_keys(wqes_, buffers_.size());
+    look_up(wqes_, buffers_.data(), buffers_.size());
     posted = wqe_mask + 1;
     publish();
     return true;
@@ -59,10 +59,10 @@ void ScatteredRing::free_buffers() noexcept {
         last = last->next = std::exchange(buffers[i], fresh[i]);
         wqe[i].address = address_of(fresh[i]) + buffer_offset;
         std::memcpy(&last->data_off, &start, sizeof start);
-        last->ol_flags = 0;
+        last->ol_flags = PacketPool::always_regular ? 0 : fields.flag_mask & buffer_flag::mask;
         last->pkt_len = last->data_len = std::min(rest, buffer_bytes);
     }
-    renew_keys(wqe, used);
+    look_up(wqe, buffers, used);
     completions.pop();
     return head;
 }

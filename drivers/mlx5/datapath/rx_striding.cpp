@@ -79,7 +79,7 @@ bool StridingRing::attach(Mbuf& packet, std::uint32_t length, std::uint32_t end)
     if (headroom < pool->headroom() && length <= copy_room_) return false;
     if (spare_ == nullptr && (spare_ = buffers_.get()) == nullptr) return false;
     unclaimed_from_ = std::max<std::int32_t>(offset_ + length, static_cast<std::int32_t>(end) - full_headroom);
-    packet.buf_addr = current()->strides + offset_ - headroom;
+    detail::set_buffer(packet, current()->strides + offset_ - headroom);
     packet.buf_len = unclaimed_from_ - offset_ + headroom;
     packet.data_off = headroom;
     packet.shinfo = &current()->shared;

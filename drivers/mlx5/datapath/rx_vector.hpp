@@ -28,12 +28,12 @@ MILLRACE_VECTOR_INLINE Vector16 start_with(const RxFields& fields, std::uint64_t
     return join(std::bit_cast<std::uint64_t>(fields.start), flags);
 }
 
-/// A header takes two stores: the "start" is data_off to ol_flags, and the "lengths" are pkt_len to hash.rss.
+/// A header takes two stores: the "start" is data_off to ol_flags, and the "lengths" follow it.
 /// The frame is not in this core's cache; asking for it now overlaps that wait with all the others.
 MILLRACE_VECTOR_INLINE void store_header(Mbuf* packet, std::size_t data_distance, Vector16 start,
                                          Vector16 lengths) noexcept {
     store(&packet->data_off, start);
-    store(&packet->pkt_len, lengths);
+    store(reinterpret_cast<char*>(packet) + mlx5::lengths::start, lengths);
     __builtin_prefetch(reinterpret_cast<const char*>(packet) + data_distance);
 }
 
@@ -90,7 +90,7 @@ MILLRACE_VECTOR_INLINE std::size_t take_full(RxRing& ring, const Cqe* const cqes
     }
     if constexpr (WithFlags) ring.fields.flags_seen |= flags_seen;
     ring.completions.ring.index += taken;
-    bytes += first_word(sum);
+    bytes += pkt_len_in(sum);
     return taken;
 }
 
@@ -105,8 +105,9 @@ MILLRACE_VECTOR_INLINE std::size_t take_minis(RxRing& ring, Cqe* const slots, Ru
         ring.fields.flags_seen |= flags;
     }
     const Vector16 start = start_with(ring.fields, flags);
-    const std::uint64_t vlan = std::uint64_t{title.vlan_tci} << 48;
-    const Vector32 shared = twice(join(vlan, RxFields::packet_type(title)));
+    const __uint128_t common = __uint128_t{std::uint16_t{title.vlan_tci}} << 8 * lengths::vlan_tci |
+                               __uint128_t{RxFields::packet_type(title)} << 8 * lengths::packet_type;
+    const Vector32 shared = twice(join(common, common >> 64));
     Vector32 sum{};
     const std::size_t count = std::min<std::size_t>(run.room, completions.minis_left);
     std::size_t next = completions.next_mini;
@@ -142,7 +143,7 @@ MILLRACE_VECTOR_INLINE std::size_t take_minis(RxRing& ring, Cqe* const slots, Ru
     completions.next_mini = next;
     completions.minis_left -= count;
     completions.ring.index += count;
-    bytes += first_word(add_words(first(sum), second(sum)));
+    bytes += pkt_len_in(add_words(first(sum), second(sum)));
     if (const std::uint32_t tag = RxFields::tag(title); tag != 0) [[unlikely]] {
         for (std::size_t i = 0; i < count; ++i) RxFields::mark(*run.packets[i], tag);
     }

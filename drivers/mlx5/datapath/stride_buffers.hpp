@@ -41,7 +41,7 @@ public:
 
     std::size_t available() const noexcept { return free_.size(); }
     bool all_returned() const noexcept { return available() == buffers_.size(); }
-    const Memory& memory() const noexcept { return memory_; }
+    std::span<const std::byte> range() const noexcept { return dma_.range(); }
 
 private:
     static void last_packet_freed(void* /*address*/, void* opaque) {

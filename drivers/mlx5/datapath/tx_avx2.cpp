@@ -14,7 +14,10 @@ using avx2::zero;
 
 constexpr std::size_t pair_bytes = 2 * prm::segment_bytes;
 
-// Send reads two 16-byte pieces of a header: the "place" is buf_addr to port, and the "lengths" ol_flags to vlan_tci.
+// Send reads two 16-byte pieces of a header. The "place" is buf_addr, then data_off to port; the "lengths" are
+// ol_flags, then pkt_len to vlan_tci. DPDK's header has other fields between the halves, and `next` in its second line.
+constexpr bool pieces_are_whole = offsetof(Mbuf, data_off) == offsetof(Mbuf, buf_addr) + 8;
+constexpr bool next_is_near = offsetof(Mbuf, next) < 64;
 constexpr int data_off_word = 4, data_len_word = 6;
 constexpr int refcnt_shift = 16, nb_segs_shift = 32;
 
@@ -29,14 +32,27 @@ struct Extremes {
 class BatchWriter {
 public:
     MILLRACE_AVX2 explicit BatchWriter(const Region& region) noexcept
-        : start_{region.start, 0, region.start, 0},
+        : pool_{region.pool},
+          start_{region.start, 0, region.start, 0},
           key_{_mm256_blend_epi32(_mm256_setzero_si256(), _mm256_set1_epi32(static_cast<int>(region.key.raw())),
                                   0x22)} {}
 
     MILLRACE_AVX2 void write_two(std::byte* segments, const Mbuf* first, const Mbuf* second) noexcept {
-        const __m256i place = load_pair(&first->buf_addr, &second->buf_addr);
-        const __m256i lengths = load_pair(&first->ol_flags, &second->ol_flags);
-        links_ |= reinterpret_cast<std::uintptr_t>(first->next) | reinterpret_cast<std::uintptr_t>(second->next);
+        __m256i place = load_pair(&first->buf_addr, &second->buf_addr);
+        __m256i lengths;
+        if constexpr (pieces_are_whole) {
+            lengths = load_pair(&first->ol_flags, &second->ol_flags);
+        } else {
+            const __m256i middle = load_pair(&first->data_off, &second->data_off);
+            place = _mm256_unpacklo_epi64(place, middle);
+            lengths = _mm256_alignr_epi8(load_pair(&first->pkt_len, &second->pkt_len), middle, 8);
+        }
+        if constexpr (next_is_near)
+            links_ |= reinterpret_cast<std::uintptr_t>(first->next) | reinterpret_cast<std::uintptr_t>(second->next);
+        if (!PacketPool::always_regular && (first->pool != pool_ || second->pool != pool_)) [[unlikely]] {
+            pool_ = nullptr;
+            asm("");  // keeps it a branch, which costs less than working the answer out
+        }
         const auto offsets = Words(Quads(place) - start_);
         most_place_ = most_place_ > offsets ? most_place_ : offsets;
         most_lengths_ = most_lengths_ > Words(lengths) ? most_lengths_ : Words(lengths);
@@ -55,6 +71,8 @@ public:
         _mm256_store_si256(reinterpret_cast<__m256i*>(segments), _mm256_or_si256(backwards, key_));
     }
 
+    /// The region's, unless a packet is another's.
+    PacketPool* pool() const noexcept { return pool_; }
     bool saw_links() const noexcept { return links_ != 0; }
     MILLRACE_AVX2 Extremes extremes() const noexcept {
         return {_mm_max_epu16(low(most_place_), high(most_place_)),
@@ -72,6 +90,7 @@ private:
     MILLRACE_AVX2 static __m128i low(Words pair) noexcept { return _mm256_castsi256_si128(__m256i(pair)); }
     MILLRACE_AVX2 static __m128i high(Words pair) noexcept { return _mm256_extracti128_si256(__m256i(pair), 1); }
 
+    PacketPool* pool_;
     Quads start_;
     __m256i key_;
     Words most_place_{};
@@ -132,7 +151,7 @@ MILLRACE_AVX2 bool write_batch(TxRing& ring, Mbuf* const* packets, std::size_t c
         [[unlikely]] {
         return false;
     }
-    PacketPool* plain_pool = region.pool;
+    PacketPool* plain_pool = writer.pool();
     if (static_cast<std::uint32_t>(counts >> refcnt_shift) != 0x10001 || flags >= buffer_flag::external ||
         plain_pool == nullptr) [[unlikely]] {
         const std::uint64_t reach = _mm_extract_epi16(seen.most_place, data_off_word) + longest;

@@ -31,7 +31,8 @@ void TxRing::copy_to_head(std::span<const std::byte> wqe) const noexcept {
 }
 
 bool TxRing::find_region(const void* bytes, std::size_t count) noexcept {
-    const RegionTable::Entry* const found = regions_->find(bytes, count);
+    const RegionTable::Entry* found = regions_->find(bytes, count);
+    if (found == nullptr && detail::map_late(bytes, count)) found = regions_->find(bytes, count);
     if (found != nullptr) region_ = found;
     return found != nullptr;
 }

@@ -26,8 +26,8 @@ Object create_tis(const Context& context, const Object& transport_domain) {
 
 class DevxBackend final : public Backend {
 public:
-    DevxBackend(Eal& eal, const Context& context, const Capabilities& capabilities, bool uncached)
-        : domain_{eal, context, capabilities, uncached} {}
+    DevxBackend(Environment& environment, const Context& context, const Capabilities& capabilities, bool uncached)
+        : domain_{environment, context, capabilities, uncached} {}
 
     std::unique_ptr<ReceiveQueue> create_receive_queue(const ReceiveShape& shape) override {
         return devx::create_receive_queue(domain_, shape);
@@ -83,8 +83,8 @@ Uar::Uar(const Context& context, bool prefer_uncached) : write_combining{!prefer
     page.reset(context.require(allocate(), "mapping a doorbell page"));
 }
 
-Domain::Domain(Eal& owner, const Context& opened, const Capabilities& card, bool uncached)
-    : eal{owner},
+Domain::Domain(Environment& owner, const Context& opened, const Capabilities& card, bool uncached)
+    : environment{owner},
       context{opened},
       capabilities{card},
       uncached_doorbells{uncached},
@@ -97,9 +97,9 @@ Domain::Domain(Eal& owner, const Context& opened, const Capabilities& card, bool
 
 }  // namespace devx
 
-std::unique_ptr<Backend> make_devx_backend(Eal& eal, const Context& context, const Capabilities& capabilities,
-                                           bool uncached_doorbells) {
-    return std::make_unique<devx::DevxBackend>(eal, context, capabilities, uncached_doorbells);
+std::unique_ptr<Backend> make_devx_backend(Environment& environment, const Context& context,
+                                           const Capabilities& capabilities, bool uncached_doorbells) {
+    return std::make_unique<devx::DevxBackend>(environment, context, capabilities, uncached_doorbells);
 }
 
 }  // namespace millrace::mlx5

@@ -65,8 +65,8 @@ Function* find_call(const Context& context, const char* name) {
 // The doorbell record has a cache line to itself, since another core's records may be next door.
 RingMemory::RingMemory(const Domain& domain, std::size_t ring_bytes)
     : doorbell_record_offset_{detail::align_up(ring_bytes, detail::cache_line)},
-      memory_{std::make_unique<Memory>(domain.eal.allocate_near(doorbell_record_offset_ + detail::cache_line,
-                                                                page_bytes(), domain.context.socket()))},
+      memory_{std::make_unique<Memory>(domain.environment.allocate_near(doorbell_record_offset_ + detail::cache_line,
+                                                                        page_bytes(), domain.context.socket()))},
       umem_{mlx5dv_devx_umem_reg(domain.context.get(), ring(), memory_->size(), IBV_ACCESS_LOCAL_WRITE)} {
     if (umem_ == nullptr) throw domain.context.pinning_failure(errno, memory_->size());
 }

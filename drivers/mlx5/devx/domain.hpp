@@ -16,9 +16,9 @@ struct Uar {
 };
 
 struct Domain {
-    Domain(Eal& owner, const Context& opened, const Capabilities& card, bool uncached);
+    Domain(Environment& owner, const Context& opened, const Capabilities& card, bool uncached);
 
-    Eal& eal;
+    Environment& environment;
     const Context& context;
     const Capabilities& capabilities;
     const bool uncached_doorbells;

@@ -11,7 +11,7 @@ using prm::TimestampFormat;
 
 namespace {
 
-constexpr std::uint16_t last_connectx4_id = 0x1016;
+constexpr std::uint16_t last_connectx4_id = 0x1016, first_id_with_real_time = 0x101d;
 // Ring indices have 16 bits. A WQE's segment count has 6, and 60 is the most that fills whole blocks.
 constexpr unsigned largest_ring = 1U << 15;
 constexpr unsigned largest_wqe = 60;
@@ -20,6 +20,18 @@ constexpr unsigned flex_parser_icmp = 1U << 8, flex_parser_icmp6 = 1U << 9;
 // PTP steers the real-time clock, so that is the better one where there is a choice.
 TimestampFormat clock_for(prm::TimestampSupport support) {
     return support == prm::TimestampSupport::free_running ? TimestampFormat::free_running : TimestampFormat::real_time;
+}
+
+// The kernel tells of the real-time clock only where RoCE is on. A card that has no other clock then still stamps with
+// it, and shows that by refusing a queue which asks for the free-running one.
+bool refuses_free_running_clock(const Context& context) {
+    ibv_cq_init_attr_ex stamped{.cqe = 1, .wc_flags = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP};
+    const Handle<ibv_cq, ibv_destroy_cq> cq{
+        ibv_cq_ex_to_cq(context.require(ibv_create_cq_ex(context.get(), &stamped), "creating a completion queue"))};
+    ibv_wq_init_attr least{.wq_type = IBV_WQT_RQ, .max_wr = 1, .max_sge = 1, .pd = context.pd(), .cq = cq.get()};
+    const Handle<ibv_wq, ibv_destroy_wq> wq{ibv_create_wq(context.get(), &least)};
+    if (!wq && errno != EOPNOTSUPP) throw context.failure(errno, "creating a receive queue");
+    return !wq;
 }
 
 prm::InlineMode inline_mode_for(const Context& context, prm::InlineRequirement requirement) {
@@ -33,7 +45,12 @@ prm::InlineMode inline_mode_for(const Context& context, prm::InlineRequirement r
 Capabilities::Capabilities(const Context& context, const Model& model)
     : inline_mode{model.pci_id <= last_connectx4_id ? prm::InlineMode::l2 : prm::InlineMode::none} {
     ask_verbs(context);
-    if (context.has_devx()) ask_firmware(context);
+    if (context.has_devx()) {
+        ask_firmware(context);
+    } else if (!verbs_offers_real_time && clock_hertz != 0 && model.pci_id >= first_id_with_real_time &&
+               refuses_free_running_clock(context)) {
+        rx_clock = TimestampFormat::real_time;
+    }
     multi_packet_send = multi_packet_send && inline_mode == prm::InlineMode::none;
 }
 
@@ -65,8 +82,8 @@ void Capabilities::ask_verbs(const Context& context) {
     longest_tso =
         ibv_is_qpt_supported(device.tso_caps.supported_qpts, IBV_QPT_RAW_PACKET) != 0 ? device.tso_caps.max_tso : 0;
     clock_hertz = device.hca_core_clock * 1000;
-    rx_clock = (direct.flags & MLX5DV_CONTEXT_FLAGS_REAL_TIME_TS) != 0 ? TimestampFormat::real_time
-                                                                       : TimestampFormat::free_running;
+    verbs_offers_real_time = (direct.flags & MLX5DV_CONTEXT_FLAGS_REAL_TIME_TS) != 0;
+    rx_clock = verbs_offers_real_time ? TimestampFormat::real_time : TimestampFormat::free_running;
 
     const auto offer = [](auto& set, bool present, auto offload) { set = present ? set | offload : set; };
     const bool checksums = (device.device_cap_flags_ex & IBV_DEVICE_RAW_IP_CSUM) != 0;

@@ -60,6 +60,7 @@ struct Capabilities {
     bool can_bond = false;
 
     std::uint64_t clock_hertz;
+    bool verbs_offers_real_time;
     prm::TimestampFormat rx_clock;
     prm::TimestampFormat tx_clock = prm::TimestampFormat::free_running;
 

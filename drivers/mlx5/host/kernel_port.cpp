@@ -51,7 +51,7 @@ Netdev& KernelPort::netdev(const char* subject) const {
 }
 
 void KernelPort::bring_up() {
-    if (netdev_) netdev_->bring_up();
+    if (netdev_) netdev_->set_up(true);
 }
 
 // The kernel lists its interface's address first. A virtual function has a permanent one only if its host gave it one.

@@ -22,6 +22,7 @@ public:
 
     /// The card passes no traffic while the interface is down.
     void bring_up();
+    void set_link(bool up) { netdev("setting its link").set_up(up); }
     MacAddress address() const;
     void set_address(const MacAddress& address);
     unsigned mtu() const;

@@ -1,7 +1,7 @@
 // The card's objects, made through DevX or through Verbs. The rings come out alike, so one data path serves both.
 #pragma once
 
-#include <millrace/eal.hpp>
+#include <millrace/environment.hpp>
 
 #include "datapath/rx_striding.hpp"
 #include "discovery/capabilities.hpp"
@@ -124,8 +124,8 @@ public:
     virtual std::optional<std::uint32_t> out_of_buffer() = 0;
 };
 
-std::unique_ptr<Backend> make_devx_backend(Eal& eal, const Context& context, const Capabilities& capabilities,
-                                           bool uncached_doorbells);
+std::unique_ptr<Backend> make_devx_backend(Environment& environment, const Context& context,
+                                           const Capabilities& capabilities, bool uncached_doorbells);
 std::unique_ptr<Backend> make_verbs_backend(const Context& context, const Capabilities& capabilities);
 
 }  // namespace millrace::mlx5

@@ -2,8 +2,8 @@
 
 namespace millrace::mlx5 {
 
-const RegionTable::Entry& MemoryKeys::region_of(const Memory& memory) const {
-    if (const RegionTable::Entry* const entry = regions_.find(memory.data(), 1)) return *entry;
+be32 MemoryKeys::key_of(std::span<const std::byte> range) const {
+    if (const RegionTable::Entry* const entry = regions_.find(range.data(), range.size())) return entry->read().key;
     throw context_.failure(ENODEV, "pinning a pool");
 }
 

@@ -4,7 +4,6 @@
 #include <map>
 
 #include <millrace/detail/dma_listener.hpp>
-#include <millrace/memory.hpp>
 
 #include "datapath/region_table.hpp"
 #include "discovery/context.hpp"
@@ -19,8 +18,8 @@ public:
     ~MemoryKeys() { detail::remove_dma_listener(*this); }
 
     const RegionTable& regions() const noexcept { return regions_; }
-    /// Of a pool's arena, or other memory that a DmaMemory covers.
-    const RegionTable::Entry& region_of(const Memory& memory) const;
+    /// Of memory that one DmaMemory covers.
+    be32 key_of(std::span<const std::byte> range) const;
 
 private:
     struct Registration {

@@ -10,12 +10,16 @@
 namespace millrace::mlx5 {
 
 /// What queues are made from.
-struct QueueParts {
-    Eal& eal;
+struct PortParts {
+    Environment& environment;
     const Context& context;
     const Capabilities& capabilities;
     const Arguments& arguments;
     Backend& backend;
+};
+
+/// Only those that use packet pools have the card pin them.
+struct QueueParts : PortParts {
     const MemoryKeys& keys;
 };
 

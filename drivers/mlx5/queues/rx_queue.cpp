@@ -15,7 +15,8 @@ std::uint64_t rx_flags_for(const detail::QueueSetup& setup) {
     return when(RxOffload::checksums, rx_flag::ip_checksum_good | rx_flag::ip_checksum_bad | rx_flag::l4_checksum_good |
                                           rx_flag::l4_checksum_bad) |
            when(RxOffload::vlan_strip, rx_flag::vlan | rx_flag::vlan_stripped) |
-           when(RxOffload::timestamp, rx_flag::timestamp) | (uses_hash(setup.config) ? rx_flag::rss_hash : 0);
+           when(RxOffload::timestamp, detail::timestamp_flag()) | (uses_hash(setup.config) ? rx_flag::rss_hash : 0) |
+           setup.pool->buffer_flags();
 }
 
 // As many again as are posted can be out with the application. Beyond that, frames are copied.
@@ -24,8 +25,9 @@ std::shared_ptr<StrideBuffers> make_stride_buffers(const QueueParts& parts, cons
     const unsigned count = 2 * shape.wqes + 1;
     const std::size_t bytes = shape.striding->wqe_bytes();
     return std::make_shared<StrideBuffers>(
-        parts.eal.allocate_near(count * (StrideBuffers::lead_bytes + bytes), 4096, parts.context.socket()), count,
-        bytes);
+        parts.environment.allocate_for_packets(count * (StrideBuffers::lead_bytes + bytes), 4096,
+                                               parts.context.socket()),
+        count, bytes);
 }
 
 std::uint64_t frames_counted_in(const QueueSlot& slot) noexcept {
@@ -50,8 +52,7 @@ RxQueue::RxQueue(const QueueParts& parts, const detail::QueueSetup& setup, const
       taken_earlier_{frames_counted_in(slot_)},
       errors_earlier_{errors_counted_in(slot_)} {
     PacketPool& pool = *setup.pool;
-    const bool grows = pool.size() < pool.max_size();  // before the key is read, as the last step changes both
-    const RegionTable::Entry& region = parts.keys.region_of(stride_buffers_ ? stride_buffers_->memory() : pool.arena());
+    const std::span<const std::byte> range = stride_buffers_ ? stride_buffers_->range() : pool.regular_range();
     const Compression compression = shape.compression.value_or(Compression{MiniFormat::hash, false});
     const RxRingSetup ring_setup{
         .completions = {queue_->completions, compression.enhanced, compression.format},
@@ -62,8 +63,8 @@ RxQueue::RxQueue(const QueueParts& parts, const detail::QueueSetup& setup, const
         .doorbell_record = queue_->doorbell_record,
         .wqe_count = queue_->entries,
         .pool = &pool,
-        .key = region.read().key,
-        .growing_region = !stride_buffers_ && grows ? &region : nullptr};
+        .key = range.empty() ? be32{0} : parts.keys.key_of(range),
+        .regions = range.empty() ? &parts.keys.regions() : nullptr};
     const bool vector = parts.arguments.rx_vec_en == 1U;
     if (shape.striding) {
         auto striding =

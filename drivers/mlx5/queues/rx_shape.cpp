@@ -39,6 +39,11 @@ std::optional<StrideShape> choose_strides(const QueueParts& parts, const detail:
                           parts.context.name(), *arguments.rxqs_min_mprq);
         return std::nullopt;
     }
+    if (!setup.pool->has_regular_buffers()) {
+        driver_log.notice("{}: mprq_en has no effect, as the buffers of {} lie apart from their headers",
+                          parts.context.name(), setup.pool->name());
+        return std::nullopt;
+    }
     const unsigned log_bytes = within(parts, "mprq_log_stride_size", arguments.mprq_log_stride_size,
                                       usual_log_stride_bytes, card.min_log_stride_bytes, card.max_log_stride_bytes);
     const unsigned least = std::max(card.min_log_strides + log_bytes, card.min_log_striding_wqe) - log_bytes;

@@ -3,21 +3,16 @@
 
 #include <millrace/detail/attachment_driver.hpp>
 
-#include "discovery/arguments.hpp"
 #include "flow/steering.hpp"
 #include "host/kernel_port.hpp"
+#include "queues/queue.hpp"
 
 namespace millrace::mlx5 {
 
 class Attachments final : public detail::AttachmentMaker {
 public:
     /// What they are made from.
-    struct Parts {
-        Eal& eal;
-        const Context& context;
-        const Capabilities& capabilities;
-        const Arguments& arguments;
-        Backend& backend;
+    struct Parts : PortParts {
         KernelPort& kernel;
         Steering& steering;
     };

@@ -27,7 +27,7 @@ StreamPlan plan_for(const Attachments::Parts& parts, const StreamConfig& config)
 
 Memory allocate_for(const Attachments::Parts& parts, const StreamConfig& config, const StreamPlan& plan) {
     if (!config.memory.empty()) return {};
-    return parts.eal.allocate_near(plan.layout.memory_bytes, page_bytes, parts.context.socket());
+    return parts.environment.allocate_near(plan.layout.memory_bytes, page_bytes, parts.context.socket());
 }
 
 std::optional<SplitKey> key_for(const Context& context, const StreamPlan& plan, const ibv_mr& region) {

@@ -66,9 +66,7 @@ public:
     Wq(const Context& context, const Capabilities& capabilities, const ReceiveShape& shape)
         : context_{context},
           channel_{shape.waitable ? create_channel(context) : nullptr},
-          cq_{context,
-              {shape.completions(), shape.compression, channel_.get(),
-               capabilities.rx_clock == prm::TimestampFormat::real_time}},
+          cq_{context, {shape.completions(), shape.compression, channel_.get(), capabilities.verbs_offers_real_time}},
           wq_{create_wq(context, shape, cq_.handle.get())} {
         mlx5dv_rwq inside{};
         mlx5dv_obj objects{.rwq = {wq_.get(), &inside}};

@@ -109,6 +109,23 @@
 #define RTE_PER_LCORE(name) (per_lcore_##name)
 
 #define rte_compiler_barrier() __asm__ volatile("" ::: "memory")
+#define RTE_ATOMIC(type) type
+#define rte_memory_order_relaxed __ATOMIC_RELAXED
+#define rte_memory_order_acquire __ATOMIC_ACQUIRE
+#define rte_memory_order_release __ATOMIC_RELEASE
+#define rte_memory_order_acq_rel __ATOMIC_ACQ_REL
+#define rte_memory_order_seq_cst __ATOMIC_SEQ_CST
+#define rte_atomic_load_explicit __atomic_load_n
+#define rte_atomic_store_explicit __atomic_store_n
+#define rte_atomic_exchange_explicit __atomic_exchange_n
+#define rte_atomic_fetch_add_explicit __atomic_fetch_add
+#define rte_atomic_fetch_sub_explicit __atomic_fetch_sub
+#define rte_atomic_fetch_and_explicit __atomic_fetch_and
+#define rte_atomic_fetch_or_explicit __atomic_fetch_or
+#define rte_atomic_compare_exchange_strong_explicit(atom, expected, wanted, success, failure) \
+    __atomic_compare_exchange_n(atom, expected, wanted, 0, success, failure)
+#define rte_atomic_compare_exchange_weak_explicit(atom, expected, wanted, success, failure) \
+    __atomic_compare_exchange_n(atom, expected, wanted, 1, success, failure)
 #define rte_atomic_thread_fence(order) __atomic_thread_fence(order)
 #define rte_smp_mb() __atomic_thread_fence(__ATOMIC_SEQ_CST)
 #define rte_smp_rmb() __atomic_thread_fence(__ATOMIC_ACQUIRE)

@@ -25,6 +25,9 @@ int rte_gettid(void);
 extern __thread unsigned millrace_lcore_id __attribute__((tls_model("initial-exec")));
 
 static inline unsigned rte_lcore_id(void) { return millrace_lcore_id; }
+/* Gives one of the program's own threads the lowest free lcore id. It gets no cache in the pools. */
+int rte_thread_register(void);
+void rte_thread_unregister(void);
 unsigned rte_get_main_lcore(void);
 unsigned rte_lcore_count(void);
 int rte_lcore_index(int lcore);

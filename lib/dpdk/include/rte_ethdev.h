@@ -68,6 +68,9 @@ int rte_eth_dev_rss_hash_conf_get(uint16_t port, struct rte_eth_rss_conf* conf);
 int rte_eth_dev_rss_reta_update(uint16_t port, struct rte_eth_rss_reta_entry64* groups, uint16_t size);
 int rte_eth_dev_rss_reta_query(uint16_t port, struct rte_eth_rss_reta_entry64* groups, uint16_t size);
 
+/* These take the kernel's interface down or up, for every program on the port. */
+int rte_eth_dev_set_link_up(uint16_t port);
+int rte_eth_dev_set_link_down(uint16_t port);
 /* Neither of the two waits for the link. */
 int rte_eth_link_get(uint16_t port, struct rte_eth_link* link);
 int rte_eth_link_get_nowait(uint16_t port, struct rte_eth_link* link);

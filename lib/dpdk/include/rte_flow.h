@@ -51,6 +51,7 @@ __extension__ struct rte_flow_item_vlan {
         __extension__ struct { rte_be16_t tci, inner_type; };
         struct rte_vlan_hdr hdr;
     };
+    uint32_t has_more_vlan : 1, reserved : 31; /* cannot be matched */
 };
 
 struct rte_flow_item_ipv4 {
@@ -136,7 +137,8 @@ struct rte_flow_action_count {
 enum rte_eth_hash_function {
     RTE_ETH_HASH_FUNCTION_DEFAULT,
     RTE_ETH_HASH_FUNCTION_TOEPLITZ,
-    RTE_ETH_HASH_FUNCTION_SYMMETRIC_TOEPLITZ = 3,
+    RTE_ETH_HASH_FUNCTION_SIMPLE_XOR, /* refused */
+    RTE_ETH_HASH_FUNCTION_SYMMETRIC_TOEPLITZ,
 };
 
 struct rte_flow_action_rss {

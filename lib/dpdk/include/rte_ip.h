@@ -63,6 +63,15 @@ struct rte_ipv4_hdr {
     rte_be32_t dst_addr;
 } __rte_packed;
 
+/* As in DPDK 24.11. The header below keeps 22.11's arrays. */
+#define RTE_IPV6_ADDR_SIZE 16
+struct rte_ipv6_addr {
+    uint8_t a[RTE_IPV6_ADDR_SIZE];
+};
+static inline int rte_ipv6_addr_eq(const struct rte_ipv6_addr* left, const struct rte_ipv6_addr* right) {
+    return memcmp(left, right, sizeof *left) == 0;
+}
+
 struct rte_ipv6_hdr {
     rte_be32_t vtc_flow;
     rte_be16_t payload_len;

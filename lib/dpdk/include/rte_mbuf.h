@@ -98,6 +98,13 @@ struct rte_mbuf {
 #define RTE_MBUF_HAS_EXTBUF(packet) ((packet)->ol_flags & RTE_MBUF_F_EXTERNAL)
 #define RTE_MBUF_DIRECT(packet) (!RTE_MBUF_CLONED(packet) && !RTE_MBUF_HAS_EXTBUF(packet))
 
+/* What rte_mempool_get_priv() gives for a pool of packets. */
+struct rte_pktmbuf_pool_private {
+    uint16_t mbuf_data_room_size;
+    uint16_t mbuf_priv_size;
+    uint32_t flags;
+};
+
 /* The private area is rounded up to a cache line. */
 struct rte_mempool* rte_pktmbuf_pool_create(const char* name, unsigned count, unsigned cache_size,
                                             uint16_t private_size, uint16_t data_room, int socket);

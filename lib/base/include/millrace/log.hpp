@@ -15,6 +15,10 @@ enum class Level { emergency = 1, alert, critical, error, warning, notice, info,
 /// without one, the level is `notice`.
 void set_level(Level level, std::string_view pattern = "*");
 
+/// Hands each message to `sink` in place of standard error. Call it before any is written.
+using Sink = void (*)(Level level, const char* label, const char* text);
+void redirect(Sink sink) noexcept;
+
 /// A named source of messages, such as "lib.eal" or "pmd.net.mlx5". Its lines start with "<label>: ".
 struct Component {
     const char* name;

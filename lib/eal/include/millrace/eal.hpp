@@ -1,19 +1,15 @@
 // The environment abstraction layer: the lcores, the memory and the device list of one process.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
-#include <stop_token>
-#include <string>
-#include <thread>
 #include <vector>
 
+#include <millrace/environment.hpp>
 #include <millrace/error.hpp>
 #include <millrace/lcore.hpp>
 #include <millrace/log.hpp>
-#include <millrace/memory.hpp>
 #include <millrace/pci.hpp>
 
 #pragma GCC visibility push(default)
@@ -61,7 +57,7 @@ struct EalConfig {
 ///
 /// Worker lcores are pinned, and sleep while they have no job. The main thread is pinned only within run_on_main()
 /// and run_workers(), so that the threads which an application starts do not inherit a single CPU.
-class Eal {
+class Eal final : public Environment {
 public:
     Eal(int argc, char** argv);
     explicit Eal(const EalConfig& config);
@@ -77,7 +73,7 @@ public:
     /// `alignment` is a power of two. With `any_socket`, the main lcore's node is tried first. Safe on any thread.
     Memory allocate(std::size_t bytes, std::size_t alignment = 64, int socket = any_socket);
     /// The same, but where `socket` has too little, another NUMA node gives it, with a warning.
-    Memory allocate_near(std::size_t bytes, std::size_t alignment, int socket);
+    Memory allocate_near(std::size_t bytes, std::size_t alignment, int socket) override;
     /// As allocate(), with addresses set aside behind it, so that Memory::grow() can take it to `most_bytes`.
     Memory allocate_growing(std::size_t bytes, std::size_t most_bytes, int socket = any_socket);
     /// As allocate(), under a name by which find_zone() returns it for as long as it lives.
@@ -112,7 +108,7 @@ public:
 
     /// Starts a thread that is no lcore, on the CPUs that no lcore has, or failing those on the main lcore's. It
     /// receives no signals. An exception that leaves `body` is logged.
-    std::jthread start_control_thread(const std::string& name, std::function<void(std::stop_token)> body);
+    std::jthread start_control_thread(const std::string& name, std::function<void(std::stop_token)> body) override;
     /// Holds an object that needs this Eal, such as a server, and lets go of it first thing when it ends.
     void keep(std::shared_ptr<void> service);
 

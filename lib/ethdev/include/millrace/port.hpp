@@ -12,7 +12,7 @@ namespace millrace {
 
 class Attachment;
 class Devices;
-class Eal;
+class Environment;
 namespace detail {
 class Device;
 }
@@ -28,6 +28,8 @@ public:
     /// queue does. It returns the new count.
     using RawCallback = std::function<unsigned(std::span<Mbuf*> room, unsigned count)>;
 
+    /// Applications call Devices::open(). `claim` is held for as long as the device is.
+    Port(Environment& environment, unsigned id, std::unique_ptr<detail::Device> device, std::shared_ptr<void> claim);
     Port(Port&& other) noexcept;
     Port& operator=(Port&& other) noexcept;
     ~Port();
@@ -73,6 +75,8 @@ public:
     void remove_callback(std::uint64_t id);
 
     Link link() const;
+    /// Takes the kernel's interface down or up, for every program on the port. A start brings it up again.
+    void set_link(bool up);
     MacAddress mac_address() const;
     void set_mac_address(const MacAddress& address);
     unsigned mtu() const;
@@ -132,7 +136,6 @@ public:
 private:
     friend Attachment;
     friend Devices;
-    Port(Eal& eal, unsigned id, std::unique_ptr<detail::Device> device, std::shared_ptr<void> claim);
     /// Throws for a Port that has been moved from.
     State& state() const;
     static void recheck_links();

@@ -130,6 +130,13 @@ struct FreePacket {
 };
 using RefusalCount = std::atomic<std::uint64_t>;
 
+// For drivers. The DPDK plug-in compiles one again, with another form of this header and of packet_pool.hpp.
+constexpr std::uint64_t timestamp_flag() noexcept { return rx_flag::timestamp; }
+inline void set_timestamp(Mbuf& packet, std::uint64_t ticks) noexcept { packet.timestamp = ticks; }
+inline void set_buffer(Mbuf& packet, void* address) noexcept { packet.buf_addr = address; }
+/// The last chance for bytes that are to be sent, and lie in no DmaMemory. True if they now do.
+constexpr bool map_late(const void* /*bytes*/, std::size_t /*count*/) noexcept { return false; }
+
 /// Over an array of pointers, it gives the packets.
 struct PacketIterator {
     using iterator_category = std::random_access_iterator_tag;

@@ -6,6 +6,7 @@
 #include <millrace/dma_memory.hpp>
 #include <millrace/mbuf.hpp>
 #include <millrace/mempool.hpp>
+#include <millrace/pool_ref.hpp>
 
 #pragma GCC visibility push(default)
 namespace millrace {
@@ -68,16 +69,29 @@ public:
     /// From a header to its own buffer.
     std::size_t buffer_offset() const noexcept { return buffer_offset_; }
 
+    // For drivers.
+
+    /// A regular buffer lies at buffer_offset(). Here all do, and in no other pool's memory.
+    static constexpr bool always_regular = true;
+    static constexpr bool has_regular_buffers() noexcept { return true; }
+    /// One range that has all its buffers, if they are regular and it will not change; otherwise empty.
+    std::span<const std::byte> regular_range() const noexcept {
+        return size() < max_size() ? std::span<std::byte>{} : std::span{arena().data(), arena().size()};
+    }
+    /// Those of buffer_flag that a free packet has.
+    static constexpr std::uint64_t buffer_flags() noexcept { return 0; }
     /// Whether any segment of the packet, or the buffer of one, is this pool's.
     bool has_part_of(const Mbuf& packet) const noexcept;
 
-    /// For drivers that attach their own memory to these packets and stop while some are out: `all_returned`, and
+    /// For a driver that attaches its own memory to these packets and stops while some are out: `all_returned`, and
     /// whatever it has captured, is kept until it returns true to release_kept(), or the pool ends.
     void keep_until(std::function<bool()> all_returned);
     void release_kept() noexcept;
 
 private:
-    friend class PoolRef;
+    friend PoolRef;
+    std::weak_ptr<void> lifetime() const noexcept { return lifetime_; }
+
     using Piece [[gnu::vector_size(16), gnu::may_alias]] = std::uint16_t;
 
     Piece start_;  // of a new packet, from data_off to ol_flags
@@ -87,26 +101,6 @@ private:
     std::mutex kept_mutex_;
     std::vector<std::function<bool()>> kept_;
     std::shared_ptr<void> lifetime_ = std::make_shared<char>();
-};
-
-/// Names a pool in a configuration, or none. It knows when the pool has been destroyed.
-class PoolRef {
-public:
-    PoolRef() = default;
-    PoolRef(PacketPool& pool) noexcept : pool_{&pool}, lifetime_{pool.lifetime_} {}
-    PoolRef(PacketPool* pool) noexcept : PoolRef{pool != nullptr ? PoolRef{*pool} : PoolRef{}} {}
-
-    /// True also if the pool is gone.
-    bool is_given() const noexcept { return pool_ != nullptr; }
-    /// Null if there is none, or it is gone.
-    operator PacketPool*() const noexcept { return lifetime_.expired() ? nullptr : pool_; }
-    /// These throw an Error instead.
-    operator PacketPool&() const;
-    PacketPool* operator->() const { return &static_cast<PacketPool&>(*this); }
-
-private:
-    PacketPool* pool_ = nullptr;
-    std::weak_ptr<void> lifetime_;
 };
 
 }  // namespace millrace

@@ -2,7 +2,8 @@
 #pragma once
 
 #include <millrace/detail/flow_driver.hpp>
-#include <millrace/eal.hpp>
+#include <millrace/environment.hpp>
+#include <millrace/error.hpp>
 #include <millrace/pci.hpp>
 #include <millrace/port.hpp>
 
@@ -92,6 +93,8 @@ public:
     virtual AttachmentMaker* attachments() noexcept { return nullptr; }
 
     virtual Link link() = 0;
+    /// False if it has no link that can be taken down.
+    virtual bool set_link(bool /*up*/) { return false; }
     /// Another port of this process has just come up, which may be the other end of the cable.
     virtual void recheck_link() noexcept {}
     virtual MacAddress mac_address() = 0;
@@ -133,6 +136,8 @@ public:
 }  // namespace millrace::detail
 
 namespace millrace {
+
+class Eal;
 
 /// One constant per driver, which builtin_drivers() lists.
 struct Driver {
