@@ -55,6 +55,7 @@ configure() {
     local log setup=(meson setup "$build" "$top" -Dpkgconfig.relocatable=true "$@")
     [[ ! -e $build/build.ninja ]] || setup+=(--reconfigure)
     log=$("${setup[@]}" 2>&1) || fail "meson could not set up $build:"$'\n'"$log"
+    sed -n 's/^ *\(DPDK plug-in\) *: not built:/The \1 is left out:/p' <<<"$log"
 }
 
 # Builds, installs below the build folder, and sets $prefix. The configured prefix stays as it is, for a later

@@ -90,8 +90,9 @@ def test_wrong_queues_are_refused(card):
     Rq(c, slots=32768), Sq(c, slots=32768), Rq(c, **STRIDING, strides=10, stride_size=5), Sq(c, tis_count=0)
     with refused(errno.ENOENT):
         Cq(c, eqn=200)
-    with refused(status=BAD_INPUT_LENGTH):
-        Thing(c, command(0x908, 64))
+    if not LINUX:  # which sets a queue's "umem valid" bits past the end of so short a command, on its own stack
+        with refused(status=BAD_INPUT_LENGTH):
+            Thing(c, command(0x908, 64))
 
 
 @pytest.mark.parametrize("options, kind, values", [

@@ -120,13 +120,14 @@ def test_a_removed_card_is_announced_and_detached(sim, tap):
     program.finish()
 
 
-def test_a_program_links_the_archive(sim, taps, tmp_path):
+def test_a_program_with_dpdk_linked_in_takes_the_archive(sim, taps, tmp_path):
     plugin()
     source = Path("/usr/share/dpdk/examples/skeleton/basicfwd.c")
     if not source.exists():
         pytest.skip("needs the package dpdk-doc")
+    dpdk = run("pkg-config", "--static", "--cflags", "--libs", "libdpdk").replace("-lsystemd", "")  # unused, and absent
     run("cc", *SANITIZERS, source, "-o", tmp_path / "program", *shlex.split(pkg_config_variable("plugin_archive")),
-        *shlex.split(run("pkg-config", "--cflags", "--libs", "libdpdk")))
+        *shlex.split(dpdk))
     left, right = taps(2)
     program = sim(wires(left.wire, right.wire), [tmp_path / "program", *dpdk_eal(ports=2, lcores=1)])
     program.wait_for_output(f"drives {pci(1)}")

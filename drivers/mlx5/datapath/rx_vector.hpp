@@ -105,9 +105,10 @@ MILLRACE_VECTOR_INLINE std::size_t take_minis(RxRing& ring, Cqe* const slots, Ru
         ring.fields.flags_seen |= flags;
     }
     const Vector16 start = start_with(ring.fields, flags);
-    const __uint128_t common = __uint128_t{std::uint16_t{title.vlan_tci}} << 8 * lengths::vlan_tci |
-                               __uint128_t{RxFields::packet_type(title)} << 8 * lengths::packet_type;
-    const Vector32 shared = twice(join(common, common >> 64));
+    std::uint64_t halves[2]{};
+    halves[lengths::vlan_tci / 8] = std::uint64_t{title.vlan_tci} << lengths::vlan_tci % 8 * 8;
+    halves[lengths::packet_type / 8] |= std::uint64_t{RxFields::packet_type(title)} << lengths::packet_type % 8 * 8;
+    const Vector32 shared = twice(join(halves[0], halves[1]));
     Vector32 sum{};
     const std::size_t count = std::min<std::size_t>(run.room, completions.minis_left);
     std::size_t next = completions.next_mini;

@@ -14,12 +14,18 @@ using avx2::zero;
 
 constexpr std::size_t pair_bytes = 2 * prm::segment_bytes;
 
-// Send reads two 16-byte pieces of a header. The "place" is buf_addr, then data_off to port; the "lengths" are
-// ol_flags, then pkt_len to vlan_tci. DPDK's header has other fields between the halves, and `next` in its second line.
-constexpr bool pieces_are_whole = offsetof(Mbuf, data_off) == offsetof(Mbuf, buf_addr) + 8;
+// Send reads two 16-byte pieces of a header. The "place" is buf_addr, then data_off to port. The "lengths" end with
+// vlan_tci, and start with ol_flags or its upper half, which has every flag that send heeds.
+constexpr std::size_t lengths_at = offsetof(Mbuf, vlan_tci) + sizeof(Mbuf::vlan_tci) - 16;
+// In DPDK's header, neither holds.
+constexpr bool place_is_whole = offsetof(Mbuf, data_off) == offsetof(Mbuf, buf_addr) + 8;
 constexpr bool next_is_near = offsetof(Mbuf, next) < 64;
 constexpr int data_off_word = 4, data_len_word = 6;
 constexpr int refcnt_shift = 16, nb_segs_shift = 32;
+
+MILLRACE_AVX2 std::uint64_t flags_in(__m128i lengths) noexcept {
+    return static_cast<std::uint64_t>(_mm_cvtsi128_si64(lengths)) << 8 * (lengths_at - offsetof(Mbuf, ol_flags));
+}
 
 // The extremes of each 16-bit word of those. Together such words make a number at least as extreme as any seen.
 struct Extremes {
@@ -38,15 +44,10 @@ public:
                                   0x22)} {}
 
     MILLRACE_AVX2 void write_two(std::byte* segments, const Mbuf* first, const Mbuf* second) noexcept {
-        __m256i place = load_pair(&first->buf_addr, &second->buf_addr);
-        __m256i lengths;
-        if constexpr (pieces_are_whole) {
-            lengths = load_pair(&first->ol_flags, &second->ol_flags);
-        } else {
-            const __m256i middle = load_pair(&first->data_off, &second->data_off);
-            place = _mm256_unpacklo_epi64(place, middle);
-            lengths = _mm256_alignr_epi8(load_pair(&first->pkt_len, &second->pkt_len), middle, 8);
-        }
+        __m256i place = load_pair(first, second, offsetof(Mbuf, buf_addr));
+        if constexpr (!place_is_whole)
+            place = _mm256_blend_epi32(place, load_pair(first, second, offsetof(Mbuf, data_off) - 8), 0xcc);
+        const __m256i lengths = load_pair(first, second, lengths_at);
         if constexpr (next_is_near)
             links_ |= reinterpret_cast<std::uintptr_t>(first->next) | reinterpret_cast<std::uintptr_t>(second->next);
         if (!PacketPool::always_regular && (first->pool != pool_ || second->pool != pool_)) [[unlikely]] {
@@ -84,8 +85,9 @@ public:
     }
 
 private:
-    MILLRACE_AVX2 static __m256i load_pair(const void* first, const void* second) noexcept {
-        return _mm256_loadu2_m128i(static_cast<const __m128i*>(second), static_cast<const __m128i*>(first));
+    MILLRACE_AVX2 static __m256i load_pair(const Mbuf* first, const Mbuf* second, std::size_t offset) noexcept {
+        return _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(reinterpret_cast<const char*>(second) + offset),
+                                   reinterpret_cast<const __m128i*>(reinterpret_cast<const char*>(first) + offset));
     }
     MILLRACE_AVX2 static __m128i low(Words pair) noexcept { return _mm256_castsi256_si128(__m256i(pair)); }
     MILLRACE_AVX2 static __m128i high(Words pair) noexcept { return _mm256_extracti128_si256(__m256i(pair), 1); }
@@ -140,7 +142,7 @@ MILLRACE_AVX2 bool write_batch(TxRing& ring, Mbuf* const* packets, std::size_t c
     const Extremes seen = writer.extremes();
     std::uint64_t furthest = _mm_cvtsi128_si64(seen.most_place);
     const std::uint64_t counts = _mm_extract_epi64(seen.most_place, 1);
-    const std::uint64_t flags = _mm_cvtsi128_si64(seen.most_lengths);
+    const std::uint64_t flags = flags_in(seen.most_lengths);
     const unsigned longest = _mm_extract_epi16(seen.most_lengths, data_len_word);
     if (furthest >= region.size) [[unlikely]] {
         furthest = exact_furthest(region.start, packets, count);
@@ -163,7 +165,7 @@ MILLRACE_AVX2 bool write_batch(TxRing& ring, Mbuf* const* packets, std::size_t c
     }
     const std::uint64_t asked = flags & ring.rules.flag_mask;
     if (ring.rules.flag_mask != 0 &&
-        ((asked & needs_own_wqe) != 0 || (flags ^ _mm_cvtsi128_si64(seen.least_lengths)) >> 32 != 0)) {
+        ((asked & needs_own_wqe) != 0 || (flags ^ flags_in(seen.least_lengths)) >> 32 != 0)) {
         return false;
     }
     write_ethernet(ring.head(), checksums_for(asked));

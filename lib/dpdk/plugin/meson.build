@@ -38,6 +38,7 @@ plugin_part = {
                           net_include, ethdev_include, include_directories('sdk', is_system: true)],
   'dependencies': [dpdk, ring_dep, prm_dep, dependency('libibverbs'), dependency('libmlx5'), dependency('libmnl')],
   'cpp_args': ['-DALLOW_INTERNAL_API', '-DALLOW_EXPERIMENTAL_API', '-fno-strict-aliasing',
+               '-mtune=generic',  # DPDK's -march alone would split each 32-byte copy in two
                '-DMILLRACE_VERSION="@0@"'.format(meson.project_version())],
   'gnu_symbol_visibility': 'hidden'}
 slow = plugin_part + control_path
@@ -55,4 +56,4 @@ shared_module('plugin-for-' + dpdk_release, link_whole: plugin_parts,
   dependencies: [dpdk, declare_dependency(link_args: '-lrte_bus_pci')], kwargs: plugin_module)
 static_library('millrace-plugin', link_whole: plugin_parts, install: true, install_dir: plugin_dir)
 plugin_variables += {'plugin_archive': '-Wl,--whole-archive ${libdir}/millrace/libmillrace-plugin.a ' +
-                     '-Wl,--no-whole-archive -lrte_bus_pci -lfmt -lmlx5 -libverbs -lmnl -lstdc++'}
+                     '-Wl,--no-whole-archive -lfmt -lmlx5 -libverbs -lmnl -lstdc++'}
