@@ -13,11 +13,11 @@ executable('race-compat', 'race_dpdk.cpp', cpp_args: '-DRACE_COMPAT', dependenci
   install: true, install_dir: bench_dir)
 
 if dpdk.found()
-  executable('race-dpdk', 'race_dpdk.cpp', dependencies: [dpdk, base_dep], install: true, install_dir: bench_dir)
-  shared_module('meter', 'meter.cpp', name_prefix: '', dependencies: [dpdk, base_dep], install: true,
-    install_dir: bench_dir)
-  executable('routines-dpdk', 'routines_dpdk.cpp', dependencies: [dpdk, base_dep],
-    cpp_args: routine_flags, install: true, install_dir: bench_dir)
+  dpdk_side = {'dependencies': [dpdk, base_dep], 'include_directories': mbuf_include, 'install': true,
+               'install_dir': bench_dir, 'install_rpath': dpdk_libdir}
+  executable('race-dpdk', 'race_dpdk.cpp', kwargs: dpdk_side)
+  shared_module('meter', 'meter.cpp', name_prefix: '', kwargs: dpdk_side)
+  executable('routines-dpdk', 'routines_dpdk.cpp', cpp_args: routine_flags, kwargs: dpdk_side)
 endif
 
 install_subdir('millrace_bench', install_dir: bench_dir, exclude_directories: '__pycache__')

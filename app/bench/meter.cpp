@@ -42,7 +42,7 @@ private:
     }
 
     const Card card_;
-    const std::vector<std::uint8_t> frame_ = make_frame(64);
+    const Frame frame_ = make_frame({});
     const char* const asked_ = std::getenv("MILLRACE_SAMPLES");
     const unsigned samples_wanted_ =
         detail::parse_number("MILLRACE_SAMPLES", asked_ != nullptr ? asked_ : "", 1, 10000);

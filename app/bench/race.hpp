@@ -7,14 +7,15 @@
 
 #include <cstdio>
 #include <cstring>
-#include <random>
 #include <utility>
 #include <vector>
 
 #include <millrace/log.hpp>
+#include <millrace/packet_flags.hpp>
+#include <millrace/packet_type.hpp>
 
-#include "scenario.hpp"
 #include "timer.hpp"
+#include "traffic.hpp"
 
 namespace millrace::bench {
 
@@ -46,24 +47,6 @@ private:
     void (*step_)() = find<void()>("millrace_sim_step");
     std::uint64_t (*sent_)(unsigned) = find<std::uint64_t(unsigned)>("millrace_sim_sent");
 };
-
-/// A UDP or TCP packet for the card's first port. Its flow is the source port.
-inline std::vector<std::uint8_t> make_frame(unsigned bytes, unsigned flow = 9, bool tcp = false) {
-    std::vector<std::uint8_t> frame{2, 0, 0, 0, 0, 1, 2, 0, 0, 0, 0, 9};
-    const unsigned ip_bytes = bytes - 14;
-    const unsigned protocol = tcp ? 6 : 17;
-    const unsigned checksum = 0xeed6 - protocol - ip_bytes;
-    const auto append = [&](std::initializer_list<unsigned> words) {
-        for (const unsigned word : words) {
-            frame.push_back(word >> 8);
-            frame.push_back(word);
-        }
-    };
-    append({0x0800, 0x4500, ip_bytes, 0, 0, 0x4000 | protocol, checksum, 0xc612, 1, 0xc612, 2, flow, 9});
-    tcp ? append({0, 1, 0, 1, 0x5010, 0xffff}) : append({ip_bytes - 20});
-    frame.resize(bytes);
-    return frame;
-}
 
 /// The whole of a race's main(). `race` takes the Scenario.
 int run_race(int argc, char** argv, const auto& race) try {
@@ -98,14 +81,20 @@ template <typename Side>
     return side.send(queue, packets, count);
 }
 
+// What a router does to each frame: new Ethernet addresses, one hop less, and the IPv4 checksum to match.
 template <typename Packet>
-[[gnu::noinline]] void measured_swap(Packet* const* packets, unsigned count) {
+[[gnu::noinline]] void measured_rewrite(Packet* const* packets, unsigned count) {
     for (Packet* packet : std::span{packets, count}) {
         auto* const frame = static_cast<std::uint8_t*>(packet->buf_addr) + packet->data_off;
         std::uint8_t addresses[12];
         std::memcpy(addresses, frame, 12);
         std::memcpy(frame, addresses + 6, 6);
         std::memcpy(frame + 6, addresses, 6);
+        constexpr unsigned time_to_live = 22, checksum = 24;
+        --frame[time_to_live];
+        const unsigned sum = (frame[checksum] << 8 | frame[checksum + 1]) + 0x100;
+        frame[checksum] = sum >> 8;
+        frame[checksum + 1] = sum + (sum >> 16);
     }
 }
 
@@ -125,6 +114,7 @@ public:
             for (unsigned i = 0; i < rounds_per_sample; ++i) round(i % scenario_.queues, ticks);
             if (ticks.receive + ticks.send < best.receive + best.send) best = ticks;
         }
+        if (marks_due_ != 0) throw Error{EIO, "some frames lack their mark"};
         if (card_.sent() != frames_due_ || side_.bytes_received() != bytes_offered_) {
             throw Error{EIO, format("{} of {} frames left the card, and {} of {} bytes were counted in", card_.sent(),
                                     frames_due_, side_.bytes_received(), bytes_offered_)};
@@ -152,7 +142,7 @@ private:
         frames_.resize(scenario_.queues);
         for (unsigned flow = 1, found = 0; found < scenario_.queues; ++flow) {
             if (flow > UINT16_MAX) throw Error{EIO, "RSS does not reach every queue"};
-            const auto frame = make_frame(scenario_.frame_bytes, flow, scenario_.segment_bytes != 0);
+            const auto frame = make_frame({scenario_.frame_bytes, flow, scenario_.segment_bytes != 0});
             card_.deliver(frame, scenario_.poll_size());
             bytes_offered_ += frame.size() * scenario_.poll_size();
             for (unsigned queue = 0; queue < scenario_.queues; ++queue) {
@@ -164,31 +154,59 @@ private:
         }
     }
 
-    // Mixed sizes are the usual 7:4:1 of short, middling and long, in an order that no predictor learns.
     void offer(unsigned queue) {
-        for (unsigned left = scenario_.burst; left != 0;) {
-            const unsigned draw = random_() % 12;
-            const auto& frame = scenario_.mixed_sizes == 0 ? frames_[queue]
-                                                           : mixture_[draw < 7    ? 0
-                                                                      : draw < 11 ? 1
-                                                                                  : 2];
-            const unsigned count = scenario_.mixed_sizes == 0 ? left : 1;
-            card_.inject(frame, count);
-            bytes_offered_ += frame.size() * count;
-            left -= count;
+        const unsigned alike = scenario_.is_mixture() ? 0 : scenario_.burst;
+        if (alike != 0) card_.inject(frames_[queue], alike);
+        bytes_offered_ += frames_[queue].size() * alike;
+        for (unsigned i = alike; i < scenario_.burst; ++i) {
+            const FrameKind kind = mixture_.next();
+            const Frame frame = make_frame(kind);
+            card_.inject(frame, 1);
+            bytes_offered_ += frame.size() - (kind.tagged ? 4 : 0);
+            marks_due_ += kind.flow == marked_flow ? 1 : 0;
         }
         card_.step();
+    }
+
+    // The application's part, which is not timed. DPDK numbers its flags and packet types as we do.
+    void prepare(typename Side::Packet*& packet) {
+        const bool ipv6 = (packet->packet_type & ptype::l3_mask) == ptype::l3_ipv6_ext_unknown;
+        const bool tcp = (packet->packet_type & ptype::l4_mask) == ptype::l4_tcp;
+        const std::uint16_t tag = packet->vlan_tci;
+        std::uint64_t flags = (packet->ol_flags & rx_flag::vlan_stripped) != 0 ? tx_flag::vlan : 0;
+        marks_due_ -= (packet->ol_flags & rx_flag::mark) != 0 ? 1 : 0;
+        if (scenario_.offloads != 0) {
+            flags |= ipv6 ? tx_flag::ipv6 : tx_flag::ipv4 | tx_flag::ip_checksum;
+            flags |= tcp ? tx_flag::tcp_checksum : tx_flag::udp_checksum;
+        }
+        if (scenario_.segment_bytes != 0) flags |= tx_flag::tcp_segmentation | tx_flag::ipv4 | tx_flag::ip_checksum;
+
+        if (mixture_.chance(scenario_.second_pool)) {
+            packet = side_.move_to_second_pool(packet);
+        } else if (mixture_.chance(scenario_.cloned)) {
+            packet = side_.replace_by_clone(packet);
+        } else if (mixture_.chance(scenario_.chained)) {
+            side_.add_segment(*packet);
+        }
+        packet->ol_flags |= flags;
+        packet->vlan_tci = tag;
+        if (scenario_.segment_bytes == 0) return;  // neither driver needs the lengths for a checksum
+        packet->l2_len = 14;
+        packet->l3_len = packet->l4_len = 20;
+        packet->tso_segsz = scenario_.segment_bytes;
     }
 
     void round(unsigned queue, Ticks& ticks) {
         offer(queue);
         const unsigned size = scenario_.poll_size();
-        const bool swap = scenario_.swap_macs != 0;
+        const bool rewrite = scenario_.rewrite != 0;
         const unsigned polls = scenario_.burst != 0 ? 1 : empty_polls;
         const unsigned received = timed(ticks.receive, [&] {
             unsigned count = 0;
-            for (unsigned poll = 0; poll < polls; ++poll) count += measured_receive(side_, queue, packets_, size);
-            if (swap) measured_swap(packets_, count);
+            // DPDK may end a burst early at a compressed session.
+            for (unsigned poll = 0; poll < polls || (count < scenario_.burst && poll < size); ++poll)
+                count += measured_receive(side_, queue, packets_ + count, size);
+            if (rewrite) measured_rewrite(packets_, count);
             return count;
         });
         if (received != scenario_.burst)
@@ -196,7 +214,8 @@ private:
         if (scenario_.receive_only != 0 || received == 0) return side_.free(packets_, received);
 
         const unsigned mss = scenario_.segment_bytes;
-        for (unsigned i = 0; mss != 0 && i < received; ++i) side_.ask_for_tso(*packets_[i], mss);
+        if (mss != 0 || scenario_.is_mixture())
+            std::for_each_n(packets_, received, [&](auto*& each) { prepare(each); });
         timed(ticks.send, [&] { return measured_send(side_, queue, packets_, received); });
         frames_due_ += received * (mss == 0 ? 1 : (scenario_.frame_bytes - tcp_headers + mss - 1) / mss);
         card_.step();
@@ -205,12 +224,12 @@ private:
     Side& side_;
     const Scenario& scenario_;
     const Card card_;
-    std::vector<std::vector<std::uint8_t>> frames_;  // one for each queue
-    const std::vector<std::uint8_t> mixture_[3]{make_frame(64), make_frame(590), make_frame(1514)};
-    std::minstd_rand random_;
+    std::vector<Frame> frames_;  // one for each queue
+    Mixture mixture_{scenario_};
     std::uint64_t bytes_offered_ = 0;
     std::uint64_t frames_due_ = 0;
-    typename Side::Packet* packets_[largest_burst]{};
+    std::uint64_t marks_due_ = 0;
+    typename Side::Packet* packets_[2 * largest_burst]{};
 };
 
 }  // namespace millrace::bench

@@ -2,7 +2,11 @@
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_ethdev.h>
+#include <rte_flow.h>
 #include <rte_mbuf.h>
+#ifndef RACE_COMPAT
+#include <rte_version.h>
+#endif
 
 #include "dpdk_pool.hpp"
 #include "pages.hpp"
@@ -29,11 +33,31 @@ rte_eth_conf config_for(const Scenario& scenario) {
     offload(scenario.offloads != 0, RTE_ETH_RX_OFFLOAD_CHECKSUM | RTE_ETH_RX_OFFLOAD_RSS_HASH, tx_checksums);
     offload(scenario.jumbo(), RTE_ETH_RX_OFFLOAD_SCATTER, RTE_ETH_TX_OFFLOAD_MULTI_SEGS);
     offload(scenario.segment_bytes != 0, 0, RTE_ETH_TX_OFFLOAD_TCP_TSO | tx_checksums);
+    offload(scenario.chained != 0, 0, RTE_ETH_TX_OFFLOAD_MULTI_SEGS);
+    offload(scenario.tagged != 0, RTE_ETH_RX_OFFLOAD_VLAN_STRIP, RTE_ETH_TX_OFFLOAD_VLAN_INSERT);
+    offload(scenario.timestamps != 0, RTE_ETH_RX_OFFLOAD_TIMESTAMP, 0);
     if (scenario.offloads != 0 || scenario.queues > 1) {
         config.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
         config.rx_adv_conf.rss_conf.rss_hf = RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP | RTE_ETH_RSS_TCP;
     }
     return config;
+}
+
+void mark_one_flow() {
+    rte_flow_attr ingress{};
+    ingress.ingress = 1;
+    rte_flow_item_udp port{}, mask{};
+    port.hdr.src_port = rte_cpu_to_be_16(marked_flow);
+    mask.hdr.src_port = UINT16_MAX;
+    const rte_flow_item pattern[] = {{RTE_FLOW_ITEM_TYPE_ETH, nullptr, nullptr, nullptr},
+                                     {RTE_FLOW_ITEM_TYPE_IPV4, nullptr, nullptr, nullptr},
+                                     {RTE_FLOW_ITEM_TYPE_UDP, &port, nullptr, &mask},
+                                     {}};
+    const rte_flow_action_mark mark{1};
+    const rte_flow_action_queue queue{0};
+    const rte_flow_action actions[] = {{RTE_FLOW_ACTION_TYPE_MARK, &mark}, {RTE_FLOW_ACTION_TYPE_QUEUE, &queue}, {}};
+    rte_flow_error error{};
+    if (rte_flow_create(0, &ingress, pattern, actions, &error) == nullptr) check(-1, "rte_flow_create");
 }
 
 const char* driver_name() {
@@ -57,6 +81,8 @@ public:
                   "rte_eth_tx_queue_setup");
         }
         check(rte_eth_dev_start(0), "rte_eth_dev_start");
+        if (scenario.second_pool + scenario.cloned != 0) second_pool_ = make_pool(2047, 256, "second");
+        if (scenario.marked != 0) mark_one_flow();
     }
     DpdkSide(const DpdkSide&) = delete;
     DpdkSide& operator=(const DpdkSide&) = delete;
@@ -73,11 +99,17 @@ public:
     }
     static void free(rte_mbuf** packets, unsigned count) { rte_pktmbuf_free_bulk(packets, count); }
 
-    static void ask_for_tso(rte_mbuf& packet, unsigned segment_bytes) {
-        packet.ol_flags |= RTE_MBUF_F_TX_TCP_SEG | RTE_MBUF_F_TX_IP_CKSUM | RTE_MBUF_F_TX_IPV4;
-        packet.l2_len = 14;
-        packet.l3_len = packet.l4_len = 20;
-        packet.tso_segsz = segment_bytes;
+    rte_mbuf* move_to_second_pool(rte_mbuf* packet) const {
+        return replace(packet, rte_pktmbuf_copy(packet, second_pool_, 0, UINT32_MAX));
+    }
+    rte_mbuf* replace_by_clone(rte_mbuf* packet) const {
+        return replace(packet, rte_pktmbuf_clone(packet, second_pool_));
+    }
+    void add_segment(rte_mbuf& packet) const {
+        constexpr unsigned moved = 8;
+        check(rte_pktmbuf_chain(&packet, rte_pktmbuf_copy(&packet, pool_, packet.pkt_len - moved, moved)), "chaining");
+        packet.data_len -= moved;
+        packet.pkt_len -= moved;
     }
 
     static std::uint64_t bytes_received() {
@@ -95,7 +127,13 @@ public:
     }
 
 private:
+    static rte_mbuf* replace(rte_mbuf* packet, rte_mbuf* other) {
+        rte_pktmbuf_free(packet);
+        return other;
+    }
+
     rte_mempool* pool_;
+    rte_mempool* second_pool_ = nullptr;
 };
 
 }  // namespace
@@ -104,6 +142,7 @@ private:
 
 int main(int argc, char** argv) {
     using namespace millrace;
+    if (argc == 2 && std::string_view{argv[1]} == "--version") return std::puts(rte_version()) < 0 ? 1 : 0;
     return bench::run_race(argc, argv, [&](const bench::Scenario& scenario) {
         bench::check(rte_eal_init(argc, argv), "rte_eal_init");
         bench::DpdkSide side{scenario};

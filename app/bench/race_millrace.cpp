@@ -14,7 +14,11 @@ public:
 
     MillraceSide(Eal& eal, const Scenario& scenario)
         : pool_{eal, {.packets = scenario.buffers, .cache_size = scenario.cache}},
-          port_{Devices{eal, builtin_drivers()}.start(0, config_for(scenario))} {}
+          port_{Devices{eal, builtin_drivers()}.start(0, config_for(scenario))} {
+        if (scenario.second_pool + scenario.cloned != 0) second_pool_.emplace(eal, PacketPoolConfig{.packets = 2047});
+        if (scenario.marked != 0)
+            port_.create_flow({{flow::Ipv4{}, flow::Udp{.source_port = marked_flow}}, {flow::Mark{1}, flow::Queue{0}}});
+    }
 
     unsigned receive(unsigned queue, Mbuf** packets, unsigned count) const {
         return port_.rx(queue).receive({packets, count});
@@ -24,11 +28,15 @@ public:
     }
     static void free(Mbuf** packets, unsigned count) { free_packets({packets, count}); }
 
-    static void ask_for_tso(Mbuf& packet, unsigned segment_bytes) {
-        packet.ol_flags |= tx_flag::tcp_segmentation | tx_flag::ip_checksum | tx_flag::ipv4;
-        packet.l2_len = 14;
-        packet.l3_len = packet.l4_len = 20;
-        packet.tso_segsz = segment_bytes;
+    Mbuf* move_to_second_pool(Mbuf* packet) {
+        return second_pool_->copy(millrace::Packet { packet } -> bytes()).release();
+    }
+    Mbuf* replace_by_clone(Mbuf* packet) { return second_pool_->clone(*millrace::Packet{packet}).release(); }
+    void add_segment(Mbuf& packet) {
+        constexpr unsigned moved = 8;
+        std::ignore = chain(packet, pool_.copy(packet.bytes().last(moved)));
+        packet.data_len -= moved;
+        packet.pkt_len -= moved;
     }
 
     std::uint64_t bytes_received() const { return port_.stats().rx.bytes; }
@@ -53,10 +61,14 @@ private:
         offload(scenario.offloads != 0, RxOffload::checksums | RxOffload::rss_hash, TxOffload::checksums);
         offload(scenario.jumbo(), RxOffload::scatter, TxOffload::multi_segment);
         offload(scenario.segment_bytes != 0, RxOffload::none, TxOffload::tcp_segmentation | TxOffload::checksums);
+        offload(scenario.chained != 0, RxOffload::none, TxOffload::multi_segment);
+        offload(scenario.tagged != 0, RxOffload::vlan_strip, TxOffload::vlan_insert);
+        offload(scenario.timestamps != 0, RxOffload::timestamp, TxOffload::none);
         return config;
     }
 
     PacketPool pool_;
+    std::optional<PacketPool> second_pool_;
     Port port_;
 };
 

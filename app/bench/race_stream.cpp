@@ -18,7 +18,7 @@ namespace {
 class StreamRace {
 public:
     StreamRace(const Port& port, const Scenario& scenario)
-        : frame_{make_frame(scenario.frame_bytes)},
+        : frame_{make_frame({scenario.frame_bytes})},
           burst_{std::min(scenario.burst, largest_burst)},
           payload_{std::span{frame_}.subspan(network_bytes)},
           ring_{port, {.payload_bytes = static_cast<unsigned>(payload_.size()), .packets = scenario.descriptors}} {
@@ -28,6 +28,7 @@ public:
     /// Returns its ticks. Each batch is released just before the next is read, so that one timed region holds both.
     std::uint64_t round() {
         std::ranges::fill(payload_, ++rounds_);
+        frame_[network_bytes - 2] = frame_[network_bytes - 1] = 0;  // no UDP checksum
         card_.deliver(frame_, burst_);
         std::uint64_t ticks = 0;
         for (unsigned left = burst_; left != 0; left -= held_.count) {  // twice, where the ring wraps

@@ -6,6 +6,7 @@
 #include <random>
 #include <vector>
 
+#include <millrace/detail/text.hpp>
 #include <millrace/error.hpp>
 
 #include "timer.hpp"
@@ -65,11 +66,12 @@ private:
     double measure(std::string_view name) {
         if (name == "packets") return best_ticks(batch, [&] { allocate_and_free(); });
         if (name == "mempool") return best_ticks(batch, [&] { get_and_put(); });
-        if (name == "ring") return best_ticks(batch, [&] { enqueue_and_dequeue(); });
+        if (name == "ring") return best_ticks(batch, [&] { enqueue_and_dequeue<batch>(); });
+        if (name == "ring-one") return best_ticks(1, [&] { enqueue_and_dequeue<1>(); });
         if (name == "ring-across") return ring_across_cores();
         if (name == "pool-shared") return beside([&] { get_and_put(); }, [&] { get_and_put(); }, 512);
         if (name == "toeplitz") return toeplitz();
-        if (name == "checksum") return checksum();
+        if (name.starts_with("checksum-")) return checksum(detail::parse_number(name, name.substr(9), 1, 1500));
         throw Error{EINVAL, format("there is no routine '{}'", name), "run this through millrace-bench"};
     }
 
@@ -87,10 +89,11 @@ private:
         side_.put(elements);
     }
 
+    template <unsigned Count>
     [[gnu::always_inline]] void enqueue_and_dequeue() {
-        require(side_.enqueue(elements_));
+        require(side_.enqueue(elements_, Count));
         keep(&elements_);
-        require(side_.dequeue(elements_));
+        require(side_.dequeue(elements_, Count));
     }
 
     // Times `work` while the other lcore does `other` over and over.
@@ -110,12 +113,12 @@ private:
 
     double ring_across_cores() {
         const auto consume = [&] {
-            while (!side_.dequeue(elements_)) {
+            while (!side_.dequeue(elements_, batch)) {
             }
         };
         const auto produce = [&] {
             void* elements[batch]{};
-            side_.enqueue(elements);
+            side_.enqueue(elements, batch);
         };
         return beside(consume, produce, 4096);
     }
@@ -131,10 +134,9 @@ private:
         return best_ticks(tuples.size(), hash_all, 1, 200);
     }
 
-    double checksum() {
+    double checksum(std::size_t length) {
         alignas(64) std::uint8_t bytes[1500];
         fill_randomly(bytes, sizeof bytes);
-        std::size_t length = sizeof bytes;
         asm("" : "+r"(length));  // as a real packet's, it is unknown to the compiler
         return best_ticks(1, [&] { keep(&bytes), keep(result_ = side_.sum(bytes, length)); });
     }

@@ -31,8 +31,12 @@ public:
     static void free(rte_mbuf** packets) { rte_pktmbuf_free_bulk(packets, batch); }
     bool get(void** elements) { return rte_mempool_get_bulk(pool_, elements, batch) == 0; }
     void put(void* const* elements) { rte_mempool_put_bulk(pool_, elements, batch); }
-    bool enqueue(void** elements) { return rte_ring_sp_enqueue_bulk(ring_, elements, batch, nullptr) != 0; }
-    bool dequeue(void** elements) { return rte_ring_sc_dequeue_bulk(ring_, elements, batch, nullptr) != 0; }
+    bool enqueue(void** elements, unsigned count) {
+        return rte_ring_sp_enqueue_bulk(ring_, elements, count, nullptr) != 0;
+    }
+    bool dequeue(void** elements, unsigned count) {
+        return rte_ring_sc_dequeue_bulk(ring_, elements, count, nullptr) != 0;
+    }
 
     std::uint32_t hash(const Tuple& tuple) const {
         std::uint32_t words[3];

@@ -25,8 +25,8 @@ public:
     static void free(Mbuf** packets) { free_packets({packets, batch}); }
     bool get(void** elements) { return pool_.get_bulk(std::span{elements, batch}); }
     void put(void* const* elements) { pool_.put_bulk(std::span{elements, batch}); }
-    bool enqueue(void** elements) { return ring_.enqueue_bulk({elements, batch}) != 0; }
-    bool dequeue(void** elements) { return ring_.dequeue_bulk({elements, batch}) != 0; }
+    bool enqueue(void** elements, unsigned count) { return ring_.enqueue_bulk({elements, count}) != 0; }
+    bool dequeue(void** elements, unsigned count) { return ring_.dequeue_bulk({elements, count}) != 0; }
     std::uint32_t hash(const Tuple& tuple) const { return toeplitz_.hash(tuple.bytes); }
     static std::uint16_t sum(const std::uint8_t* bytes, std::size_t length) {
         return ones_complement_sum({bytes, length});

@@ -20,10 +20,17 @@ struct Scenario {
     unsigned fast_free = 1;
     unsigned offloads = 0;       ///< RSS and checksums, both ways
     unsigned segment_bytes = 0;  ///< for TSO
-    unsigned swap_macs = 0;
+    unsigned timestamps = 0;
+    unsigned rewrite = 0;       ///< each frame's headers, within the timed region
     unsigned receive_only = 0;  ///< packets are freed outside the timed region
     unsigned small_pages = 0;   ///< not even transparent huge ones, which DPDK cannot have
 
+    // Of a hundred frames that arrive. A tag is stripped, and inserted again.
+    unsigned tcp = 0, ipv6 = 0, tagged = 0, marked = 0;
+    // Of a hundred packets that are sent.
+    unsigned second_pool = 0, cloned = 0, chained = 0;
+
+    bool is_mixture() const { return mixed_sizes + tcp + ipv6 + tagged + marked + second_pool + cloned + chained != 0; }
     /// An application asks for a whole burst, however few frames there are.
     unsigned poll_size() const { return std::max(burst, 32U); }
     bool jumbo() const { return frame_bytes > 1514; }
@@ -41,7 +48,15 @@ struct Scenario {
                                                          {"fast_free", &fast_free},
                                                          {"offloads", &offloads},
                                                          {"segment_bytes", &segment_bytes},
-                                                         {"swap_macs", &swap_macs},
+                                                         {"timestamps", &timestamps},
+                                                         {"rewrite", &rewrite},
+                                                         {"tcp", &tcp},
+                                                         {"ipv6", &ipv6},
+                                                         {"tagged", &tagged},
+                                                         {"marked", &marked},
+                                                         {"second_pool", &second_pool},
+                                                         {"cloned", &cloned},
+                                                         {"chained", &chained},
                                                          {"receive_only", &receive_only},
                                                          {"small_pages", &small_pages}};
         bool ours = false;

@@ -11,10 +11,7 @@ mlx5_sources = files(
 datapath_sources = files(
   'datapath/rx_checksums.cpp', 'datapath/rx_plain.cpp', 'datapath/rx_plain_vector.cpp', 'datapath/rx_ring.cpp',
   'datapath/rx_scattered.cpp', 'datapath/rx_striding.cpp', 'datapath/rx_striding_vector.cpp', 'datapath/tx_ring.cpp',
-  'datapath/tx_scalar.cpp', 'stream/reader.cpp')
-if host_machine.cpu_family() == 'x86_64'
-  datapath_sources += files('datapath/tx_avx2.cpp')
-endif
+  'datapath/tx_scalar.cpp', 'datapath/tx_varied.cpp', 'datapath/tx_vector.cpp', 'stream/reader.cpp')
 
 mlx5_needs = [ethdev_dep, netdev_dep, prm_dep, dependency('libibverbs'), dependency('libmlx5')]
 # Each file by itself, so that what is inlined does not depend on its neighbours.

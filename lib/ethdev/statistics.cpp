@@ -9,6 +9,7 @@ namespace {
 QueueStats counts_in(const detail::QueueSlot& slot) {
     QueueStats stats{slot.packets.get(), slot.bytes.get(), slot.no_buffers.get()};
     for (std::size_t i = 0; i < drop_reasons; ++i) stats.drops[i] = slot.drops[i].get() + slot.refused[i];
+    stats.slow_path = slot.slow_path.get();
     return stats;
 }
 
@@ -17,6 +18,7 @@ void combine(QueueStats& into, const QueueStats& other, Operation operation) {
     into.packets = operation(into.packets, other.packets);
     into.bytes = operation(into.bytes, other.bytes);
     into.no_buffers = operation(into.no_buffers, other.no_buffers);
+    into.slow_path = operation(into.slow_path, other.slow_path);
     for (std::size_t i = 0; i < drop_reasons; ++i) into.drops[i] = operation(into.drops[i], other.drops[i]);
 }
 
@@ -39,6 +41,7 @@ void list_queues(std::vector<NamedCounter>& list, const char* direction, std::sp
         list.push_back({format("{}_q{}_packets", direction, i), queues[i].packets});
         list.push_back({format("{}_q{}_bytes", direction, i), queues[i].bytes});
         list.push_back({format("{}_q{}_errors", direction, i), queues[i].errors()});
+        list.push_back({format("{}_q{}_slow_path_packets", direction, i), queues[i].slow_path});
     }
 }
 

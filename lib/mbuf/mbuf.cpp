@@ -39,23 +39,55 @@ void free_segment(Mbuf& segment) noexcept {
     if (let_go(segment)) segment.pool->put(&segment);
 }
 
-// Gathers segments until one is from another pool.
-[[gnu::noinline]] void free_mixed(std::span<Mbuf* const> packets) noexcept {
-    Mbuf* gathered[64];
-    std::size_t count = 0;
-    PacketPool* pool = nullptr;
-    for (Mbuf* next : packets) {
-        while (next != nullptr) {
-            Mbuf* const segment = std::exchange(next, next->next);
+constexpr std::size_t at_a_time = 64;
+
+// Follows the chains side by side, so that their cache misses overlap. Gathers segments until one is from another pool.
+void free_any(std::span<Mbuf* const> packets) noexcept {
+    Mbuf *gathered[at_a_time], *tails[at_a_time];
+    while (!packets.empty()) {
+        std::size_t count = 0, tail_count = 0;
+        PacketPool* pool = nullptr;
+        for (Mbuf* segment : packets) {
+            if (segment == nullptr) continue;
+            tails[tail_count] = segment->next;
+            tail_count += segment->next != nullptr ? 1 : 0;
             if (!let_go(*segment)) continue;
-            if (segment->pool != pool || count == std::size(gathered)) [[unlikely]] {
+            if (segment->pool != pool) [[unlikely]] {
                 if (count != 0) pool->put_bulk(std::span<Mbuf* const>{gathered, std::exchange(count, 0)});
                 pool = segment->pool;
             }
             gathered[count++] = segment;
         }
+        if (count != 0) pool->put_bulk(std::span<Mbuf* const>{gathered, count});
+        packets = {tails, tail_count};
     }
-    if (count != 0) pool->put_bulk(std::span<Mbuf* const>{gathered, count});
+}
+
+// First sifts out those that are of the first one's pool and as it keeps them, with no branch on their order.
+[[gnu::noinline]] void free_mixed(std::span<Mbuf* const> packets) noexcept {
+    Mbuf *plain[at_a_time], *others[at_a_time];
+    while (!packets.empty()) {
+        const std::span<Mbuf* const> part = packets.first(std::min(packets.size(), at_a_time));
+        packets = packets.subspan(part.size());
+        if (part[0] == nullptr || part[0]->next != nullptr) {
+            free_any(part);
+            continue;
+        }
+        PacketPool* const pool = part[0]->pool;
+        std::size_t plain_count = 0, other_count = 0;
+        for (Mbuf* packet : part) {
+            if (packet == nullptr) continue;
+            const std::size_t is_plain =
+                ((reinterpret_cast<std::uintptr_t>(packet->pool) ^ reinterpret_cast<std::uintptr_t>(pool)) |
+                 reinterpret_cast<std::uintptr_t>(packet->next) | (packet->ol_flags & buffer_flag::mask) |
+                 (__atomic_load_n(&packet->refcnt, __ATOMIC_ACQUIRE) - std::size_t{1})) == 0;
+            plain[plain_count] = others[other_count] = packet;
+            plain_count += is_plain;
+            other_count += 1 - is_plain;
+        }
+        pool->put_bulk(std::span<Mbuf* const>{plain, plain_count});
+        free_any({others, other_count});
+    }
 }
 
 // The pool that all these packets are from, if all are as it keeps them.

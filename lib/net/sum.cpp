@@ -1,12 +1,8 @@
-#include "sum.hpp"
-
 #if defined(__x86_64__)
 #include <immintrin.h>
 #endif
 
 #include <algorithm>
-#include <cstring>
-#include <utility>
 
 #include <millrace/checksum.hpp>
 #include <millrace/detail/cpu.hpp>
@@ -19,20 +15,6 @@ using Bytes = std::span<const std::uint8_t>;
 
 // So that no 32-bit lane can overflow.
 constexpr std::size_t longest_summed = 1 << 16;
-
-/// The loops add little-endian words and put off the carries. This makes that the sum of the big-endian words.
-constexpr std::uint16_t fold(std::uint64_t sum) noexcept {
-    // Adding a number to itself rotated leaves the halves' sum, with its carry, in the upper half.
-    const auto half = static_cast<std::uint32_t>((sum + (sum << 32 | sum >> 32)) >> 32);
-    return __builtin_bswap16((half + (half << 16 | half >> 16)) >> 16);
-}
-
-template <typename T>
-T load(const std::uint8_t* from) noexcept {
-    T value;
-    std::memcpy(&value, from, sizeof value);
-    return value;
-}
 
 #if defined(__x86_64__)
 
@@ -80,15 +62,14 @@ constexpr std::size_t vector_size = sizeof(__m256i);
                      (Lanes::at(at + 2 * vector_size) + Lanes::at(at + 3 * vector_size)));
     }
     for (; at != end; at += vector_size) sum = sum + Lanes::at(at);
-    return fold(sum.total() + (even != bytes.size() ? bytes.back() : 0));
+    return detail::fold_sum(sum.total() + (even != bytes.size() ? bytes.back() : 0));
 }
 
 #endif
 
 std::uint16_t sum_short(Bytes bytes) noexcept {
 #if defined(__x86_64__)
-    // Adding up the lanes at the end costs as much as two vectors' worth of plain additions.
-    if (bytes.size() >= 2 * vector_size && detail::cpu_has_avx2()) return sum_avx2(bytes);
+    if (bytes.size() >= vector_size && detail::cpu_has_avx2()) return sum_avx2(bytes);
 #endif
     return detail::sum_portable(bytes);
 }
@@ -105,23 +86,7 @@ std::uint16_t sum_short(Bytes bytes) noexcept {
 
 }  // namespace
 
-std::uint16_t detail::sum_portable(Bytes bytes) noexcept {
-    std::uint64_t sum = 0;
-    std::uint64_t rest = 0;  // the carries, and the last few bytes
-    const std::uint8_t* at = bytes.data();
-    const auto add_eight = [&] {
-        rest += __builtin_add_overflow(sum, load<std::uint64_t>(at), &sum) ? 1 : 0;
-        at += 8;
-    };
-    for (std::size_t pairs = bytes.size() / 16; pairs != 0; --pairs) add_eight(), add_eight();
-    if ((bytes.size() & 8) != 0) add_eight();
-    if ((bytes.size() & 4) != 0) rest += load<std::uint32_t>(std::exchange(at, at + 4));
-    if ((bytes.size() & 2) != 0) rest += load<std::uint16_t>(at);
-    if ((bytes.size() & 1) != 0) rest += bytes.back();
-    return fold((sum >> 32) + (sum & UINT32_MAX) + rest);
-}
-
-std::uint16_t ones_complement_sum(Bytes bytes) noexcept {
+std::uint16_t detail::sum_many(Bytes bytes) noexcept {
     return bytes.size() <= longest_summed ? sum_short(bytes) : sum_long(bytes);
 }
 

@@ -57,6 +57,8 @@ def test_dpdk_is_on_its_fastest_path_and_runs_far_more_instructions(tmp_path):
         assert "Vector SSE; Enhanced MPW" in theirs["paths"]
         assert ratio * ours["instructions"] <= theirs["instructions"] < most
         assert f"{theirs['instructions']:.1f}" in table
+    version = subprocess.check_output(["pkg-config", "--modversion", "libdpdk"], text=True).strip()
+    assert theirs["dpdk_version"] == version and f"against DPDK {version}" in table
     assert "full completions, fast free" in "".join(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())
 
 
@@ -69,6 +71,14 @@ def test_the_plugin_runs_far_fewer_instructions_than_dpdks_driver(tmp_path):
         ours, theirs = results[race]["millrace"], results[race]["dpdk"]
         assert ours["paths"].startswith("net_millrace") and theirs["paths"].startswith("mlx5_pci")
         assert count / 1.1 <= ours["instructions"] <= min(count * TOLERANCE, theirs["instructions"] / 2)
+
+
+def test_completions_are_rare_only_where_nobody_waits_for_the_packets(tmp_path):
+    races = {"full": 128, "descriptors-256": 64, "clones": 32, "two-pools": 32}
+    results, _ = bench(tmp_path, races, "--no-dpdk", "--no-instructions")
+    if "Vector" not in results["full"]["millrace"]["paths"]:
+        pytest.skip("needs AVX2")
+    assert {race: round(1 / results[race]["millrace"]["completions"]) for race in races} == pytest.approx(races, abs=2)
 
 
 @pytest.mark.parametrize("race", ["l3fwd", "openvswitch"])

@@ -1,5 +1,4 @@
-test('net', executable('test-net', 'net_test.cpp',
-  include_directories: include_directories('../../lib'), dependencies: [unit_dep, net_dep]))
+test('net', executable('test-net', 'net_test.cpp', dependencies: [unit_dep, net_dep]))
 
 # For the tests that compare with scapy.
 executable('dissect', 'dissect.cpp', dependencies: net_dep)

@@ -6,7 +6,6 @@
 #include <millrace/toeplitz.hpp>
 
 #include "hex.hpp"
-#include "net/sum.hpp"
 #include "support/unit.hpp"
 
 using namespace millrace;

@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,10 @@ class Job:
     def is_routine(self) -> bool:
         return self.program.startswith("routines-")
 
+    @property
+    def uses_dpdk(self) -> bool:
+        return self.program.endswith("-dpdk") or self.program in APPLICATIONS
+
 
 @dataclass
 class Harness:
@@ -50,12 +55,22 @@ class Harness:
     parts: Path
     huge_pages: bool  # reserved ones, for both sides; otherwise both get small pages
 
+    @cached_property
+    def dpdk_version(self) -> str:
+        """Of the library that DPDK's side loads."""
+        try:
+            return applications.run(self.parts / "race-dpdk", "--version").split()[-1]
+        except applications.Unavailable as error:
+            raise BenchError(f"{error}; build Millrace again against the DPDK that is installed now") from error
+
     def obstacle(self, job: Job) -> str | None:
         """Why this machine or build cannot run the job."""
         if (job.plugin or job.program in APPLICATIONS) and not any(self.parts.glob("plugin-for-*")):
             return "built without the DPDK plug-in"
         if job.program in APPLICATIONS:
             try:
+                if not applications.run("dpkg-query", "-Wf${Version}", "libdpdk-dev").startswith(self.dpdk_version[:5]):
+                    return f"l3fwd and Open vSwitch are Debian's, which cannot run on DPDK {self.dpdk_version}"
                 APPLICATIONS[job.program]()
             except applications.Unavailable as error:
                 return str(error)

@@ -94,6 +94,9 @@ def measure(harness: Harness, entries: dict[Race, dict[str, Job]], arguments: ar
     for race, sides in entries.items():
         if len({best[job].get("result") for job in sides.values()}) != 1:
             raise BenchError(f"the two sides of '{race.name}' computed different results")
+    for job in jobs:
+        if job.uses_dpdk:
+            best[job]["dpdk_version"] = harness.dpdk_version
     return {race.name: {side: best[job] for side, job in sides.items()} for race, sides in entries.items()}
 
 

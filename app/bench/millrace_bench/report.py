@@ -29,9 +29,14 @@ def finished(results: Results) -> list[tuple[str, list[Race]]]:
     return [(heading, races) for heading, races in sections if races]
 
 
+def peer(results: Results) -> str:
+    versions = {side.get("dpdk_version") for sides in results.values() for side in sides.values()}
+    return " ".join(["DPDK", *filter(None, versions)])
+
+
 def as_table(results: Results) -> str:
     columns = f"{'Millrace':>10}{'DPDK':>8}"
-    lines = [f"{'Per packet':<{TITLE_WIDTH}}{'ticks':>26}{'instructions':>26}",
+    lines = [f"{'Per packet, against ' + peer(results):<{TITLE_WIDTH}}{'ticks':>26}{'instructions':>26}",
              " " * TITLE_WIDTH + f"{columns}{'ratio':>8}" * 2]
     bus = []
     for heading, races in finished(results):
@@ -81,5 +86,5 @@ def as_chart(results: Results) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="780" height="{y + 16}" font-family="sans-serif" '
         'font-size="12" fill="#1c2128">', '<rect width="100%" height="100%" fill="white"/>',
         '<text x="12" y="24" font-size="15" font-weight="bold">CPU ticks per packet: Millrace in blue, as a share of '
-        "DPDK's in grey</text>", '<text x="12" y="42">On the simulated card. Shorter is better.</text>', *shapes,
-        "</svg>\n"])
+        f"{escape(peer(results))} in grey</text>",
+        '<text x="12" y="42">On the simulated card. Shorter is better.</text>', *shapes, "</svg>\n"])

@@ -6,6 +6,8 @@ from .harness import Job
 
 COMPRESSED = ("--compress", "always")
 FULL = ("--compress", "never")
+COLD = ("--evict",)
+EVERYDAY = "offloads=1 fast_free=0 mixed_sizes=1 tcp=75 ipv6=25 tagged=10 marked=5 second_pool=5 cloned=3 chained=2"
 # What people copy from NVIDIA's performance reports.
 PASTED = "mprq_en=1,rxqs_min_mprq=1,mprq_log_stride_num=9,txq_inline_mpw=128,rxq_pkt_pad_en=1"
 
@@ -25,6 +27,12 @@ def forwarding(name: str, title: str, words: str = "", card: tuple[str, ...] = F
     return Race(name, title, job, replace(job, program="race-dpdk"), instructions)
 
 
+def everyday(name: str, title: str, card: tuple[str, ...]) -> Race:
+    """DPDK crashes with these offloads unless its queues may inline, so they may, but not a whole frame."""
+    race = forwarding(name, title, EVERYDAY, card, instructions=card == FULL)
+    return replace(race, theirs=replace(race.theirs, devargs="txqs_min_inline=0,txq_inline_max=18,txq_inline_mpw=0"))
+
+
 def plugged(name: str, title: str, program: str, words: str = "", card: tuple[str, ...] = FULL,
             megabytes: int = 64) -> Race:
     job = Job(program, tuple(words.split()), card, megabytes=megabytes)
@@ -32,12 +40,12 @@ def plugged(name: str, title: str, program: str, words: str = "", card: tuple[st
 
 
 def stream(name: str, title: str, card: tuple[str, ...]) -> Race:
-    return Race(name, title, Job("race-stream", (), card),
-                Job("race-dpdk", ("receive_only=1", "fast_free=0"), card, "mprq_en=1,rxqs_min_mprq=1"), True)
+    return Race(name, title, Job("race-stream", (), card), Job("race-dpdk", ("receive_only=1",), card),
+                "--evict" not in card)
 
 
-def routine(name: str, title: str, lcores: int = 1) -> Race:
-    job = Job("routines-millrace", (name,), lcores=lcores)
+def routine(name: str, title: str, lcores: int = 1, work: str = "") -> Race:
+    job = Job("routines-millrace", (work or name,), lcores=lcores)
     return Race(name, title, job, replace(job, program="routines-dpdk"))
 
 
@@ -52,15 +60,35 @@ SECTIONS = {
         forwarding("ordinary-free", "ordinary free", "fast_free=0", instructions=True),
         forwarding("offloads", "RSS and checksum offloads", "offloads=1"),
         forwarding("burst-64", "bursts of 64", "burst=64"),
-        forwarding("mixed", "mixed sizes", "mixed_sizes=1"),
         forwarding("striding", "striding queue", "fast_free=0", devargs=PASTED, megabytes=192, instructions=True),
-        forwarding("cold", "MAC swap, card's writes uncached", "swap_macs=1", (*FULL, "--evict")),
+        forwarding("timestamps", "with timestamps", "timestamps=1"),
         *(forwarding(f"burst-{size}", f"bursts of {size}", f"burst={size}") for size in (1, 4, 8)),
         forwarding("empty", "an empty poll", "burst=0"),
         forwarding("1500", "1500 bytes", "frame_bytes=1500"),
         forwarding("jumbo", "9000 bytes, chained", "frame_bytes=9000 fast_free=0"),
         forwarding("tso", "TSO", "frame_bytes=1514 segment_bytes=730"),
         forwarding("cx4lx", "ConnectX-4 Lx", card=(*FULL, "--model", "cx4lx")),
+    ],
+    "With the card's writes uncached": [
+        forwarding("cold-compressed", "compressed completions", card=COMPRESSED + COLD),
+        forwarding("cold-full", "full completions", card=FULL + COLD),
+        forwarding("cold-rewrite", "compressed, headers rewritten", "rewrite=1", COMPRESSED + COLD),
+        forwarding("cold", "full, headers rewritten", "rewrite=1", FULL + COLD),
+    ],
+    "Varied traffic": [
+        forwarding("mixed", "mixed sizes", "mixed_sizes=1"),
+        forwarding("protocols", "TCP and UDP 3:1, checksum offload", "offloads=1 tcp=75"),
+        forwarding("ipv6", "a quarter IPv6, checksum offload", "offloads=1 ipv6=25"),
+        forwarding("some-vlans", "a tenth with VLAN tags", "tagged=10"),
+        forwarding("vlans", "all with VLAN tags", "tagged=100"),
+        forwarding("marks", "a quarter marked", "marked=25"),
+        forwarding("two-pools", "half from a second pool", "second_pool=50 fast_free=0"),
+        forwarding("clones", "a tenth cloned", "cloned=10 fast_free=0"),
+        forwarding("chains", "one in fifty chained", "chained=2 fast_free=0"),
+        everyday("everyday", "everyday traffic", FULL),
+        everyday("everyday-compressed", "everyday traffic, compressed", COMPRESSED),
+        forwarding("everyday-inlined", "everyday traffic, inlined", EVERYDAY, devargs="txqs_min_inline=0"),
+        forwarding("everyday-cx4lx", "everyday traffic, ConnectX-4 Lx", EVERYDAY, (*FULL, "--model", "cx4lx")),
     ],
     "DPDK with the plug-in, against its own driver": [
         plugged("plugin-compressed", "compressed completions, fast free", "race-dpdk", card=COMPRESSED),
@@ -77,18 +105,22 @@ SECTIONS = {
           for count in (256, 4096, 8192)),
         forwarding("large-pool", "a pool ten times larger", "buffers=81919", megabytes=256),
     ],
-    "Stream ring against striding receive": [
+    "Stream ring against DPDK's vector receive": [
         stream("stream-compressed", "stream, compressed completions", COMPRESSED),
         stream("stream-full", "stream, full completions", FULL),
+        stream("stream-cold-compressed", "stream, compressed, uncached", COMPRESSED + COLD),
+        stream("stream-cold-full", "stream, full, uncached", FULL + COLD),
     ],
     "Routines": [
         routine("packets", "packet allocate + free, 32 at a time"),
         routine("mempool", "mempool get + put, 32 at a time"),
         routine("pool-shared", "mempool, shared with a busy lcore", lcores=2),
         routine("ring", "ring, 32 at a time"),
+        routine("ring-one", "ring, one at a time"),
         routine("ring-across", "ring across two cores", lcores=2),
         routine("toeplitz", "Toeplitz hash of IPv4 and ports"),
-        routine("checksum", "checksum of 1500 bytes"),
+        *(routine(f"checksum-{size}", f"checksum of {size} bytes") for size in (20, 40, 64)),
+        routine("checksum", "checksum of 1500 bytes", work="checksum-1500"),
     ],
 }
 

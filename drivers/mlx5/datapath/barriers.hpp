@@ -21,9 +21,11 @@ inline void after_ownership() noexcept { MILLRACE_BARRIER("", "dmb oshld"); }
 inline void before_posting() noexcept { MILLRACE_BARRIER("", "dmb oshst"); }
 /// Between reading or writing memory and the doorbell record that gives it back to the card.
 inline void before_giving_back() noexcept { MILLRACE_BARRIER("", "dmb osh"); }
-/// Between a doorbell record and a store to a doorbell register; and after that store, if it may linger in a combining
-/// buffer.
-inline void around_doorbell() noexcept { MILLRACE_BARRIER("sfence", "dsb st"); }
+/// Between a doorbell record and a store to a doorbell register. On arm64 all observers see stores in one order, so
+/// that the record is ordered first is enough, and nothing need wait for it to complete.
+inline void before_doorbell() noexcept { MILLRACE_BARRIER("sfence", "dmb oshst"); }
+/// After that store, if it may linger in a combining buffer. The hint is DGH, which closes that buffer.
+inline void after_combined_doorbell() noexcept { MILLRACE_BARRIER("sfence", "hint #6; dmb oshst"); }
 
 #undef MILLRACE_BARRIER
 

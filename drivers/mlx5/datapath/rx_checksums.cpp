@@ -25,13 +25,17 @@ std::uint64_t certainly_bad(std::span<const std::uint8_t> frame) noexcept {
     return (ip ? rx_flag::ip_checksum_bad : 0) | (l4 ? rx_flag::l4_checksum_bad : 0);
 }
 
-[[gnu::noinline]] void confirm_bad_checksums(std::span<Mbuf*> packets) noexcept {
+// Returns how many it checked.
+[[gnu::noinline]] unsigned confirm_bad_checksums(std::span<Mbuf*> packets) noexcept {
+    unsigned checked = 0;
     std::uint8_t joined[longest_chain];
     for (Mbuf* packet : packets) {
         if ((packet->ol_flags & bad_flags) == 0) continue;
         const auto frame = packet->next == nullptr ? packet->bytes() : std::span{joined, packet->copy_to(joined)};
         packet->ol_flags &= ~bad_flags | certainly_bad(frame);
+        ++checked;
     }
+    return checked;
 }
 
 }  // namespace
@@ -41,7 +45,8 @@ unsigned RxRing::receive_and_confirm(QueueSlot& slot, Mbuf** packets, unsigned c
     const unsigned received = ring.unconfirmed_burst_(slot, packets, count);
     if ((ring.fields.flags_seen & bad_flags) != 0) [[unlikely]] {
         ring.fields.flags_seen = 0;
-        confirm_bad_checksums({packets, received});
+        const unsigned checked = confirm_bad_checksums({packets, received});
+        if (ring.vector) slot.slow_path.add(checked);
     }
     return received;
 }

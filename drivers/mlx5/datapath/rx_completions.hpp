@@ -5,8 +5,6 @@
 // slots; its title is the last full completion. In both, the index moves on by one for each packet.
 #pragma once
 
-#include <millrace/detail/copy.hpp>
-
 #include "datapath/completion_ring.hpp"
 
 namespace millrace::mlx5 {
@@ -20,6 +18,7 @@ struct RxCompletions {
     MiniFormat format = MiniFormat::hash;
     std::uint32_t minis_left = 0;  // of the open session or block
     std::uint32_t next_mini = 0;
+    std::uint32_t last_run = 0;  // of full completions
     // Copies, as their slots go back to the card first.
     prm::Cqe title{};
     alignas(64) prm::MiniCqe minis[prm::MiniCqe::per_slot]{};
@@ -28,6 +27,15 @@ struct RxCompletions {
         return enhanced ? read_once(ring.at(position).lap) == ring.lap(position) : ring.written(position);
     }
     bool ready() const noexcept { return minis_left != 0 || written(ring.index); }
+
+    /// Asked for at once, a run's cache misses overlap. Slots that the card has yet to write are better left alone, so
+    /// the length of the last run is the guess.
+    [[gnu::always_inline]] void prefetch_run(const prm::Cqe* first) const noexcept {
+        for (const prm::Cqe* const end = first + last_run / 8 * 8; first != end; first += 8) {
+#pragma GCC unroll 8
+            for (unsigned i = 0; i < 8; ++i) __builtin_prefetch(first + i);
+        }
+    }
 
     /// The next completion, as a full one, or null. It stays the next until pop().
     const prm::Cqe* peek() noexcept {
@@ -92,8 +100,7 @@ private:
     }
 
     [[gnu::always_inline]] static void copy_slot(void* to, const prm::Cqe& slot) noexcept {
-        detail::copy_chunk<32>(static_cast<std::byte*>(to), reinterpret_cast<const std::byte*>(&slot));
-        detail::copy_chunk<32>(static_cast<std::byte*>(to) + 32, reinterpret_cast<const std::byte*>(&slot) + 32);
+        std::memcpy(to, &slot, sizeof slot);
     }
 
     void expand(const prm::MiniCqe& mini) noexcept {

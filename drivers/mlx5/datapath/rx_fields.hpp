@@ -82,8 +82,10 @@ struct RxFields {
         return (rx_tables.flags[cqe.checks & 7][cqe.headers] | hashed | ~std::uint64_t{UINT16_MAX}) & flag_mask;
     }
 
+    /// Takes no branch, as marked and unmarked packets come in any order.
     static void mark(Mbuf& packet, std::uint32_t tag) noexcept {
-        packet.ol_flags |= tag == flag_only_tag ? rx_flag::flagged : rx_flag::flagged | rx_flag::mark;
+        static constexpr std::uint16_t flags[] = {0, rx_flag::flagged | rx_flag::mark, rx_flag::flagged};
+        packet.ol_flags |= flags[((tag + flag_only_tag) >> 24) + ((tag + 1) >> 24)];
         packet.hash.fdir.hi = tag - 1;
     }
 

@@ -1,14 +1,10 @@
 // The arm64 instructions of the vector receive path. rx_avx2.hpp has the same functions for x86-64.
 #pragma once
 
-#include <arm_neon.h>
-
 #include "datapath/rx_lengths.hpp"
+#include "datapath/simd.hpp"
 #include "prm/cqe.hpp"
 #include "prm/wqe.hpp"
-
-/// Every arm64 CPU has NEON.
-#define MILLRACE_VECTOR_TARGET
 
 namespace millrace::mlx5::simd {
 

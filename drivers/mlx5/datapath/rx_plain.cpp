@@ -17,7 +17,7 @@ unsigned receive_scalar(QueueSlot& slot, Mbuf** packets, unsigned count) noexcep
         if (step >= PlainRing::Step::empty) break;
         if (step == PlainRing::Step::delivered) bytes += packets[received++]->pkt_len;
     }
-    ring.finish(slot, received, bytes);
+    ring.finish_scalar(slot, received, bytes);
     ring.refill<PlainRing::write_wqes>(slot);
     if (step == PlainRing::Step::failed) ring.health.fail();
     return received;
@@ -25,17 +25,16 @@ unsigned receive_scalar(QueueSlot& slot, Mbuf** packets, unsigned count) noexcep
 
 }  // namespace
 
-PlainRing::PlainRing(const RxRingSetup& setup, bool vector)
-    : RxRing{setup},
+PlainRing::PlainRing(const RxRingSetup& setup, bool may_vectorise)
+    : RxRing{setup, may_vectorise},
       wqes{static_cast<prm::DataSegment*>(setup.wqes)},
       buffers(setup.wqe_count),
       data_distance{pool->buffer_offset() + pool->headroom()},
-      vector_{vector && suits_vectors()},
       refill_batch_{std::clamp(setup.wqe_count / 4, 1U, largest_refill_batch)} {
     std::fill_n(wqes, setup.wqe_count, prm::DataSegment{frame_room(), key, 0});
 }
 
-BurstFunction PlainRing::burst() const noexcept { return vector_ ? receive_vector : receive_scalar; }
+BurstFunction PlainRing::burst() const noexcept { return vector ? receive_vector : receive_scalar; }
 
 bool PlainRing::post_buffers(QueueSlot& slot) noexcept {
     refill<write_wqes>(slot);

@@ -11,11 +11,10 @@ class PlainRing final : public RxRing {
 public:
     enum class Step : std::uint8_t { delivered, dropped, empty, failed };
 
-    /// `vector` allows the vector path, where the CPU and the queue's settings do too.
-    PlainRing(const RxRingSetup& setup, bool vector);
+    PlainRing(const RxRingSetup& setup, bool may_vectorise);
 
     BurstFunction burst() const noexcept override;
-    const char* mode() const noexcept override { return vector_ ? MILLRACE_VECTOR_MODE : "Scalar"; }
+    const char* mode() const noexcept override { return vector ? MILLRACE_VECTOR_MODE : "Scalar"; }
     std::uint32_t frame_room() const noexcept override { return pool->buffer_bytes() - pool->headroom(); }
     bool post_buffers(QueueSlot& slot) noexcept override;
 
@@ -76,7 +75,6 @@ public:
 private:
     void free_buffers() noexcept override;
 
-    bool vector_;
     std::uint32_t refill_batch_;
 };
 

@@ -1,7 +1,5 @@
 #include "datapath/rx_ring.hpp"
 
-#include <millrace/detail/cpu.hpp>
-
 namespace millrace::mlx5 {
 
 constinit const RxTables rx_tables = [] {
@@ -15,14 +13,15 @@ constinit const RxTables rx_tables = [] {
     return tables;
 }();
 
-RxRing::RxRing(const RxRingSetup& setup) noexcept
+RxRing::RxRing(const RxRingSetup& setup, bool may_vectorise) noexcept
     : wqe_mask{setup.wqe_count - 1},
       key{setup.key},
       doorbell_record{setup.doorbell_record},
       pool{setup.pool},
       fields{setup.fields},
       completions{setup.completions},
-      regions{setup.regions} {}
+      regions{setup.regions},
+      vector{may_vectorise && simd::available() && completions.format == MiniFormat::hash} {}
 
 // The card refuses a buffer that lies past the end of its key. A pool that grows gets a longer key before it gives out
 // any such buffer.
@@ -41,13 +40,6 @@ void RxRing::write_keys(prm::DataSegment* wqes, Mbuf* const* buffers, std::size_
         }
         wqe.key = region.key;
     }
-}
-
-bool RxRing::suits_vectors() const noexcept {
-#if defined(__x86_64__)
-    if (!detail::cpu_has_avx2()) return false;
-#endif
-    return completions.format == MiniFormat::hash && (fields.flag_mask & detail::timestamp_flag()) == 0;
 }
 
 // Any sender can cause a length error. It uses up one WQE, and the queue carries on.

@@ -7,13 +7,8 @@
 #include "datapath/region_table.hpp"
 #include "datapath/rx_completions.hpp"
 #include "datapath/rx_fields.hpp"
+#include "datapath/simd.hpp"
 #include "prm/wqe.hpp"
-
-#if defined(__x86_64__)
-#define MILLRACE_VECTOR_MODE "Vector AVX2"
-#else
-#define MILLRACE_VECTOR_MODE "Vector NEON"
-#endif
 
 namespace millrace::mlx5 {
 
@@ -33,7 +28,8 @@ struct RxRingSetup {
 
 class RxRing {
 public:
-    explicit RxRing(const RxRingSetup& setup) noexcept;
+    /// `may_vectorise` allows the vector path, where the CPU and the queue's settings do too.
+    RxRing(const RxRingSetup& setup, bool may_vectorise) noexcept;
     virtual ~RxRing() = default;
 
     virtual BurstFunction burst() const noexcept = 0;
@@ -62,6 +58,10 @@ public:
         slot.packets.add(packets);
         slot.bytes.add(bytes);
         return packets;
+    }
+
+    void finish_scalar(QueueSlot& slot, unsigned packets, std::uint64_t bytes) const noexcept {
+        slot.slow_path.add(finish(slot, packets, bytes));
     }
 
     /// Receive has no doorbell: the card reads this doorbell record when a frame arrives. A buffer's last owner may
@@ -93,9 +93,7 @@ public:
     RxFields fields;
     RxCompletions completions;
     const RegionTable* regions;
-
-protected:
-    bool suits_vectors() const noexcept;
+    const bool vector;
 
 private:
     virtual void free_buffers() noexcept = 0;

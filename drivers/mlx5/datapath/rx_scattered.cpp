@@ -7,7 +7,7 @@ std::uintptr_t address_of(const Mbuf* header) noexcept { return reinterpret_cast
 }  // namespace
 
 ScatteredRing::ScatteredRing(const RxRingSetup& setup, unsigned segments)
-    : RxRing{setup},
+    : RxRing{setup, false},
       wqes_{static_cast<prm::DataSegment*>(setup.wqes)},
       buffers_(setup.wqe_count * segments),
       segments_{segments} {}
@@ -86,7 +86,7 @@ unsigned ScatteredRing::receive(QueueSlot& slot, Mbuf** packets, unsigned count)
         ++ring.consumed;
         ++ring.posted;
     }
-    ring.finish(slot, received, bytes);
+    ring.finish_scalar(slot, received, bytes);
     ring.publish();
     if (failed) ring.health.fail();
     return received;

@@ -9,22 +9,21 @@ constexpr std::int32_t full_headroom = StrideBuffers::lead_bytes;
 }
 
 StridingRing::StridingRing(const RxRingSetup& setup, StrideShape shape, unsigned copy_limit, StrideBuffers& buffers,
-                           bool vector)
-    : RxRing{setup},
+                           bool may_vectorise)
+    : RxRing{setup, may_vectorise},
       wqe_bytes_(shape.wqe_bytes()),
       log_stride_bytes_{shape.log_stride_bytes},
       copy_room_(pool->buffer_bytes() - pool->headroom()),
       copy_limit_{std::min(copy_limit, copy_room_)},
       charge_((1U << shape.log_strides) + 1),
-      vector_{vector && suits_vectors()},
       wqes_{static_cast<prm::StridingWqe*>(setup.wqes)},
       buffers_{buffers},
       posted_buffers_(setup.wqe_count) {}
 
-BurstFunction StridingRing::burst() const noexcept { return vector_ ? receive_vector : receive; }
+BurstFunction StridingRing::burst() const noexcept { return vector ? receive_vector : receive; }
 
 std::uint32_t StridingRing::frame_room() const noexcept {
-    return vector_ ? copy_room_ : std::min<std::uint32_t>(wqe_bytes_, INT16_MAX);
+    return vector ? copy_room_ : std::min<std::uint32_t>(wqe_bytes_, INT16_MAX);
 }
 
 // A posted buffer is charged for as many packets as it could hold, so that attaching one needs no locked instruction.
@@ -153,7 +152,7 @@ unsigned StridingRing::receive(QueueSlot& slot, Mbuf** packets, unsigned count) 
         ring.offset_ = end;
         if (end >= ring.wqe_bytes_) ring.next_wqe();
     }
-    ring.finish(slot, received, bytes);
+    ring.finish_scalar(slot, received, bytes);
     if (ring.posted != posted_before) ring.publish();
     if (failed) ring.fail();
     return received;

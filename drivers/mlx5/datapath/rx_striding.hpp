@@ -17,10 +17,11 @@ struct StrideShape {
 class StridingRing final : public RxRing {
 public:
     /// Frames of up to `copy_limit` bytes are copied. The vector path is for when every frame fits a pool buffer.
-    StridingRing(const RxRingSetup& setup, StrideShape shape, unsigned copy_limit, StrideBuffers& buffers, bool vector);
+    StridingRing(const RxRingSetup& setup, StrideShape shape, unsigned copy_limit, StrideBuffers& buffers,
+                 bool may_vectorise);
 
     BurstFunction burst() const noexcept override;
-    const char* mode() const noexcept override { return vector_ ? "Striding " MILLRACE_VECTOR_MODE : "Striding"; }
+    const char* mode() const noexcept override { return vector ? "Striding " MILLRACE_VECTOR_MODE : "Striding"; }
     std::uint32_t frame_room() const noexcept override;
     bool post_buffers(QueueSlot& slot) noexcept override;
     /// Lets a frame that can be neither attached nor copied into one buffer be copied into several.
@@ -58,7 +59,6 @@ private:
     std::uint32_t copy_room_;
     std::uint32_t copy_limit_;
     std::uint16_t charge_;
-    bool vector_;
     bool may_chain_ = false;
     prm::StridingWqe* wqes_;
     StrideBuffers& buffers_;

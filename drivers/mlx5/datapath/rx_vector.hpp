@@ -9,9 +9,6 @@
 #include "datapath/rx_neon.hpp"
 #endif
 
-#define MILLRACE_VECTOR __attribute__((MILLRACE_VECTOR_TARGET))
-#define MILLRACE_VECTOR_INLINE __attribute__((always_inline, MILLRACE_VECTOR_TARGET)) inline
-
 namespace millrace::mlx5::simd {
 
 using prm::Cqe;
@@ -37,18 +34,28 @@ MILLRACE_VECTOR_INLINE void store_header(Mbuf* packet, std::size_t data_distance
     __builtin_prefetch(reinterpret_cast<const char*>(packet) + data_distance);
 }
 
-[[gnu::noinline]] inline void add_tunnels_and_marks(const Cqe* cqes, Mbuf* const* packets, std::size_t count) noexcept {
-    for (std::size_t i = 0; i < count; ++i) {
-        packets[i]->packet_type = RxFields::packet_type(cqes[i]);
-        if (const std::uint32_t tag = RxFields::tag(cqes[i]); tag != 0) RxFields::mark(*packets[i], tag);
-    }
+[[gnu::noinline]] inline void add_tunnels(const Cqe* cqes, Mbuf* const* packets, std::size_t count) noexcept {
+    for (std::size_t i = 0; i < count; ++i) packets[i]->packet_type = RxFields::packet_type(cqes[i]);
+}
+
+[[gnu::noinline]] inline void add_marks(const Cqe* cqes, Mbuf* const* packets, std::size_t count) noexcept {
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < count; ++i) RxFields::mark(*packets[i], RxFields::tag(cqes[i]));
+}
+
+/// A queue with timestamps has only full completions.
+[[gnu::noinline]] inline void add_timestamps(const RxFields& fields, const Cqe* cqes, Mbuf* const* packets,
+                                             std::size_t count) noexcept {
+    const RxFields own = fields;
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < count; ++i) detail::set_timestamp(*packets[i], own.ticks(cqes[i].timestamp));
 }
 
 /// Takes the good, full completion in front, and those after it whose last byte says that they are the same.
 template <bool WithFlags>
 MILLRACE_VECTOR_INLINE std::size_t take_full(RxRing& ring, const Cqe* const cqes, Run run,
                                              std::uint64_t& bytes) noexcept {
-    constexpr std::size_t look_ahead = 8;
+    ring.completions.prefetch_run(cqes);
     const RxFields fields = ring.fields;
     const std::uint8_t alike = cqes->op_own;
     const std::uint32_t* const untunnelled_types = rx_tables.packet_types[0];
@@ -60,7 +67,6 @@ MILLRACE_VECTOR_INLINE std::size_t take_full(RxRing& ring, const Cqe* const cqes
     Mbuf* const* packet = run.packets;
     const Cqe* cqe = cqes;
     const auto take = [&]() __attribute__((always_inline, MILLRACE_VECTOR_TARGET)) {
-        __builtin_prefetch(cqe + look_ahead);
         const Vector16 lengths = lengths_of(*cqe, untunnelled_types[cqe->headers]);
         sum = add_words(sum, lengths);
         tunnels |= cqe->tunnel;
@@ -82,14 +88,15 @@ MILLRACE_VECTOR_INLINE std::size_t take_full(RxRing& ring, const Cqe* const cqes
     }
 
     const std::size_t taken = cqe - cqes;
-    if ((tunnels & Cqe::tunnelled) != 0 || (tags & be32{Cqe::tag_mask}.raw()) != 0) [[unlikely]] {
-        add_tunnels_and_marks(cqes, run.packets, taken);
-    }
+    if ((tunnels & Cqe::tunnelled) != 0) add_tunnels(cqes, run.packets, taken);
+    if ((tags & be32{Cqe::tag_mask}.raw()) != 0) add_marks(cqes, run.packets, taken);
+    if (WithFlags && (fields.flag_mask & detail::timestamp_flag()) != 0)
+        add_timestamps(ring.fields, cqes, run.packets, taken);
     if (ring.completions.enhanced) [[unlikely]] {
         ring.completions.title = cqe[-1];
     }
     if constexpr (WithFlags) ring.fields.flags_seen |= flags_seen;
-    ring.completions.ring.index += taken;
+    ring.completions.ring.index += ring.completions.last_run = taken;
     bytes += pkt_len_in(sum);
     return taken;
 }
@@ -175,6 +182,8 @@ MILLRACE_VECTOR_INLINE std::size_t take_run(RxRing& ring, Run run, std::uint64_t
             if (ring.fields.flag_mask != 0) return take_full<true>(ring, front, run, bytes);
             return take_full<false>(ring, front, run, bytes);
         }
+        // The arrays of a long session, before the title has come to say whether it is one.
+        for (const std::size_t ahead : {8, 16, 24}) __builtin_prefetch(front + ahead);
         completions.open(*front);
     }
     return completions.title.opcode() == prm::CqeOpcode::received ? take_minis(ring, front, run, bytes) : 0;

@@ -2,27 +2,32 @@
 
 namespace millrace::mlx5 {
 
-namespace {
-constexpr std::uint32_t most_packets_per_completion = 32;
-}
-
 TxRing::TxRing(const TxRingSetup& setup, QueueSlot& counted_in)
     : rules{setup.rules},
       slot{counted_in},
       block_mask_{setup.blocks - 1},
       held_mask_{setup.packets - 1},
-      packets_per_completion_{std::min(setup.packets / 4, most_packets_per_completion)},
       queue_bits_{setup.queue_number << 8},
       write_combining_{setup.write_combining},
       wqes_{setup.wqes},
       wqes_end_{setup.wqes + std::size_t{setup.blocks} * prm::block_bytes},
       doorbell_record_{setup.doorbell_record},
       doorbell_{setup.doorbell},
-      region_{&setup.regions->first()},
+      recent_{&setup.regions->first(), &setup.regions->first()},
       completions_{setup.completions},
       held_(setup.packets),
       milestones_(setup.blocks),
-      regions_{setup.regions} {}
+      regions_{setup.regions} {
+    use_pool(nullptr);
+}
+
+// Each completion is a cache miss. They can be rarer where nobody waits for the packets: the pool has plenty more, and
+// its cache takes them back at once.
+void TxRing::use_pool(PacketPool* plain_pool) noexcept {
+    plain_pool_ = plain_pool;
+    const bool plentiful = plain_pool != nullptr && plain_pool->size() >= 8000 && plain_pool->cache_size() >= 250;
+    packets_per_completion_ = std::min((held_mask_ + 1) / 4, plentiful ? 128U : 32U);
+}
 
 void TxRing::copy_to_head(std::span<const std::byte> wqe) const noexcept {
     const std::size_t before_end = std::min<std::size_t>(wqe.size(), end() - head());
@@ -33,7 +38,7 @@ void TxRing::copy_to_head(std::span<const std::byte> wqe) const noexcept {
 bool TxRing::find_region(const void* bytes, std::size_t count) noexcept {
     const RegionTable::Entry* found = regions_->find(bytes, count);
     if (found == nullptr && detail::map_late(bytes, count)) found = regions_->find(bytes, count);
-    if (found != nullptr) region_ = found;
+    if (found != nullptr) recent_[1] = std::exchange(recent_[0], found);
     return found != nullptr;
 }
 
@@ -78,7 +83,8 @@ unsigned TxRing::count_as_lost(std::uint32_t block, DropReason reason) const noe
     if (opcode == prm::SendOpcode::nop) return 1;
 
     const auto& ethernet = *reinterpret_cast<const prm::EthernetSegment*>(segment(1));
-    std::uint64_t bytes = ethernet.inline_length;
+    const bool tagged = ethernet.inline_length == prm::EthernetSegment::insert_vlan;
+    std::uint64_t bytes = tagged ? 0 : std::uint16_t{ethernet.inline_length};
     unsigned pieces = 0;
     for (unsigned next = prm::segments_for(prm::inline_offset + bytes); next < segments; ++pieces) {
         const std::uint32_t word = reinterpret_cast<const prm::DataSegment*>(segment(next))->byte_count;
@@ -93,7 +99,7 @@ unsigned TxRing::count_as_lost(std::uint32_t block, DropReason reason) const noe
         bytes = wire.bytes;
     }
     slot.packets.subtract(packets);
-    slot.bytes.subtract(bytes);
+    slot.bytes.subtract(bytes + (tagged ? TxRules::tag_bytes : 0));
     slot.count_drop(reason, packets);
     return blocks_for(segments);
 }

@@ -17,7 +17,8 @@ using detail::QueueSlot;
 /// What a queue's descriptors may be like.
 struct TxRules {
     static constexpr unsigned shortest_frame = sizeof(EthernetHeader);
-    static constexpr unsigned l2_header = shortest_frame + 4;  // as the card reckons it, with a VLAN tag
+    static constexpr unsigned tag_bytes = 4;
+    static constexpr unsigned l2_header = shortest_frame + tag_bytes;  // as the card reckons it, with a VLAN tag
     static constexpr unsigned longest_tso_header = 192;
 
     std::uint64_t flag_mask;           // the tx_flag bits of the enabled offloads
@@ -27,6 +28,7 @@ struct TxRules {
     std::uint16_t inline_limit;        // frames up to this long are copied into their WQE,
     std::uint16_t multi_inline_limit;  // or into a multi-packet one
     bool multi_packet;
+    bool card_inserts_vlan;
     std::uint8_t tunnels_with_tso;  // bit N for the tunnel type N
 };
 
@@ -62,6 +64,12 @@ public:
     std::uint32_t free_segments() const noexcept {
         return (block_mask_ + 1 - blocks_in_flight()) * prm::segments_per_block;
     }
+    std::uint32_t free_segments_before_end() const noexcept {
+        return (block_mask_ + 1 - std::max(blocks_in_flight(), block_head_ & block_mask_)) * prm::segments_per_block;
+    }
+    static unsigned blocks_for(unsigned segments) noexcept {
+        return (segments + prm::segments_per_block - 1) / prm::segments_per_block;
+    }
     std::uint32_t held() const noexcept { return held_head_ - held_tail_; }
     std::uint32_t free_places() const noexcept { return held_mask_ + 1 - held(); }
 
@@ -69,25 +77,37 @@ public:
     std::byte* head() const noexcept { return wqes_ + std::size_t{block_head_ & block_mask_} * prm::block_bytes; }
     /// A WQE may wrap round at any segment.
     std::byte* end() const noexcept { return wqes_end_; }
+    void prefetch_blocks(unsigned count) const noexcept {
+        std::byte* block = head();
+        std::byte* const last = std::min(end(), block + std::size_t{count} * prm::block_bytes);
+#pragma GCC unroll 4
+        for (; block < last; block += prm::block_bytes) __builtin_prefetch(block, 1);
+    }
     void copy_to_head(std::span<const std::byte> wqe) const noexcept;
 
-    /// The region of these bytes, or an empty one. The last one found is tried first.
+    /// The region of these bytes, or an empty one. The last two found are tried first.
     [[gnu::always_inline]] Region region_of(const void* bytes, std::size_t count) noexcept {
-        if (!region_->read().holds(bytes, count) && !find_region(bytes, count)) [[unlikely]] {
-            return {};
+        if (const Region region = recent_[0]->read(); region.holds(bytes, count)) [[likely]] {
+            return region;
         }
-        return region_->read();
+        if (const Region region = recent_[1]->read(); region.holds(bytes, count)) return region;
+        return find_region(bytes, count) ? recent_[0]->read() : Region{};
     }
+
+    Region recent(unsigned which) const noexcept { return recent_[which]->read(); }
 
     /// The caller follows any number of these with note_mixed().
     void hold(Mbuf* packet) noexcept { held_[held_head_++ & held_mask_] = packet; }
-    void note_mixed() noexcept { mixed_ = held(); }
+    void note_mixed() noexcept {
+        mixed_ = held();
+        use_pool(nullptr);
+    }
 
     /// `plain_pool`, if not null, is the pool of all these packets, which are unshared, unchained and unattached.
     [[gnu::always_inline]] void hold(Mbuf* const* packets, unsigned count, PacketPool* plain_pool) noexcept {
         if (plain_pool != plain_pool_ || plain_pool == nullptr) [[unlikely]] {
             mixed_ = held() + (plain_pool == nullptr ? count : 0);
-            plain_pool_ = plain_pool;
+            use_pool(plain_pool);
         }
         const std::uint32_t first = held_head_ & held_mask_;
         held_head_ += count;
@@ -100,11 +120,21 @@ public:
     /// The card counts blocks in 16 bits, here and in the doorbell record.
     [[gnu::always_inline]] void commit(prm::SendOpcode opcode, unsigned segments) noexcept {
         const std::uint32_t block = block_head_;
-        auto* const control = reinterpret_cast<prm::ControlSegment*>(head());
-        *control = {(block & 0xffff) << 8 | static_cast<unsigned>(opcode), queue_bits_ | segments,
-                    prm::ControlSegment::complete_on_first_error, 0};
-        last_wqe_ = control;
+        last_wqe_ = write_control(head(), block, opcode, queue_bits_ | segments);
         block_head_ = block + blocks_for(segments);
+    }
+
+    /// The same for `count` WQEs in a row, which end before the ring does.
+    [[gnu::always_inline]] void commit_alike(unsigned count, prm::SendOpcode opcode, unsigned segments) noexcept {
+        const unsigned blocks = blocks_for(segments);
+        const be32 queue_and_segments = queue_bits_ | segments;
+        std::uint32_t block = block_head_;
+        std::byte* wqe = head();
+#pragma GCC unroll 4
+        for (unsigned i = 1; i < count; ++i, block += blocks, wqe += std::size_t{blocks} * prm::block_bytes)
+            write_control(wqe, block, opcode, queue_and_segments);
+        block_head_ = block;
+        commit(opcode, segments);
     }
 
     void count_sent(unsigned packets, std::uint64_t bytes) const noexcept {
@@ -123,9 +153,9 @@ public:
         last_wqe_ = nullptr;
         before_posting();
         write_doorbell_record(doorbell_record_, block_head_ & 0xffff);
-        around_doorbell();  // the card reads the doorbell record as soon as the doorbell rings
+        before_doorbell();  // the card reads the doorbell record as soon as the doorbell rings
         write_doorbell(doorbell_, last);
-        if (write_combining_) around_doorbell();
+        if (write_combining_) after_combined_doorbell();
     }
 
     // Completing.
@@ -135,7 +165,8 @@ public:
         if (health.failed()) [[unlikely]] {
             return false;
         }
-        while (completions_.written(completions_.index)) {
+        // With nothing in flight, a look at the next slot would be a cache miss for nothing.
+        while (blocks_in_flight() != 0 && completions_.written(completions_.index)) {
             if (take_completion()) continue;
             health.fail();
             return false;
@@ -158,6 +189,11 @@ public:
     QueueSlot& slot;
     /// Follows the MTU. It is 0 while the link is down, so that the test of a packet's length serves for both.
     std::atomic<std::uint32_t> longest_frame{0};
+    /// Once the vector code has had to give a batch up, it leaves the next few bursts alone.
+    struct {
+        std::uint8_t bursts = 0;
+        std::uint8_t next_time = 0;
+    } backoff;
 
 private:
     // Where the ring stood after a WQE that asked for a completion.
@@ -166,14 +202,19 @@ private:
         std::uint32_t held;
     };
 
-    static unsigned blocks_for(unsigned segments) noexcept {
-        return (segments + prm::segments_per_block - 1) / prm::segments_per_block;
+    [[gnu::always_inline]] static prm::ControlSegment* write_control(std::byte* wqe, std::uint32_t block,
+                                                                     prm::SendOpcode opcode,
+                                                                     be32 queue_and_segments) noexcept {
+        auto* const control = reinterpret_cast<prm::ControlSegment*>(wqe);
+        *control = {(block & 0xffff) << 8 | static_cast<unsigned>(opcode), queue_and_segments,
+                    prm::ControlSegment::complete_on_first_error, 0};
+        return control;
     }
 
     void ask_for_completion() noexcept {
         last_wqe_->flags = prm::ControlSegment::complete_always;
-        asked_ = {block_head_, held_head_};
-        milestones_[(reinterpret_cast<std::byte*>(last_wqe_) - wqes_) / prm::block_bytes] = asked_;
+        const Milestone now{block_head_, held_head_};
+        milestones_[(reinterpret_cast<std::byte*>(last_wqe_) - wqes_) / prm::block_bytes] = asked_ = now;
     }
 
     // False for an error, which stays in front. A completion names the first block of its WQE.
@@ -200,6 +241,7 @@ private:
         return true;
     }
 
+    void use_pool(PacketPool* plain_pool) noexcept;
     bool find_region(const void* bytes, std::size_t count) noexcept;
     void free_oldest(std::uint32_t count) noexcept;
     unsigned count_as_lost(std::uint32_t block, DropReason reason) const noexcept;
@@ -211,7 +253,7 @@ private:
     std::uint32_t held_tail_ = 0;
     std::uint32_t held_mask_;
     Milestone asked_{};  // the latest
-    std::uint32_t packets_per_completion_;
+    std::uint32_t packets_per_completion_ = 0;
     std::uint32_t queue_bits_;
     // All held packets but the oldest `mixed_` go back to `plain_pool_` without a look at their headers.
     std::uint32_t mixed_ = 0;
@@ -222,7 +264,7 @@ private:
     prm::ControlSegment* last_wqe_ = nullptr;  // until the doorbell
     be32* doorbell_record_;
     void* doorbell_;
-    const RegionTable::Entry* region_;
+    const RegionTable::Entry* recent_[2];
     CompletionRing completions_;
     std::vector<Mbuf*> held_;
     std::vector<Milestone> milestones_;  // by the first block of their WQE

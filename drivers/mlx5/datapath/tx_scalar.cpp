@@ -5,28 +5,19 @@ namespace millrace::mlx5 {
 
 namespace {
 
-using prm::DataSegment;
 using prm::inline_offset;
 using prm::segment_bytes;
 using prm::segments_for;
 
-constexpr unsigned tag_offset = offsetof(EthernetHeader, type);
-constexpr unsigned tag_bytes = 4;
 constexpr unsigned most_wqe_segments = 64;
-constexpr unsigned copy_step = 32;
 // The most that drafting a WQE can touch.
-constexpr unsigned draft_bytes = most_wqe_segments * segment_bytes + copy_step;
+constexpr unsigned draft_bytes = most_wqe_segments * segment_bytes;
 
-// Copies leading bytes of a packet, and may write a little more.
 [[gnu::always_inline]] inline void copy_front(std::byte* to, const Mbuf& packet, std::size_t count) noexcept {
-    if (count > packet.data_len || packet.data_off + count + copy_step > packet.buf_len) [[unlikely]] {
+    if (count <= packet.data_len && count >= 16) [[likely]] {
+        copy_inline(to, packet.data<std::byte>(), count);
+    } else if (count != 0) {
         packet.copy_to({reinterpret_cast<std::uint8_t*>(to), count});
-        return;
-    }
-    const auto* const from = packet.data<std::byte>();
-    for (std::size_t done = 0; done < count; done += copy_step) {
-        detail::copy_chunk<16>(to + done, from + done);
-        detail::copy_chunk<16>(to + done + 16, from + done + 16);
     }
 }
 
@@ -47,6 +38,7 @@ public:
     /// Of `taken` packets, all were sent that were not refused.
     void finish(unsigned taken) const noexcept {
         ring_.note_mixed();
+        ring_.slot.slow_path.add(taken);
         ring_.count_sent(taken - refused_ + further_frames_, bytes_);
     }
 
@@ -69,10 +61,8 @@ public:
             const std::uint32_t length = each.data_len;
             if (each.nb_segs != 1 || (each.ol_flags & rules_.flag_mask) != flags || length > longest_) break;
             if (length <= rules_.multi_inline_limit && length > TxRules::l2_header) {
-                std::byte* const after = next + segments_for(sizeof(be32) + length) * segment_bytes;
-                if (after > end) break;
-                reinterpret_cast<DataSegment*>(next)->byte_count = length | DataSegment::inlined;
-                copy_front(std::exchange(next, after) + sizeof(be32), each, length);
+                if (next + inlined_bytes(length) > end) break;
+                next = write_inlined(next, each.data<std::byte>(), length);
                 *last_copied++ = *packet;
             } else {
                 if (next >= end || length < TxRules::shortest_frame || !point_at(next, each.data(), length)) break;
@@ -86,32 +76,6 @@ public:
         commit(wqe, prm::SendOpcode::multi_packet, (next - wqe) / segment_bytes);
         if (last_copied != copied) free_packets({copied, last_copied});
         return packet - packets;
-    }
-
-    // A WQE each, for leading simple packets of which just the L2 header is inlined. That is nearly all that a
-    // ConnectX-4 sends, and each takes exactly one block.
-    [[gnu::always_inline]] unsigned send_blocks(Mbuf* const* packets, unsigned count) noexcept {
-        constexpr std::uint32_t inlined = TxRules::l2_header;
-        if (rules_.must_inline != inlined) return 0;
-        const std::uint32_t longest_copied = std::max<std::uint32_t>(rules_.inline_limit, inlined);
-        count = std::min(count, ring_.free_segments() / prm::segments_per_block);
-        unsigned taken = 0;
-        for (; taken < count; ++taken) {
-            Mbuf* const packet = packets[taken];
-            const std::uint8_t* const data = packet->data();
-            const std::uint32_t length = packet->data_len;
-            std::byte* const wqe = ring_.head();
-            if (!is_simple(*packet) || length <= longest_copied || length > longest_ ||
-                !point_at(wqe + inline_offset + inlined, data + inlined, length - inlined)) {
-                break;
-            }
-            write_ethernet(wqe, checksums_for(packet->ol_flags & rules_.flag_mask), 0, inlined);
-            std::memcpy(wqe + inline_offset, data, inlined);
-            ring_.hold(packet);
-            ring_.commit(prm::SendOpcode::send, prm::segments_per_block);
-            bytes_ += length;
-        }
-        return taken;
     }
 
     // Any packet, in a WQE of its own. False if there is no room for it yet.
@@ -150,6 +114,8 @@ private:
         std::uint32_t added = 0;   // to those, by a VLAN tag
         unsigned segments = 0;
         unsigned mss = 0;
+
+        std::uint32_t inlined() const noexcept { return copied != 0 ? copied + added : 0; }
     };
 
     bool refuse(DropReason reason) noexcept {
@@ -176,22 +142,14 @@ private:
             region_ = ring_.region_of(bytes, count);
             if (region_.size == 0) return false;
         }
-        *reinterpret_cast<DataSegment*>(segment) = {count, region_.key, reinterpret_cast<std::uintptr_t>(bytes)};
+        mlx5::point_at(segment, bytes, count, region_.key);
         return true;
     }
 
     [[gnu::always_inline]] bool plan_segmentation(Draft& draft, const Mbuf& packet) noexcept {
-        constexpr unsigned shortest_ip_or_tcp = 20;
-        const unsigned tunnel = (draft.flags & tx_flag::tunnel_mask) / tx_flag::tunnel_vxlan;
-        const unsigned before_ip = packet.l2_len + (tunnel != 0 ? packet.outer_l2_len + packet.outer_l3_len : 0);
-        draft.copied = before_ip + packet.l3_len + packet.l4_len;
+        draft.copied = tso_header_bytes(rules_, packet, draft.flags);
         draft.mss = packet.tso_segsz;
-        if (before_ip < TxRules::shortest_frame || packet.l3_len < shortest_ip_or_tcp ||
-            packet.l4_len < shortest_ip_or_tcp || draft.mss == 0 ||
-            draft.copied > std::min(draft.length, TxRules::longest_tso_header) ||
-            (rules_.tunnels_with_tso >> tunnel & 1) == 0) [[unlikely]] {
-            return refuse(DropReason::bad_segmentation);
-        }
+        if (draft.copied == 0 || draft.copied > draft.length) return refuse(DropReason::bad_segmentation);
         const std::uint32_t payload = draft.length - draft.copied;
         if (payload > rules_.longest_tso || draft.copied + draft.added + std::min(payload, draft.mss) > longest_)
             [[unlikely]] {
@@ -205,27 +163,24 @@ private:
         if (draft.length < (rules_.must_inline != 0 ? TxRules::l2_header : TxRules::shortest_frame))
             return refuse(DropReason::too_short);
         if (draft.length > longest_ - draft.added) return refuse(DropReason::too_long);
-        const std::uint32_t least =
-            std::max<std::uint32_t>(rules_.must_inline, draft.added != 0 ? TxRules::shortest_frame : 0);
+        std::uint32_t least = rules_.must_inline;  // which the tag counts towards
+        if (draft.added != 0 && !rules_.card_inserts_vlan) least = std::max(least, TxRules::l2_header) - draft.added;
         const bool whole = draft.length <= rules_.inline_limit && draft.length >= TxRules::l2_header;
         draft.copied = whole ? draft.length : std::min(draft.length, least);
         return true;
     }
 
-    // A tag is put among the copied bytes. That works on every card, which the card's own insertion does not.
+    // The card can insert a tag only where nothing is inlined. Otherwise the tag is put among the copied bytes.
     [[gnu::always_inline]] static void write_header(const Draft& draft, const Mbuf& packet) noexcept {
-        write_ethernet(draft.wqe, checksums_for(draft.flags), draft.mss, draft.copied + draft.added);
+        write_ethernet(draft.wqe, checksums_for(draft.flags), draft.mss, draft.inlined());
+        if (draft.copied == 0) return draft.added != 0 ? ask_for_vlan_tag(draft.wqe, packet.vlan_tci) : void();
         std::byte* const header = draft.wqe + inline_offset;
         copy_front(header + draft.added, packet, draft.copied);
-        if (draft.added == 0) return;
-        constexpr std::uint32_t vlan_type = 0x8100;
-        const be32 tag{vlan_type << 16 | packet.vlan_tci};
-        std::memmove(header, header + tag_bytes, tag_offset);
-        std::memcpy(header + tag_offset, &tag, tag_bytes);
+        if (draft.added != 0) insert_vlan_tag(header, packet.vlan_tci);
     }
 
     [[gnu::always_inline]] bool write_pointers(Draft& draft, const Mbuf& packet) noexcept {
-        draft.segments = segments_for(inline_offset + draft.copied + draft.added);
+        draft.segments = segments_for(inline_offset + draft.inlined());
         if (packet.nb_segs == 1 && draft.copied < draft.length) [[likely]] {  // the loop below, unrolled
             return point_at(draft.wqe + draft.segments++ * segment_bytes, packet.data(draft.copied),
                             draft.length - draft.copied) ||
@@ -252,7 +207,7 @@ private:
         }
         draft.flags = packet.ol_flags & rules_.flag_mask;
         draft.length = packet.nb_segs == 1 ? packet.data_len : packet.pkt_len;
-        draft.added = (draft.flags & tx_flag::vlan) != 0 ? tag_bytes : 0;
+        draft.added = (draft.flags & tx_flag::vlan) != 0 ? TxRules::tag_bytes : 0;
         if (!((draft.flags & tx_flag::tcp_segmentation) != 0 ? plan_segmentation(draft, packet) : plan_frame(draft)))
             return false;
         write_header(draft, packet);
@@ -288,9 +243,8 @@ unsigned write_packets(TxRing& ring, Mbuf* const* packets, unsigned count) noexc
     }
     unsigned taken = 0;
     while (taken < count) {
-        if (sender.is_simple(*packets[taken])) {
-            const unsigned run = ring.rules.multi_packet ? sender.send_together(packets + taken, count - taken)
-                                                         : sender.send_blocks(packets + taken, count - taken);
+        if (ring.rules.multi_packet && sender.is_simple(*packets[taken])) {
+            const unsigned run = sender.send_together(packets + taken, count - taken);
             taken += run;
             if (run != 0) continue;
         }

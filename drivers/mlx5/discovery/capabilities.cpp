@@ -125,7 +125,9 @@ void Capabilities::ask_firmware(const Context& context) {
         min_log_striding_wqe = std::max(min_log_striding_wqe, least);
     }
     const auto ethernet = devx::query_caps<EthernetCaps>(context);
-    const auto requirement = ethernet.at(prm::QueriedCaps<EthernetCaps>::page).get(EthernetCaps::wqe_inline_mode);
+    const auto offloads = ethernet.at(prm::QueriedCaps<EthernetCaps>::page);
+    const auto requirement = offloads.get(EthernetCaps::wqe_inline_mode);
+    inserts_vlan = offloads.get(EthernetCaps::wqe_vlan_insert) && requirement == prm::InlineRequirement::none;
     inline_mode = inline_mode_for(context, requirement);
     inline_mode_from_vport = requirement == prm::InlineRequirement::ask_vport;
 }

@@ -44,6 +44,7 @@ struct Capabilities {
     prm::InlineMode inline_mode;
     bool inline_mode_from_vport = false;  // only then does a send queue name it
     bool multi_packet_send;
+    bool inserts_vlan = false;
     std::uint32_t longest_tso;
     std::uint32_t blueflame_bytes = 0;
 

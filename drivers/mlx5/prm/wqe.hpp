@@ -26,6 +26,8 @@ struct ControlSegment {
 struct EthernetSegment {
     // In `checksums`.
     static constexpr std::uint8_t inner_l3 = 0x10, inner_l4 = 0x20, l3 = 0x40, l4 = 0x80;
+    // In place of `inline_length`: the card inserts an 802.1Q tag, whose TCI is in `inline_start`.
+    static constexpr std::uint16_t insert_vlan = 0x8000;
 
     be32 parser_offsets;
     std::uint8_t checksums;

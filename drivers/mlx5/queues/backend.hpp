@@ -64,10 +64,10 @@ public:
         events_taken_ += take_events();
         const std::uint32_t request = (events_taken_ & 3) << sequence_shift | (cq.index & CompletionRing::index_mask);
         write_doorbell_record(cq.doorbell_record + prm::cq_arm_word, request);
-        around_doorbell();
+        before_doorbell();
         const be32 doorbell[] = {request, cq_number};
         write_doorbell(cq_doorbell, doorbell);
-        around_doorbell();
+        after_combined_doorbell();
     }
 
     int event_fd = -1;

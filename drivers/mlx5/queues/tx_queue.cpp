@@ -2,8 +2,7 @@
 
 #include <thread>
 
-#include <millrace/detail/cpu.hpp>
-
+#include "datapath/simd.hpp"
 #include "datapath/tx_burst.hpp"
 
 namespace millrace::mlx5 {
@@ -16,7 +15,6 @@ using namespace std::chrono_literals;
 constexpr auto drain_patience = 250ms;
 // Room for several of the largest WQEs.
 constexpr unsigned fewest_blocks = 64;
-constexpr unsigned tag_bytes = TxRules::l2_header - TxRules::shortest_frame;
 // Around inlined bytes: the control and Ethernet segments, a VLAN tag and one pointer.
 constexpr unsigned inline_overhead = 3 * prm::segment_bytes + 2;
 
@@ -26,7 +24,7 @@ std::uint64_t tx_flags_for(TxOffload offloads) {
     std::uint64_t flags = has(offloads, TxOffload::vlan_insert) ? tx_flag::vlan : 0;
     if (has(offloads, segmentation)) flags |= tx_flag::tcp_segmentation;
     if (has(offloads, segmentation | TxOffload::checksums | TxOffload::outer_ipv4_checksum)) {
-        flags |= tx_flag::ip_checksum | tx_flag::l4_checksum_mask | tx_flag::outer_ip_checksum | tx_flag::tunnel_mask;
+        flags |= tx_flag::ip_checksum | l4_checksum | tx_flag::outer_ip_checksum | tx_flag::tunnel_mask;
     }
     return flags;
 }
@@ -73,7 +71,7 @@ unsigned inline_bytes_for(prm::InlineMode mode) {
 
 unsigned longest_chain(const Capabilities& capabilities, const Arguments& arguments) noexcept {
     const unsigned inlined = std::max(TxRules::longest_tso_header, *arguments.txq_inline_min);
-    return capabilities.max_tx_segments - prm::segments_for(prm::inline_offset + inlined + tag_bytes);
+    return capabilities.max_tx_segments - prm::segments_for(prm::inline_offset + inlined + TxRules::tag_bytes);
 }
 
 // Inlining spares the card a read across the bus and costs the CPU a copy, so by default it is for many queues only.
@@ -102,6 +100,7 @@ static TxRules choose_send_rules(const QueueParts& parts, const detail::QueueSet
         .inline_limit = static_cast<std::uint16_t>(std::min(*arguments.txq_inline_max, most)),
         .multi_inline_limit = static_cast<std::uint16_t>(multi_packet ? std::min(*arguments.txq_inline_mpw, most) : 0),
         .multi_packet = multi_packet,
+        .card_inserts_vlan = card.inserts_vlan && must_inline == 0,
         .tunnels_with_tso = static_cast<std::uint8_t>(bit(TxOffload::tcp_segmentation, 0) |
                                                       bit(TxOffload::vxlan_segmentation, tx_flag::tunnel_vxlan) |
                                                       bit(TxOffload::gre_segmentation, tx_flag::tunnel_gre))};
@@ -117,16 +116,12 @@ TxQueue::TxQueue(const QueueParts& parts, const detail::QueueSetup& setup, const
           TxRingSetup{queue_->completions, queue_->wqes, queue_->entries, setup.descriptors, queue_->number,
                       queue_->doorbell_record, queue_->doorbell, queue_->write_combining, &parts.keys.regions(), rules},
           setup.slot)},
-      vector_{parts.arguments.tx_vec_en == 1U && detail::cpu_has_avx2() && rules.multi_packet &&
-              rules.multi_inline_limit == 0} {}
+      vector_{parts.arguments.tx_vec_en == 1U && simd::available()} {}
 
 BurstFunction TxQueue::start() {
     renew_for_start();
     slot_.state = ring_.get();
-#if defined(__x86_64__)
-    if (vector_) return send_avx2;
-#endif
-    return send_scalar;
+    return vector_ ? vector_send_for(ring_->rules) : send_scalar;
 }
 
 void TxQueue::stop() noexcept {
@@ -148,13 +143,12 @@ std::string TxQueue::mode() const {
     const TxRules& rules = ring_->rules;
     const bool inlines =
         rules.must_inline != 0 || (rules.multi_packet ? rules.multi_inline_limit : rules.inline_limit) != 0;
-    return format("{} {}{}", vector_ ? "Vector AVX2" : "Scalar", rules.multi_packet ? "Enhanced MPW" : "No MPW",
+    return format("{} {}{}", vector_ ? MILLRACE_VECTOR_MODE : "Scalar", rules.multi_packet ? "Enhanced MPW" : "No MPW",
                   inlines ? " + INLINE" : "");
 }
 
 Prepared TxQueue::prepare(std::span<Mbuf* const> packets) const noexcept {
-    constexpr std::uint64_t requests =
-        tx_flag::ip_checksum | tx_flag::l4_checksum_mask | tx_flag::outer_ip_checksum | needs_own_wqe;
+    constexpr std::uint64_t requests = tx_flag::ip_checksum | l4_checksum | tx_flag::outer_ip_checksum | needs_own_wqe;
     unsigned count = 0;
     for (const Mbuf* packet : packets) {
         if ((packet->ol_flags & requests & ~ring_->rules.flag_mask) != 0) {

@@ -7,6 +7,7 @@ plugin_variables = {'plugin': '${libdir}/millrace/plugin.so'}
 
 sdk_place = get_option('dpdk_sdk')
 dpdk = dependency('libdpdk', required: sdk_place == '' ? get_option('dpdk') : false, include_type: 'system')
+dpdk_libdir = dpdk.found() ? dpdk.get_variable('libdir') : ''
 has_plugin = false
 if get_option('dpdk').disabled() or not (dpdk.found() or sdk_place != '')
   summary('DPDK plug-in', 'not built: it needs libdpdk-dev, or -Ddpdk_sdk=PREFIX')

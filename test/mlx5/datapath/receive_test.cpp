@@ -30,6 +30,9 @@ struct Arrival {
     std::uint32_t length;
     std::uint32_t hash;
     std::uint64_t address;
+
+    std::uint64_t seconds() const { return hash; }
+    std::uint64_t nanoseconds() const { return length * 400'000; }
 };
 
 void put(std::uint8_t* at, std::uint64_t value, unsigned bytes) {
@@ -46,7 +49,7 @@ public:
         const CompletionRing cq{cqes_, &cq_record_, size - 1, first_index};
         ring.emplace(
             RxRingSetup{
-                {cq, enhanced}, {{.data_off = 128, .port = 3}, flags, false}, wqes_, &rq_record_, size, &pool, 7},
+                {cq, enhanced}, {{.data_off = 128, .port = 3}, flags, true}, wqes_, &rq_record_, size, &pool, 7},
             vector);
         queue.state = static_cast<RxRing*>(&*ring);
         ring->post_buffers(queue);
@@ -92,7 +95,8 @@ private:
         cqe[16] = title.hash_type;
         put(cqe + 28, title.checks << 24 | title.headers << 16 | title.vlan, 4);
         put(cqe + 44, session != 0 ? session : frame.length, 4);
-        cqe[55] = title.syndrome;
+        put(cqe + 48, frame.seconds() << 32 | frame.nanoseconds(), 8);
+        if (title.syndrome != 0) cqe[55] = title.syndrome;
         put(cqe + 56, 0x5a000000 | title.tag, 4);
         cqe[62] = index_ / size;
         cqe[63] = (title.syndrome != 0 ? 0xe0 : 0x20) | (session != 0 ? 0xc : 0) | (index_ / size & 1);
@@ -118,7 +122,8 @@ Title random_title(std::mt19937& random, bool tags) {
 void check_packet(const Mbuf& packet, const Arrival& frame, std::uint64_t flag_mask) {
     const Title& title = frame.title;
     std::uint64_t flags =
-        (flags_for(title.checks, title.headers) | (title.hash_type != 0 ? rx_flag::rss_hash : 0)) & flag_mask;
+        (flags_for(title.checks, title.headers) | (title.hash_type != 0 ? rx_flag::rss_hash : 0) | rx_flag::timestamp) &
+        flag_mask;
     if (title.tag != 0) flags |= title.tag == 0xffffff ? rx_flag::flagged : rx_flag::flagged | rx_flag::mark;
     CHECK_EQ(reinterpret_cast<std::uintptr_t>(packet.data()), frame.address);
     CHECK_EQ(packet.ol_flags, flags);
@@ -126,6 +131,8 @@ void check_packet(const Mbuf& packet, const Arrival& frame, std::uint64_t flag_m
     CHECK(packet.pkt_len == frame.length && packet.data_len == frame.length && packet.hash.rss == frame.hash);
     CHECK(packet.vlan_tci == title.vlan && packet.port == 3 && packet.nb_segs == 1 && packet.refcnt == 1);
     if ((flags & rx_flag::mark) != 0) CHECK_EQ(packet.hash.fdir.hi, title.tag - 1);
+    if ((flags & rx_flag::timestamp) != 0)
+        CHECK_EQ(packet.timestamp, frame.seconds() * 1'000'000'000 + frame.nanoseconds());
 }
 
 // The application holds on to packets for long enough to run the pool dry now and then.
@@ -138,8 +145,8 @@ void run_traffic(bool vector, bool enhanced, std::uint64_t flags, std::uint32_t 
     constexpr unsigned rounds = 1500;
     for (unsigned round = 0; round < rounds || !rig.expected.empty(); ++round) {
         while (round < rounds && rig.room() != 0 && random() % 6 != 0) {
-            rig.complete(random_title(random, round > rounds / 2), random() % 2 == 0 ? 1 : random() % rig.room() + 1,
-                         random);
+            const bool alone = random() % 2 == 0 || (flags & rx_flag::timestamp) != 0;  // which rules out compression
+            rig.complete(random_title(random, round > rounds / 2), alone ? 1 : random() % rig.room() + 1, random);
         }
         too_long += std::erase_if(rig.expected, [](const Arrival& frame) { return frame.title.syndrome != 0; });
         std::vector<Mbuf*> packets(random() % 70 + 1);
@@ -156,6 +163,7 @@ void run_traffic(bool vector, bool enhanced, std::uint64_t flags, std::uint32_t 
     Mbuf* none = nullptr;
     CHECK(rig.receive({&none, 1}) == 0 && rig.gave_back_all() && rig.ring->completions.waiting() == 0);
     CHECK(rig.queue.bytes.get() == bytes && rig.queue.drops[0].get() == too_long && rig.queue.no_buffers.get() != 0);
+    CHECK_EQ(rig.queue.slow_path.get(), vector ? 0 : rig.queue.packets.get());
     free_packets(held);
     rig.ring->clear(rig.queue, DropReason::queue_stopped);
     CHECK_EQ(rig.pool.available(), rig.pool.size());
@@ -165,7 +173,7 @@ void run_all_traffic(bool vector) {
     // These start at a lap that is 0 modulo 256, as a new ring does, and soon pass 2^16, 2^24 and 2^32.
     for (const std::uint32_t first_index : {0xc000U, 0xffc000U, 0xffffc000U}) {
         for (const bool enhanced : {false, true}) {
-            for (const std::uint64_t flags : {std::uint64_t{0}, all_flags})
+            for (const std::uint64_t flags : {std::uint64_t{0}, all_flags, all_flags | rx_flag::timestamp})
                 run_traffic(vector, enhanced, flags, first_index);
         }
     }

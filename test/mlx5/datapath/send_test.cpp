@@ -5,10 +5,9 @@
 #include <deque>
 #include <random>
 
-#include <millrace/detail/cpu.hpp>
-
 #include <millrace/detail/file_descriptor.hpp>
 
+#include "datapath/simd.hpp"
 #include "datapath/tx_burst.hpp"
 #include "support/small_eal.hpp"
 #include "support/unit.hpp"
@@ -24,6 +23,7 @@ struct Frame {
     unsigned checksums = 0;
     unsigned mss = 0;
     unsigned header_bytes = 0;  // that TSO repeats
+    bool ipv6 = false;          // so that it is all one whether an IP checksum is asked for
 
     bool operator==(const Frame&) const = default;
 };
@@ -140,7 +140,9 @@ private:
     void decode(const Bytes& wqe, unsigned opcode) {
         mlx5_wqe_eth_seg ethernet{};
         std::memcpy(&ethernet, &wqe[16], 16);
-        const unsigned inlined = be16toh(ethernet.inline_hdr_sz);
+        const bool tagged = be16toh(ethernet.inline_hdr_sz) == 0x8000;
+        const unsigned inlined = tagged ? 0 : be16toh(ethernet.inline_hdr_sz);
+        CHECK(!tagged || (ring->rules.card_inserts_vlan && opcode == MLX5_OPCODE_SEND));
         const bool multi = opcode == 0x29;
         CHECK(opcode == (ethernet.mss != 0 ? MLX5_OPCODE_TSO : MLX5_OPCODE_SEND) || (multi && inlined == 0));
         const Frame start{
@@ -154,7 +156,9 @@ private:
             wire.back().bytes.insert(wire.back().bytes.end(), bytes.begin(), bytes.end());
             at += included ? (4 + bytes.size() + 15) / 16 * 16 : 16;
         }
-        CHECK(inlined >= std::min<std::size_t>(ring->rules.must_inline, wire.back().bytes.size()));
+        Bytes& last = wire.back().bytes;
+        if (tagged) last.insert(last.begin() + 12, {0x81, 0x00, wqe[30], wqe[31]});
+        CHECK(ethernet.mss != 0 || inlined >= std::min<std::size_t>(ring->rules.must_inline, last.size()));
     }
 
     prm::Cqe cqes_[blocks]{};
@@ -173,98 +177,158 @@ Bytes random_bytes(std::mt19937& random, std::size_t size) {
     return bytes;
 }
 
-// `oddness` is how often, in 100, a packet is anything but plain.
-Packet random_packet(Rig& rig, std::mt19937& random, unsigned oddness, Frame& frame) {
-    const auto odd = [&] { return random() % 100 < oddness; };
-    frame = {random_bytes(random, 18 + random() % (random() % 2 == 0 ? 300 : 1497))};
-    Packet packet = rig.pools[odd() ? 1 : 0].copy(frame.bytes);
-    if (odd()) packet = rig.pools[1].clone(*packet);
-    if (odd()) CHECK(chain(*packet, rig.pools[0].allocate()));
-    if (odd()) {
-        packet->ol_flags |= tx_flag::ip_checksum;
-        frame.checksums = MLX5_ETH_WQE_L3_CSUM;
+// How often, in 100, a packet has each oddity.
+struct Mixture {
+    unsigned second_pool = 0, cloned = 0, chained = 0, checksums = 0, ipv6 = 0, tso = 0, other_tso = 0, tagged = 0;
+    unsigned shortest = 18;
+};
+
+constexpr Mixture all_at(unsigned share) { return {share, share, share, share, share, share, 100, share}; }
+
+// Those that the vector path has a loop for, and those that it must notice.
+constexpr Mixture mixtures[] = {{},
+                                all_at(1),
+                                all_at(30),
+                                {.checksums = 100, .ipv6 = 25},
+                                {.checksums = 100, .ipv6 = 100},
+                                {.tso = 100, .shortest = 300},
+                                {.tso = 100, .other_tso = 5, .shortest = 300},
+                                {.tso = 100, .tagged = 100, .shortest = 300},
+                                {.tagged = 100},
+                                {.checksums = 100, .tagged = 100, .shortest = 300},
+                                {.cloned = 100, .shortest = 300}};
+
+Packet random_packet(Rig& rig, std::mt19937& random, const Mixture& mixture, Frame& frame) {
+    const auto has = [&](unsigned share) { return random() % 100 < share; };
+    const auto asks = [&](unsigned share) { return rig.ring->rules.flag_mask != 0 && has(share); };
+    frame = {random_bytes(random, mixture.shortest + random() % (has(50) ? 300 : 1515 - mixture.shortest))};
+    Packet packet = rig.pools[has(mixture.second_pool) ? 1 : 0].copy(frame.bytes);
+    if (has(mixture.cloned)) packet = rig.pools[1].clone(*packet);
+    if (has(mixture.chained)) CHECK(chain(*packet, rig.pools[0].allocate()));
+    frame.ipv6 = asks(mixture.ipv6);
+    packet->ol_flags |= frame.ipv6 ? tx_flag::ipv6 : tx_flag::ipv4;
+    if (asks(mixture.checksums)) {
+        packet->ol_flags |=
+            (frame.ipv6 ? 0 : tx_flag::ip_checksum) | (has(75) ? tx_flag::tcp_checksum : tx_flag::udp_checksum);
+        frame.checksums = (frame.ipv6 ? 0 : MLX5_ETH_WQE_L3_CSUM) | MLX5_ETH_WQE_L4_CSUM;
     }
-    if (odd() && frame.bytes.size() > 192) {
+    if (asks(mixture.tso) && frame.bytes.size() > 192) {
+        const bool other = has(mixture.other_tso);
         packet->ol_flags |= tx_flag::tcp_segmentation;
         packet->l2_len = 14;
-        packet->l3_len = 20 + random() % 99;
-        packet->l4_len = 20 + random() % 41;
-        packet->tso_segsz = frame.mss = 100;
+        packet->l3_len = 20 + (other ? random() % 99 : 0);
+        packet->l4_len = 20 + (other ? random() % 41 : 12);
+        packet->tso_segsz = frame.mss = other ? 100 + random() % 2 : 100;
         frame.header_bytes = packet->l2_len + packet->l3_len + packet->l4_len;
         frame.checksums |= MLX5_ETH_WQE_L4_CSUM;
     }
-    if (odd()) {
+    if (asks(mixture.tagged)) {
+        const std::uint8_t high = random(), low = random();
         packet->ol_flags |= tx_flag::vlan;
-        packet->vlan_tci = 0xe123;
-        frame.bytes.insert(frame.bytes.begin() + 12, {0x81, 0x00, 0xe1, 0x23});
+        packet->vlan_tci = high << 8 | low;
+        frame.bytes.insert(frame.bytes.begin() + 12, {0x81, 0x00, high, low});
         if (frame.mss != 0) frame.header_bytes += 4;
     }
     return packet;
 }
 
-void run_traffic(const TxRules& rules, detail::BurstFunction burst) {
+/// Returns the share of the packets, in 100, that took the slow path.
+double run_traffic(const TxRules& rules, detail::BurstFunction burst, std::span<const Mixture> in_turn) {
     std::mt19937 random{3};
     Rig rig{rules, burst};
     std::deque<Frame> expected;
     std::vector<Packet> shared;
     Totals sent;
     Burst<64> pending;
-    for (unsigned round = 0; round < 1500 || !pending.empty(); ++round) {
-        const unsigned oddness = round / 20 % 3 == 0 ? 30 : round / 20 % 3 - 1;
-        for (unsigned more = round < 1500 ? random() % 65 : 0; pending.size() < more;) {
-            Packet packet = random_packet(rig, random, oddness, expected.emplace_back());
+    const unsigned rounds = 120 * in_turn.size();
+    for (unsigned round = 0; round < rounds || !pending.empty(); ++round) {
+        for (unsigned more = round < rounds ? random() % 65 : 0; pending.size() < more;) {
+            Packet packet = random_packet(rig, random, in_turn[round / 30 % in_turn.size()], expected.emplace_back());
             sent.add(expected.back());
             if (random() % 200 == 0) shared.push_back(share(*packet));
             CHECK(pending.push(std::move(packet)));
         }
         pending.release(rig.send(pending.packets()));
-        rig.run_card(random() % 40);
+        rig.run_card(random() % 80);
         if (shared.size() > 5) shared.clear();
     }
     shared.clear();
     rig.drain();
+    CHECK_EQ(rig.wire.size(), expected.size());
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+        rig.wire[i].ipv6 = expected[i].ipv6;
+        if (expected[i].ipv6) rig.wire[i].checksums &= ~MLX5_ETH_WQE_L3_CSUM;
+    }
     CHECK(rig.wire == expected);
     CHECK(rig.queue.packets.get() == sent.packets && rig.queue.bytes.get() == sent.bytes);
+    return 100.0 * static_cast<double>(rig.queue.slow_path.get()) / static_cast<double>(expected.size());
 }
 
-std::vector<detail::BurstFunction> pointer_paths() {
-#if defined(__x86_64__)
-    if (detail::cpu_has_avx2()) return {send_scalar, send_avx2};
-#endif
+constexpr TxRules changed(auto change, TxRules rules = pointers) { return change(rules), rules; }
+
+constexpr TxRules inserting = changed([](TxRules& rules) { rules.card_inserts_vlan = true; });
+constexpr TxRules inlining = changed(
+    [](TxRules& rules) {
+        rules.inline_limit = 290;
+        rules.multi_inline_limit = 268;
+    },
+    inserting);
+constexpr TxRules connectx4 = changed([](TxRules& rules) {
+    rules.multi_packet = false;
+    rules.must_inline = 18;
+});
+constexpr TxRules every_kind_of_queue[] = {pointers,
+                                           inserting,
+                                           inlining,
+                                           connectx4,
+                                           changed([](TxRules& rules) { rules.flag_mask = 0; }),
+                                           changed([](TxRules& rules) { rules.flag_mask = 0; }, inlining),
+                                           changed([](TxRules& rules) { rules.multi_packet = false; }, inserting),
+                                           changed([](TxRules& rules) { rules.inline_limit = 290; }, connectx4),
+                                           changed([](TxRules& rules) { rules.must_inline = 82; }, connectx4)};
+
+std::vector<detail::BurstFunction> paths_for(const TxRules& rules) {
+    if (simd::available()) return {send_scalar, vector_send_for(rules)};
     return {send_scalar};
 }
+
+std::vector<detail::BurstFunction> pointer_paths() { return paths_for(pointers); }
 
 }  // namespace
 
 TEST(any_mixture_of_packets_leaves_whole_and_in_order_and_is_freed_once) {
-    for (const auto burst : pointer_paths()) run_traffic(pointers, burst);
+    for (const TxRules& rules : every_kind_of_queue) {
+        for (const auto burst : paths_for(rules)) run_traffic(rules, burst, mixtures);
+    }
 }
 
-TEST(inlined_bytes_wrap_round_the_ring_at_every_place) {
-    TxRules rules = pointers;
-    rules.inline_limit = 290;
-    rules.multi_inline_limit = 268;
-    run_traffic(rules, send_scalar);
-    rules.multi_packet = false;
-    rules.must_inline = 18;
-    run_traffic(rules, send_scalar);
-    rules.inline_limit = 0;
-    run_traffic(rules, send_scalar);
+// With inlining, the packet that meets the ring's end may be left to the scalar code.
+TEST(ordinary_variety_stays_off_the_slow_path) {
+    constexpr Mixture ordinary[] = {{.cloned = 10, .checksums = 80, .ipv6 = 25, .tagged = 10, .shortest = 300},
+                                    {.tso = 100, .shortest = 300},
+                                    {.tagged = 100, .shortest = 300},
+                                    {.shortest = 60}};
+    for (const TxRules& rules : {pointers, inserting, inlining, connectx4}) {
+        for (const Mixture& mixture : ordinary) {
+            CHECK(run_traffic(rules, send_scalar, {&mixture, 1}) == 100);
+            const double slow = simd::available() ? run_traffic(rules, vector_send_for(rules), {&mixture, 1}) : 0;
+            CHECK(slow <= (mixture.tso != 0 || rules.inline_limit != 0 ? 5 : 0));
+        }
+    }
 }
 
 TEST(a_failure_counts_as_lost_exactly_what_had_not_left) {
     std::mt19937 random{4};
-    TxRules inlining = pointers;
-    inlining.inline_limit = inlining.multi_inline_limit = 200;
-    for (const TxRules& rules : {pointers, inlining}) {
-        Rig rig{rules, rules.inline_limit == 0 ? pointer_paths().back() : send_scalar};
+    for (const TxRules& rules : every_kind_of_queue) {
+        Rig rig{rules, paths_for(rules).back()};
         Totals taken, left;
-        for (unsigned round = 0; round < 300; ++round) {
+        for (unsigned round = 0; round < 110; ++round) {
             for (unsigned bursts = random() % 8 + 1; bursts != 0; --bursts) {
                 rig.run_card();
                 Burst<32> burst;
                 Frame frames[32];
-                for (Frame& frame : frames) CHECK(burst.push(random_packet(rig, random, round % 2 * 20, frame)));
+                for (Frame& frame : frames)
+                    CHECK(burst.push(random_packet(rig, random, mixtures[round % std::size(mixtures)], frame)));
                 burst.release(rig.send(burst.packets()));
                 for (const Frame& frame : std::span{frames}.first(32 - burst.size())) taken.add(frame);
             }
@@ -289,7 +353,7 @@ TEST(a_failure_sounds_the_alarm_once) {
         const auto send_one = [&] {
             Burst<1> one;
             Frame frame;
-            CHECK(one.push(random_packet(rig, random, 0, frame)));
+            CHECK(one.push(random_packet(rig, random, {}, frame)));
             one.release(rig.send(one.packets()));
             return one.empty();
         };
@@ -349,9 +413,16 @@ TEST(a_packet_that_the_card_would_choke_on_costs_only_itself) {
         {DropReason::too_many_segments, [](Rig& rig, Mbuf& packet) {
              for (unsigned i = 0; i < 58; ++i) CHECK(chain(packet, rig.pools[1].copy(Bytes(1))));
          }}};
-    for (const auto burst : pointer_paths()) {
+    std::vector<std::pair<TxRules, detail::BurstFunction>> queues{{pointers, send_scalar}};
+    for (const TxRules& rules : {pointers, inlining, connectx4}) queues.emplace_back(rules, paths_for(rules).back());
+    for (const auto& [rules, burst] : queues) {
         for (const auto& [reason, spoil] : spoilers) {
-            Rig rig{pointers, burst};
+            // What is copied need not be registered, and takes fewer segments.
+            if (rules.inline_limit != 0 &&
+                (reason == DropReason::unregistered_memory || reason == DropReason::too_many_segments)) {
+                continue;
+            }
+            Rig rig{rules, burst};
             for (unsigned place = 0; place < 5; ++place) {
                 Mbuf* packets[5];
                 for (Mbuf*& packet : packets) packet = rig.pools[0].copy(Bytes(100, 7)).release();
@@ -387,6 +458,7 @@ TEST(a_region_over_4_gib_is_sent_from_up_to_its_end_and_no_further) {
             packets.release(rig.send(packets.packets()));
             rig.drain();
             CHECK_EQ(rig.wire.size(), last < size ? 4 : 3);
+            if (last < size && burst != send_scalar) CHECK_EQ(rig.queue.slow_path.get(), 0);
             for (unsigned i = 0; i < rig.wire.size(); ++i) CHECK(rig.wire[i].bytes == Bytes(100, i + 1));
         }
     }

@@ -40,6 +40,8 @@ struct QueueStats {
     /// Buffers that receive asked an empty pool for. No frame is lost until the ring runs dry: see rx_missed.
     std::uint64_t no_buffers = 0;
     std::array<std::uint64_t, drop_reasons> drops{};
+    /// Packets that an mlx5 queue's vector code left to its scalar code.
+    std::uint64_t slow_path = 0;
 
     std::uint64_t dropped(DropReason reason) const noexcept { return drops[static_cast<std::size_t>(reason)]; }
     std::uint64_t errors() const noexcept { return std::accumulate(drops.begin(), drops.end(), std::uint64_t{0}); }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include <millrace/detail/sum.hpp>
 #include <millrace/headers.hpp>
 #include <millrace/parse.hpp>
 
@@ -13,7 +14,9 @@ namespace millrace {
 struct Mbuf;
 
 /// The one's-complement sum of big-endian words, not yet inverted. An odd last byte counts as followed by zero.
-std::uint16_t ones_complement_sum(std::span<const std::uint8_t> bytes) noexcept;
+inline std::uint16_t ones_complement_sum(std::span<const std::uint8_t> bytes) noexcept {
+    return bytes.size() < 128 ? detail::sum_portable(bytes) : detail::sum_many(bytes);
+}
 
 /// The same over `length` bytes of a chained packet from `offset`, or over as many as it has.
 std::uint16_t ones_complement_sum(const Mbuf& packet, std::size_t offset, std::size_t length) noexcept;

@@ -49,6 +49,7 @@ public:
 
     std::string name() const { return rte_mempool::name; }
     std::size_t size() const noexcept { return populated_size; }
+    unsigned cache_size() const noexcept { return rte_mempool::cache_size; }
     std::size_t available() const noexcept { return rte_mempool_avail_count(this); }
     static bool grow() noexcept { return false; }
     std::uint16_t buffer_bytes() const noexcept { return layout().mbuf_data_room_size; }
@@ -78,7 +79,7 @@ private:
         return nullptr;  // DPDK has a cookie to set in each element
 #endif
         const unsigned lcore = per_lcore__lcore_id;
-        if (lcore >= RTE_MAX_LCORE || cache_size == 0) return nullptr;
+        if (lcore >= RTE_MAX_LCORE || cache_size() == 0) return nullptr;
         if (local_cache == nullptr) __builtin_unreachable();
         return local_cache + lcore;
     }

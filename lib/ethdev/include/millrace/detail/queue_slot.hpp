@@ -36,6 +36,7 @@ struct alignas(128) QueueSlot {
     Counter packets;
     Counter bytes;
     Counter no_buffers;
+    Counter slow_path;
     Counter drops[drop_reasons];
 
     BurstFunction driver_burst = stopped_burst;
