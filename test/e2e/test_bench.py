@@ -74,7 +74,7 @@ def test_the_plugin_runs_far_fewer_instructions_than_dpdks_driver(tmp_path):
 
 
 def test_completions_are_rare_only_where_nobody_waits_for_the_packets(tmp_path):
-    races = {"full": 128, "descriptors-256": 64, "clones": 32, "two-pools": 32}
+    races = {"full": 128, "descriptors-256": 32, "clones": 32, "two-pools": 32}  # the second has a smaller pool
     results, _ = bench(tmp_path, races, "--no-dpdk", "--no-instructions")
     if "Vector" not in results["full"]["millrace"]["paths"]:
         pytest.skip("needs AVX2")

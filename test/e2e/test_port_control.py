@@ -277,7 +277,7 @@ def test_callbacks_run_in_order_and_can_hold_packets_back(card):
 @simulated_only("a known model")
 @on_cards("cx6dx-devx", others=False)
 @pytest.mark.parametrize("arguments, receiving, sending, said", [
-    ("rx_vec_en=0,txq_mpw_en=0", "Scalar", "Scalar No MPW", ""),
+    ("rx_vec_en=0,tx_vec_en=0,txq_mpw_en=0", "Scalar", "Scalar No MPW", ""),
     ("txq_inline_min=18,txq_mpw_en=1", "", "No MPW + INLINE", "txq_mpw_en has no effect"),
     ("mprq_en=1", "", "Enhanced MPW", "rxqs_min_mprq=1"),
     (f"{STRIDING},mprq_log_stride_size=16,mprq_log_stride_num=1", "Striding", "", "must be 6 to 13"),

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -162,7 +163,8 @@ class Harness:
                 process.terminate()
             if process.returncode != 0 or not lines:
                 errors.seek(0)
-                raise BenchError(f"{name} failed with status {process.returncode}:\n{errors.read()}")
+                shutil.copyfileobj(errors, sys.stderr)
+                raise BenchError(f"{name} failed with status {process.returncode}, for the reason above")
         result = dict(json.loads(lines[-1]))
         if job.plugin != result.get("paths", "").startswith("net_millrace"):
             raise BenchError(f"{name} ran on the wrong driver: {result['paths']}")

@@ -23,6 +23,8 @@ class Race:
 
 def forwarding(name: str, title: str, words: str = "", card: tuple[str, ...] = FULL, *, program: str = "millrace",
                devargs: str = "", megabytes: int = 64, instructions: bool = False) -> Race:
+    if "marked" in words:
+        megabytes = 256  # for the tables that DPDK's first rule makes
     job = Job(f"race-{program}", tuple(words.split()), card, devargs, megabytes)
     return Race(name, title, job, replace(job, program="race-dpdk"), instructions)
 

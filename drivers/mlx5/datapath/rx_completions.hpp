@@ -28,15 +28,6 @@ struct RxCompletions {
     }
     bool ready() const noexcept { return minis_left != 0 || written(ring.index); }
 
-    /// Asked for at once, a run's cache misses overlap. Slots that the card has yet to write are better left alone, so
-    /// the length of the last run is the guess.
-    [[gnu::always_inline]] void prefetch_run(const prm::Cqe* first) const noexcept {
-        for (const prm::Cqe* const end = first + last_run / 8 * 8; first != end; first += 8) {
-#pragma GCC unroll 8
-            for (unsigned i = 0; i < 8; ++i) __builtin_prefetch(first + i);
-        }
-    }
-
     /// The next completion, as a full one, or null. It stays the next until pop().
     const prm::Cqe* peek() noexcept {
         if (minis_left == 0) {

@@ -51,11 +51,20 @@ MILLRACE_VECTOR_INLINE void store_header(Mbuf* packet, std::size_t data_distance
     for (std::size_t i = 0; i < count; ++i) detail::set_timestamp(*packets[i], own.ticks(cqes[i].timestamp));
 }
 
+/// Asked for at once, a run's cache misses overlap. Slots that the card has yet to write are better left alone, so the
+/// length of the last run is the guess.
+[[gnu::always_inline]] inline void prefetch_run(const Cqe* cqes, std::size_t guess) noexcept {
+    for (const Cqe* const end = cqes + guess / 8 * 8; cqes != end; cqes += 8) {
+#pragma GCC unroll 8
+        for (unsigned i = 0; i < 8; ++i) __builtin_prefetch(cqes + i);
+    }
+}
+
 /// Takes the good, full completion in front, and those after it whose last byte says that they are the same.
 template <bool WithFlags>
 MILLRACE_VECTOR_INLINE std::size_t take_full(RxRing& ring, const Cqe* const cqes, Run run,
                                              std::uint64_t& bytes) noexcept {
-    ring.completions.prefetch_run(cqes);
+    prefetch_run(cqes, ring.completions.last_run);
     const RxFields fields = ring.fields;
     const std::uint8_t alike = cqes->op_own;
     const std::uint32_t* const untunnelled_types = rx_tables.packet_types[0];

@@ -55,8 +55,6 @@ StreamReader::StreamReader(const StreamConfig& config, const StreamPlan& plan, c
     const Cqe* const first = &ring.at(ring.index);
     const Cqe* const end = first + std::min(room, ring.until_wrap());
     const Cqe* cqe = first;
-    if (first->op_own != ours) return 0;
-    completions.prefetch_run(first);
     // A plain load, which the compiler folds into the comparison. If it is stale, peek() finds the completion.
     const auto alike = [&](const Cqe& entry) {
         if (entry.op_own != ours) return false;
@@ -70,7 +68,6 @@ StreamReader::StreamReader(const StreamConfig& config, const StreamPlan& plan, c
         }
     }
     while (cqe != end && alike(*cqe)) ++cqe;
-    completions.last_run = std::min<unsigned>(cqe - first, 32);
     ring.index += cqe - first;
     return cqe - first;
 }
@@ -134,7 +131,7 @@ inline void StreamReader::advance(std::uint64_t slots) noexcept {
     place_ += slots;
     if (place_ >= plan_.slots) place_ -= plan_.slots;
     const unsigned room = std::min(plan_.slots - place_, window_ - (place_ & (plan_.slots_in_wqe - 1)));
-    room_ = std::has_single_bit(step_) ? room >> std::countr_zero(step_) : room / step_;
+    room_ = (step_ & (step_ - 1)) == 0 ? room >> std::countr_zero(step_) : room / step_;
 }
 
 [[gnu::always_inline]] inline void StreamReader::hand_out(StreamBatch& batch, unsigned count) noexcept {
