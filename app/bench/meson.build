@@ -15,6 +15,9 @@ executable('race-compat', 'race_dpdk.cpp', cpp_args: '-DRACE_COMPAT', dependenci
 if dpdk.found()
   dpdk_side = {'dependencies': [dpdk, base_dep], 'include_directories': mbuf_include, 'install': true,
                'install_dir': bench_dir, 'install_rpath': dpdk_libdir}
+  if not dpdk_libdir.startswith('/usr/lib')  # the old kind of run path serves DPDK's own libraries too
+    dpdk_side += {'link_args': '-Wl,--disable-new-dtags'}
+  endif
   executable('race-dpdk', 'race_dpdk.cpp', kwargs: dpdk_side)
   shared_module('meter', 'meter.cpp', name_prefix: '', kwargs: dpdk_side)
   executable('routines-dpdk', 'routines_dpdk.cpp', cpp_args: routine_flags, kwargs: dpdk_side)

@@ -9,8 +9,8 @@ import pytest
 from harness import BUILD, PREFIX, installed, need, plugin
 
 # Instructions per packet with g++ 12 at -O3. After a deliberate change, record the new counts here.
-RECORDED = {"compressed": 46.7, "full": 56.9, "compat-compressed": 46.6, "compat-full": 56.8, "striding": 86.0,
-            "stream-compressed": 12.7, "stream-full": 12.4}
+RECORDED = {"compressed": 45.2, "full": 55.4, "compat-compressed": 45.1, "compat-full": 55.3, "striding": 83.9,
+            "stream-compressed": 12.4, "stream-full": 12.6}
 TOLERANCE = 1.03
 
 
@@ -50,7 +50,7 @@ def test_no_headline_path_has_grown(tmp_path):
 def test_dpdk_is_on_its_fastest_path_and_runs_far_more_instructions(tmp_path):
     need_the_recorded_build()
     need_dpdk()
-    races = {"compressed": (125, 2.5), "full": (146, 2.5), "compat-full": (146, 2.5), "stream-full": (176, 10)}
+    races = {"compressed": (125, 2.5), "full": (146, 2.5), "compat-full": (146, 2.5), "stream-full": (96, 7)}
     results, table = bench(tmp_path, races, "--svg", tmp_path / "chart.svg")
     for race, (most, ratio) in races.items():
         ours, theirs = results[race]["millrace"], results[race]["dpdk"]
@@ -65,7 +65,7 @@ def test_dpdk_is_on_its_fastest_path_and_runs_far_more_instructions(tmp_path):
 def test_the_plugin_runs_far_fewer_instructions_than_dpdks_driver(tmp_path):
     need_the_recorded_build()
     plugin()
-    recorded = {"plugin-compressed": 55.0, "plugin-ordinary-free": 65.0}
+    recorded = {"plugin-compressed": 48.5, "plugin-ordinary-free": 58.7}
     results, _ = bench(tmp_path, recorded)
     for race, count in recorded.items():
         ours, theirs = results[race]["millrace"], results[race]["dpdk"]

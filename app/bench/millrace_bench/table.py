@@ -24,14 +24,14 @@ class Race:
 def forwarding(name: str, title: str, words: str = "", card: tuple[str, ...] = FULL, *, program: str = "millrace",
                devargs: str = "", megabytes: int = 64, instructions: bool = False) -> Race:
     if "marked" in words:
-        megabytes = 256  # for the tables that DPDK's first rule makes
+        megabytes = 256  # for the tables that DPDK's first rule makes, on small pages
     job = Job(f"race-{program}", tuple(words.split()), card, devargs, megabytes)
     return Race(name, title, job, replace(job, program="race-dpdk"), instructions)
 
 
 def everyday(name: str, title: str, card: tuple[str, ...]) -> Race:
     """DPDK crashes with these offloads unless its queues may inline, so they may, but not a whole frame."""
-    race = forwarding(name, title, EVERYDAY, card, instructions=card == FULL)
+    race = forwarding(name, title, EVERYDAY, card)
     return replace(race, theirs=replace(race.theirs, devargs="txqs_min_inline=0,txq_inline_max=18,txq_inline_mpw=0"))
 
 

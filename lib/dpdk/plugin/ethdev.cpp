@@ -191,7 +191,9 @@ void set_link(EthPort& eth, bool up) {
 
 template <typename... Queues>
 int get_stats(rte_eth_dev* ethdev, rte_eth_stats* stats, Queues*... queues) {
-    return or_errno([&] { fill_stats(port_of(ethdev).port.stats(), *stats, (stats, ..., queues)); });
+    return or_errno([&] {
+        fill_stats(port_of(ethdev).port.stats(), *stats, std::get<sizeof...(queues)>(std::tuple{stats, queues...}));
+    });
 }
 
 template <typename Entry>

@@ -1,7 +1,8 @@
-"""find_sdk.py FOLDER VERSION PLACE WRAP_MODE: puts DPDK's headers for drivers in FOLDER, for meson.
+"""find_sdk.py FOLDER VERSION HEADERS PLACE WRAP_MODE: puts DPDK's headers for drivers in FOLDER, for meson.
 
-VERSION is that of the system's libdpdk, or empty. PLACE is a DPDK installed with enable_driver_sdk, the source of the
-system's, or empty. For an installed one, this prints its version and flags, as lines of a kind, a tab and a word.
+VERSION and HEADERS are those of the libdpdk that meson found, or empty. PLACE is a DPDK installed with enable_driver_sdk,
+the source of the one found, or empty. For an installed one, this prints its version, folder and flags, as lines of a
+kind, a tab and a word.
 """
 
 import os
@@ -83,14 +84,14 @@ def from_distribution(version: str, may_download: bool) -> Path:
 def describe_installation(module: Path) -> tuple[str, Path]:
     def ask(option: str) -> list[str]:
         return shlex.split(run("pkg-config", option, module, PKG_CONFIG_PATH=str(module.parent)))
-    words = [("version", ask("--modversion")[0])]
+    words = [("version", ask("--modversion")[0]), ("libdir", str(module.parent.parent))]
     words += [("compile", re.sub("^-I", "-isystem", word)) for word in ask("--cflags")]
     words += [("link", word) for word in [f"-Wl,-rpath,{module.parent.parent}", *ask("--libs")]]
     print("\n".join(map("\t".join, words)))
     return words[0][1], Path(ask("--variable=includedir")[0])
 
 
-def find(folder: Path, version: str, place: str, wrap_mode: str) -> None:
+def find(folder: Path, version: str, headers: str, place: str, wrap_mode: str) -> None:
     if place and not (Path(place).is_absolute() and Path(place).is_dir()):
         raise Missing(f"{place} is not the whole path of a folder")
     if module := place and next(Path(place).glob("lib*/**/pkgconfig/libdpdk.pc"), None):
@@ -100,7 +101,7 @@ def find(folder: Path, version: str, place: str, wrap_mode: str) -> None:
     elif place:
         require_release(tree := Path(place), version[:5])
     else:
-        tree = Path(run("pkg-config", "--variable=includedir", "libdpdk").strip())
+        tree = Path(headers)
     if version < OLDEST:
         raise Missing(f"DPDK {version} is older than {OLDEST}")
     if not place and not any(tree.rglob(HEADERS[0])):

@@ -14,20 +14,22 @@ if get_option('dpdk').disabled() or not (dpdk.found() or sdk_place != '')
   subdir_done()
 endif
 
-sdk = run_command(python, files('find_sdk.py'), meson.current_build_dir() / 'sdk', dpdk.found() ? dpdk.version() : '',
-  sdk_place, get_option('wrap_mode'), check: false)
+sdk = run_command(python, files('find_sdk.py'), meson.current_build_dir() / 'sdk',
+  dpdk.found() ? [dpdk.version(), dpdk.get_variable('includedir')] : ['', ''], sdk_place,
+  get_option('wrap_mode'), check: false)
 if sdk.returncode() != 0
   assert(sdk_place == '' and get_option('dpdk').auto(), sdk.stderr().strip())
   summary('DPDK plug-in', 'not built: ' + sdk.stderr().strip())
   subdir_done()
 endif
-said = {'version': [], 'compile': [], 'link': []}
+said = {'version': [], 'libdir': [], 'compile': [], 'link': []}
 foreach line : sdk.stdout().strip().split('\n')
   kind = line.split('\t')[0]
   said += {kind: said[kind] + [line.split('\t')[1]]}
 endforeach
 if said['link'] != []
   dpdk = declare_dependency(compile_args: said['compile'], link_args: said['link'], version: said['version'][0])
+  dpdk_libdir = said['libdir'][0]
 endif
 dpdk_release = dpdk.version().substring(0, 5)
 has_plugin = true
@@ -54,7 +56,7 @@ plugin_parts = [
     'environment.cpp', 'ethdev.cpp', 'external_memory.cpp', 'pci_driver.cpp', 'pools.cpp', kwargs: slow),
   base_lib, ring_lib]
 shared_module('plugin-for-' + dpdk_release, link_whole: plugin_parts,
-  dependencies: [dpdk, declare_dependency(link_args: '-lrte_bus_pci')], kwargs: plugin_module)
+  dependencies: [dpdk, declare_dependency(link_args: dpdk_libdir / 'librte_bus_pci.so')], kwargs: plugin_module)
 static_library('millrace-plugin', link_whole: plugin_parts, install: true, install_dir: plugin_dir)
 plugin_variables += {'plugin_archive': '-Wl,--whole-archive ${libdir}/millrace/libmillrace-plugin.a ' +
                      '-Wl,--no-whole-archive -lfmt -lmlx5 -libverbs -lmnl -lstdc++'}
