@@ -12,24 +12,23 @@ using prm::segment_bytes;
 /// The ring's two recent regions, between which a frame's key is chosen without a branch.
 class TwoRegions {
 public:
-    struct Reach {
+    struct alignas(32) Reach {
         std::uintptr_t start, end;
         std::uint64_t key;  // where it lies in a data segment's first eight bytes
     };
 
-    explicit TwoRegions(const TxRing& ring) noexcept : low_{reach_of(ring.recent(0))}, high_{reach_of(ring.recent(1))} {
-        if (high_.end < low_.end) std::swap(low_, high_);
+    explicit TwoRegions(const TxRing& ring) noexcept : reaches_{reach_of(ring.recent(0)), reach_of(ring.recent(1))} {
+        if (reaches_[1].end < reaches_[0].end) std::swap(reaches_[0], reaches_[1]);
     }
 
     /// Writes a data segment, unless the bytes are in neither region.
     [[gnu::always_inline]] bool point_at(std::byte* segment, const std::byte* bytes, std::size_t count) const noexcept {
         const auto start = reinterpret_cast<std::uintptr_t>(bytes);
-        const Reach* reach = __builtin_expect_with_probability(start + count > low_.end, 0, 0.5) ? &high_ : &low_;
-        asm("" : "+r"(reach));
-        if (start < reach->start || start + count > reach->end) [[unlikely]] {
+        const Reach& reach = reaches_[static_cast<std::size_t>(start + count > reaches_[0].end)];
+        if (start < reach.start || start + count > reach.end) [[unlikely]] {
             return false;
         }
-        const std::uint64_t count_and_key = be32{static_cast<std::uint32_t>(count)}.raw() | reach->key;
+        const std::uint64_t count_and_key = be32{static_cast<std::uint32_t>(count)}.raw() | reach.key;
         std::memcpy(segment, &count_and_key, sizeof count_and_key);
         reinterpret_cast<prm::DataSegment*>(segment)->address = start;
         return true;
@@ -40,7 +39,7 @@ private:
         return {region.start, region.start + region.size, std::uint64_t{region.key.raw()} << 32};
     }
 
-    Reach low_, high_;
+    Reach reaches_[2];  // the lower first
 };
 
 [[gnu::always_inline]] inline bool is_unchained(const Mbuf& packet) noexcept {
