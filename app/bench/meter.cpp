@@ -41,7 +41,7 @@ private:
         std::_Exit(0);
     }
 
-    const Card card_;
+    const Card card_{};
     const Frame frame_ = make_frame({});
     const char* const asked_ = std::getenv("MILLRACE_SAMPLES");
     const unsigned samples_wanted_ =

@@ -87,7 +87,8 @@ def test_a_whole_application_is_metered_on_both_drivers(tmp_path, race):
     results, _ = bench(tmp_path, [race, "plugin-empty"], "--no-instructions")
     if race not in results:
         pytest.skip(f"{race} cannot be had")
-    assert [(side["paths"], side["packets"]) for side in results[race].values()] == [("net_millrace", 8192), ("mlx5_pci", 8192)]
+    metered = [(side["paths"], side["packets"]) for side in results[race].values()]
+    assert metered == [("net_millrace", 8192), ("mlx5_pci", 8192)]
 
 
 @pytest.mark.full

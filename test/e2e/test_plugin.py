@@ -91,7 +91,8 @@ def test_every_kind_of_memory_forwards(sim, tap, allocation, devargs, path):
 
 
 def test_the_interface_keeps_its_mtu_until_the_program_asks_for_one(sim):
-    command = ["sh", "-c", 'ip link set sim0 mtu 2000 && exec "$@"', "-", *plugin_testpmd("-i", "--disable-device-start")]
+    command = ["sh", "-c", 'ip link set sim0 mtu 2000 && exec "$@"', "-",
+               *plugin_testpmd("-i", "--disable-device-start")]
     session = Console(sim(wires("loop"), command))
     session.ask("set txpkts 1900", "set fwd rxonly", "port start 0", "start tx_first")
     session.wait_for_count(0, "tx_good_packets", 32)

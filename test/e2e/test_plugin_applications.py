@@ -67,8 +67,10 @@ def test_open_vswitch_rewrites_to_the_same_bytes_and_survives_changes(switch):
             far.wait_until_forwarding(near)
             results[driver] = before, sorted(far.exchange(long_frames, source=near))
             counts = ovs.call("ovs-vsctl", "get", "Interface", "p0", "statistics")
-            assert re.search(r"rx_dropped=0\b", counts) and "3000" in ovs.call("ovs-vsctl", "get", "Interface", "p0", "mtu")
-            wait_for(lambda: re.search(r"rx_q2_packets=[1-9]", ovs.call("ovs-vsctl", "get", "Interface", "p0", "statistics")),
+            assert re.search(r"rx_dropped=0\b", counts)
+            assert "3000" in ovs.call("ovs-vsctl", "get", "Interface", "p0", "mtu")
+            wait_for(lambda: re.search(r"rx_q2_packets=[1-9]",
+                                       ovs.call("ovs-vsctl", "get", "Interface", "p0", "statistics")),
                      "the third queue's count")
     assert results["net_millrace"] == results["mlx5_pci"]
     last = Ether(results["net_millrace"][0][-1])
@@ -91,7 +93,8 @@ def test_open_vswitch_has_the_card_mark_a_flow(switch):
 def test_l3fwd_routes_to_the_same_bytes(sim, taps, lookup):
     program, results = prepared(applications.l3fwd), []
     frames = [bytes(Ether(src=PEER, dst=mac(0)) / network / UDP(sport=number) / bytes(20 + number))
-              for number in range(500) for network in (IP(dst="198.18.1.7"), IPv6(src="2001:db8::1", dst="2001:200:0:1::7"))]
+              for number in range(500)
+              for network in (IP(dst="198.18.1.7"), IPv6(src="2001:db8::1", dst="2001:200:0:1::7"))]
     for driver in [], ["-d", plugin()]:
         near, far = taps(2)
         eal = dpdk_eal(*driver, ports=2, lcores=1, megabytes=400)

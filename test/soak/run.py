@@ -43,7 +43,8 @@ def on_card(card, program, *arguments):
 
 def conserve(model, driving, compression, seed, packets, faults, plugin):
     card = ["--model", model, "--port", "keep", "--doorbells", "exact", "--awkward", seed, "--compress", compression]
-    program = ["conservation-plugin", seed, packets, faults, plugin] if plugin else ["conservation", seed, packets, faults]
+    program = (["conservation-plugin", seed, packets, faults, plugin] if plugin
+               else ["conservation", seed, packets, faults])
     totals = Counter(json.loads(on_card(card + ["--manual"] * (driving == "stepped"), *program)))
     for kind, slack in MEMORY_SLACK.items():
         early, late = totals.pop(f"{kind}_bytes_early"), totals.pop(f"{kind}_bytes_late")

@@ -81,7 +81,7 @@ class Switch:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.tree = folder, switch_tree()
-        libraries = [*map(str, self.tree.glob("usr/lib/*-linux-gnu")), *os.environ.get("LD_LIBRARY_PATH", "").split(":")]
+        libraries = [*map(str, self.tree.glob("usr/lib/*-linux-gnu")), os.environ.get("LD_LIBRARY_PATH", "")]
         self.environment = os.environ | {f"OVS_{kind}DIR": str(folder) for kind in ("RUN", "LOG", "DB", "SYSCONF")}
         self.environment["LD_LIBRARY_PATH"] = ":".join(filter(None, libraries))
         self.daemon = [str(self.find("ovs-vswitchd-dpdk")), "--disable-system", f"--unixctl={folder}/control"]
@@ -101,15 +101,15 @@ class Switch:
         command: list[str | Path] = [self.find("ovsdb-server"), database, f"--remote=punix:{self.folder}/db.sock"]
         with subprocess.Popen(command, env=self.environment, stderr=subprocess.DEVNULL) as server:
             try:
-                eal = [*eal, *["--legacy-mem"] * ("--no-huge" in eal)]  # or it adds --in-memory, which DPDK then refuses
+                eal = [*eal, *["--legacy-mem"] * ("--no-huge" in eal)]  # or it adds --in-memory, which DPDK refuses
                 settings |= {"dpdk-init": "true", "pmd-cpu-mask": f"{1 << cpu:x}", "per-port-memory": "true",
                              "dpdk-extra": f'"{" ".join(eal)}"'}
                 words = ["--retry", "--no-wait", "init", "--", "set", "Open_vSwitch", ".",
                          *(f"other_config:{key}={value}" for key, value in settings.items()), "--", "add-br", "br0",
                          "--", "set", "Bridge", "br0", "datapath_type=netdev", "fail_mode=secure"]
                 for number, device in enumerate(ports):
-                    words += ["--", "add-port", "br0", f"p{number}", "--", "set", "Interface", f"p{number}", "type=dpdk",
-                              f"ofport_request={number + 1}", f'options:dpdk-devargs="{device}"',
+                    words += ["--", "add-port", "br0", f"p{number}", "--", "set", "Interface", f"p{number}",
+                              "type=dpdk", f"ofport_request={number + 1}", f'options:dpdk-devargs="{device}"',
                               "options:n_rxq_desc=1024", "options:n_txq_desc=1024"]
                 self.call("ovs-vsctl", *words)
                 yield

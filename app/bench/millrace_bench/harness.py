@@ -114,7 +114,8 @@ class Harness:
                     **settings: int) -> Result:
         huge_pages = self.huge_pages and not wrapper
         settings["small_pages"] = not huge_pages
-        return self._run(job, [*self._launch(job, options), *wrapper], ["-a", ",".join(filter(None, [PORT, job.devargs]))],
+        device = ",".join(filter(None, [PORT, job.devargs]))
+        return self._run(job, [*self._launch(job, options), *wrapper], ["-a", device],
                          [f"{key}={int(value)}" for key, value in settings.items()], huge_pages)
 
     def _launch(self, job: Job, options: Sequence[str] = ()) -> list[str]:
@@ -131,8 +132,8 @@ class Harness:
                                   *self._eal(job, huge_pages), *device, "--", *settings, *job.words], dict(os.environ))
 
     def _run_application(self, job: Job, samples: int) -> Result:
-        metered = [*self._launch(job), "sh", "-c", f'LD_PRELOAD=$LD_PRELOAD:meter.so MILLRACE_SAMPLES={samples} exec "$@"',
-                   "sh"]
+        metered = [*self._launch(job), "sh", "-c",
+                   f'LD_PRELOAD=$LD_PRELOAD:meter.so MILLRACE_SAMPLES={samples} exec "$@"', "sh"]
         eal, cpu = self._eal(job, self.huge_pages), last_cpus()[0]
         if job.program == "l3fwd":
             return self._result(job, [*metered, str(applications.l3fwd()), f"--lcores=0@{cpu}", *eal, "-a", PORT, "--",

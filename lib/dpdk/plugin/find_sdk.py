@@ -1,8 +1,8 @@
 """find_sdk.py FOLDER VERSION HEADERS PLACE WRAP_MODE: puts DPDK's headers for drivers in FOLDER, for meson.
 
-VERSION and HEADERS are those of the libdpdk that meson found, or empty. PLACE is a DPDK installed with enable_driver_sdk,
-the source of the one found, or empty. For an installed one, this prints its version, folder and flags, as lines of a
-kind, a tab and a word.
+VERSION and HEADERS are those of the libdpdk that meson found, or empty. PLACE is a DPDK installed with
+enable_driver_sdk, the source of the one found, or empty. For an installed one, this prints its version, folder and
+flags, as lines of a kind, a tab and a word.
 """
 
 import os
@@ -66,7 +66,8 @@ def download_source(version: str, work: Path) -> None:
     if not suitable:
         raise Missing(f"apt offers no source package of DPDK {version[:5]}")
     run(*apt, "source", "--download-only", "--only-source", f"dpdk={suitable[0]}", cwd=work)
-    run("tar", "-xf", next(work.glob("dpdk_*.orig.tar.?z")), "--wildcards", *(f"*/{name}" for name in HEADERS), cwd=work)
+    archive = next(work.glob("dpdk_*.orig.tar.?z"))
+    run("tar", "-xf", archive, "--wildcards", *(f"*/{name}" for name in HEADERS), cwd=work)
 
 
 def from_distribution(version: str, may_download: bool) -> Path:
@@ -94,7 +95,8 @@ def describe_installation(module: Path) -> tuple[str, Path]:
 def find(folder: Path, version: str, headers: str, place: str, wrap_mode: str) -> None:
     if place and not (Path(place).is_absolute() and Path(place).is_dir()):
         raise Missing(f"{place} is not the whole path of a folder")
-    if module := place and next(Path(place).glob("lib*/**/pkgconfig/libdpdk.pc"), None):
+    module = next(Path(place).glob("lib*/**/pkgconfig/libdpdk.pc"), None) if place else None
+    if module:
         version, tree = describe_installation(module)
     elif not version:
         raise Missing(f"{place} has no libdpdk.pc, and neither has the system")
@@ -106,7 +108,7 @@ def find(folder: Path, version: str, headers: str, place: str, wrap_mode: str) -
         raise Missing(f"DPDK {version} is older than {OLDEST}")
     if not place and not any(tree.rglob(HEADERS[0])):
         tree = from_distribution(version, wrap_mode != "nodownload")
-    if not place or module is None:
+    if not module:
         print(f"version\t{version}")
     folder.mkdir(parents=True, exist_ok=True)
     copy_headers(tree, folder)

@@ -22,7 +22,7 @@ constexpr std::uint16_t fold_sum(std::uint64_t sum) noexcept {
     std::uint64_t sum = 0;
     std::uint64_t rest = 0;  // the carries, and the last few bytes
     const auto add_eight = [&] { rest += __builtin_add_overflow(sum, next(std::uint64_t{}), &sum) ? 1 : 0; };
-    for (const std::uint8_t* const end = at + bytes.size() / 16 * 16; at != end;) add_eight(), add_eight();
+    for (std::size_t pairs = bytes.size() / 16; pairs != 0; --pairs) add_eight(), add_eight();
     if ((bytes.size() & 8) != 0) add_eight();
     if ((bytes.size() & 4) != 0) rest += next(std::uint32_t{});
     if ((bytes.size() & 3) != 0) [[unlikely]] {
