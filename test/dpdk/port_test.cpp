@@ -61,7 +61,11 @@ TEST(each_queue_has_its_own_ring_and_pool_and_the_table_picks_one) {
                   (header.ol_flags & RTE_MBUF_F_RX_RSS_HASH) != 0);
         }
         rte_eth_stats stats{};
-        CHECK(rte_eth_stats_get(far, &stats) == 0 && stats.ipackets == 3 && stats.q_ibytes[1] == 120);
+        CHECK(rte_eth_stats_get(far, &stats) == 0 && stats.ipackets == 3);
+        const auto queue_bytes = [&](const auto& all) {  // DPDK 25.11 left them to xstats
+            if constexpr (requires { all.q_ibytes; }) CHECK(all.q_ibytes[1] == 120);
+        };
+        queue_bytes(stats);
         std::uint64_t id = 0;
         std::uint64_t value = 0;
         CHECK_EQ(rte_eth_xstats_get_id_by_name(near, "tx_good_bytes", &id), 0);

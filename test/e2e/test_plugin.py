@@ -48,14 +48,15 @@ def test_a_device_that_it_cannot_serve_goes_to_dpdks_driver(sim):
 def test_a_bad_device_argument_is_refused_with_the_cure(sim, devargs, says):
     program = sim([], plugin_testpmd(devargs=devargs))
     program.finish(None)
-    assert says in program.output and f"device {pci(0)} cannot be used" in program.output
+    assert says in program.output and "No probed ethernet devices" in program.output
 
 
 @unsanitized("DPDK's programs lack its runtime")
 def test_another_dpdk_is_refused_before_it_can_use_its_own_driver(tmp_path):
     shutil.copy(pkg_config_variable("plugin"), tmp_path)
     (tmp_path / "plugin-for-21.11.so").touch()
-    result = host.run(*dpdk_testpmd(ports=0, eal=["--no-pci", "-d", "plugin.so"]), LD_LIBRARY_PATH=str(tmp_path))
+    result = host.run(*dpdk_testpmd(ports=0, eal=["--no-pci", "-d", "plugin.so"]),
+                      LD_LIBRARY_PATH=f"{tmp_path}:{os.environ.get('LD_LIBRARY_PATH', '/')}")
     host.assert_refused(result, "this program has DPDK 2", "was built for 21.11", "-Ddpdk_sdk=")
     host.assert_refused(host.run("true", LD_PRELOAD=str(tmp_path / "plugin.so")), "--variable=plugin_archive")
 

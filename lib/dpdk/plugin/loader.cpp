@@ -27,7 +27,8 @@ std::string running_release() {
     void* const version = eal != nullptr ? dlsym(dlopen(eal, RTLD_LAZY | RTLD_NOLOAD), "rte_version") : nullptr;
     if (version == nullptr) {
         throw Error{ENOTSUP, "this program does not use DPDK's shared libraries",
-                    "link it with $(pkg-config --variable=plugin_archive millrace-dpdk)"};
+                    "link it with $(pkg-config --variable=plugin_archive millrace-dpdk), or build DPDK's own programs "
+                    "with -Ddefault_library=shared"};
     }
     const std::string text = reinterpret_cast<const char* (*)()>(version)();  // "DPDK 22.11.11"
     return text.substr(text.find_first_of("0123456789"), std::size("22.11") - 1);

@@ -20,7 +20,7 @@ bool is_ours(const rte_driver* driver) {
     return driver == &under_own_name.driver || driver == &under_dpdks_name.driver;
 }
 
-// A zone of this name tells a secondary process whose device it is.
+// A zone of this name tells a later probe, or a secondary process, whose device it is.
 std::string mark_of(const rte_pci_device& function) { return format("millrace_{}", function.name); }
 
 // Takes our own argument out of the request.
@@ -57,15 +57,16 @@ void open_port(rte_pci_device& function, const PciDevice& pci, const DeviceReque
 }
 
 int probe(const rte_pci_driver& driver, rte_pci_device& function) {
-    const rte_driver* const earlier = function.device.driver;
-    if (earlier != nullptr && earlier != &driver.driver) return pass_on;
+    // From 26.07 on, a device names the driver that is probing it, so that does not show an earlier success.
+    if (function.device.driver != nullptr && function.device.driver != &driver.driver) return pass_on;
+    const bool already_ours = rte_memzone_lookup(mark_of(function).c_str()) != nullptr;
     if (rte_eal_process_type() != RTE_PROC_PRIMARY) {
-        if (rte_memzone_lookup(mark_of(function).c_str()) == nullptr) return pass_on;
+        if (!already_ours) return pass_on;
         throw Error{ENOTSUP,
                     format("Millrace drives {} in the primary process, and serves no secondary one", function.name),
                     "use dpdk-telemetry.py, or start the primary process without the plug-in"};
     }
-    if (earlier != nullptr && rte_eth_dev_allocated(function.device.name) != nullptr) return -EEXIST;
+    if (rte_eth_dev_allocated(function.device.name) != nullptr) return -EEXIST;
 
     const std::vector<PciDevice> bus = scan_pci();
     const auto [domain, number, slot, index] = function.addr;
@@ -74,12 +75,12 @@ int probe(const rte_pci_driver& driver, rte_pci_device& function) {
     const rte_devargs* const given = function.device.devargs;
     DeviceRequest request = DeviceRequest::parse(
         format("{},{}", function.name, given != nullptr && given->args != nullptr ? given->args : ""));
-    if (take_driver_name(request) != driver.driver.name && earlier == nullptr) return pass_on;
+    if (take_driver_name(request) != driver.driver.name && !already_ours) return pass_on;
     try {
         open_port(function, *pci, request);
         return 0;
     } catch (const Error& error) {
-        if (error.code().value() != ENOTSUP || earlier != nullptr) throw;
+        if (error.code().value() != ENOTSUP || already_ours) throw;
         dpdk_log.warning("{}; so Millrace leaves the device to DPDK's own driver", error.cause());
         return pass_on;
     }
