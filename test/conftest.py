@@ -13,7 +13,8 @@ from harness import SANITIZERS  # noqa: E402
 def others_programs():
     """A card built with AddressSanitizer brings it into these too. Their leaks and crashes are not ours."""
     names = {path.name for folder in [*os.get_exec_path(), "/usr/sbin"] for path in Path(folder).glob("*")}
-    return {name for name in names if not name.startswith("millrace")} | {"race-dpdk", "routines-dpdk"}
+    names |= {"race-dpdk", "routines-dpdk", "ovs-vswitchd-dpdk"}
+    return {name for name in names if not name.startswith("millrace")}
 
 
 @pytest.fixture(scope="session")
