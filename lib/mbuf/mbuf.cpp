@@ -41,7 +41,8 @@ void free_segment(Mbuf& segment) noexcept {
 
 constexpr std::size_t at_a_time = 64;
 
-// Follows the chains side by side, so that their cache misses overlap. Gathers segments until one is from another pool.
+// For up to `at_a_time` packets. Follows their chains side by side, so that the cache misses overlap, and gathers
+// segments until one is from another pool.
 void free_any(std::span<Mbuf* const> packets) noexcept {
     Mbuf *gathered[at_a_time], *tails[at_a_time];
     while (!packets.empty()) {

@@ -6,6 +6,7 @@
 
 #include <bit>
 #include <mutex>
+#include <tuple>
 
 #include "plugin.hpp"
 #include "queues.hpp"
