@@ -9,7 +9,7 @@ simcard_args = {'dependencies': simcard_deps, 'gnu_symbol_visibility': 'hidden',
 # Shared with the launcher.
 simcard_board = static_library('simcard_board',
   'board/board.cpp', 'board/by_hand.cpp', 'board/faults.cpp', 'board/interface.cpp', 'board/port.cpp',
-  'packet/headers.cpp', 'packet/match_key.cpp', 'packet/offloads.cpp',
+  'packet/headers.cpp', 'packet/match_key.cpp', 'packet/offloads.cpp', 'packet/rewriting.cpp',
   kwargs: simcard_args)
 simcard_board_dep = declare_dependency(include_directories: '.', link_with: simcard_board, link_args: simcard_lto,
   dependencies: simcard_deps)
@@ -17,12 +17,12 @@ simcard_board_dep = declare_dependency(include_directories: '.', link_with: simc
 # The card itself, which both kernels drive.
 simcard_card = static_library('simcard_card',
   'engine/card.cpp', 'engine/clock.cpp', 'engine/completion_queue.cpp', 'engine/doorbells.cpp',
-  'engine/event_queue.cpp', 'engine/flow_table.cpp', 'engine/function.cpp', 'engine/intake.cpp', 'engine/memory.cpp',
-  'engine/object.cpp', 'engine/receive_queue.cpp', 'engine/route.cpp', 'engine/send_descriptor.cpp',
+  'engine/event_queue.cpp', 'engine/flow_table.cpp', 'engine/function.cpp', 'engine/hairpin.cpp', 'engine/intake.cpp',
+  'engine/memory.cpp', 'engine/object.cpp', 'engine/receive_queue.cpp', 'engine/route.cpp', 'engine/send_descriptor.cpp',
   'engine/send_queue.cpp', 'engine/spreading.cpp', 'engine/switch.cpp', 'engine/umr.cpp', 'engine/work_queue.cpp',
-  'firmware/capabilities.cpp', 'firmware/create.cpp', 'firmware/firmware.cpp', 'firmware/memory_keys.cpp',
-  'firmware/modify_query.cpp', 'firmware/registers.cpp', 'firmware/steering.cpp', 'firmware/trace.cpp',
-  'firmware/vport.cpp',
+  'firmware/capabilities.cpp', 'firmware/create.cpp', 'firmware/firmware.cpp', 'firmware/flow_actions.cpp',
+  'firmware/memory_keys.cpp', 'firmware/modify_query.cpp', 'firmware/registers.cpp', 'firmware/steering.cpp',
+  'firmware/trace.cpp', 'firmware/vport.cpp',
   kwargs: simcard_args)
 
 # Its one host, under --linux, and the other.

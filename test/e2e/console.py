@@ -41,3 +41,8 @@ class Console:
 
     def wait_for_count(self, port, name, least):
         wait_for(lambda: self.xstats(port)[name] >= least, lambda: f"{name} to reach {least} in {self.xstats(port)}")
+
+    def quit(self):
+        """Returns the card's report."""
+        self.run.type("quit")
+        return self.run.finish()

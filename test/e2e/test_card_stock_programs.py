@@ -150,4 +150,4 @@ def test_the_flow_and_rss_tests_of_rdma_core(sim, tmp_path):
               [sys.executable, "tests/run_tests.py", "--dev", "mlx5_0", "test_flow", "test_rss_traffic",
                "test_mlx5_flow"], cwd=tmp_path)
     assert run.finish()["ports"][0]["delivered"] > 0
-    assert re.search(r"Ran \d\d tests.*OK \(skipped=1\)", run.output, re.S)
+    assert re.search(r"Ran \d\d tests.*OK$", run.output, re.S), "none is skipped, the one of packet reformat included"

@@ -45,15 +45,17 @@ TEST(the_frame_check_sequence_has_the_standard_check_value) {
     CHECK_EQ(frame_check_sequence(from_hex("313233343536373839")), 0xcbf43926);
 }
 
+const Parser parser{true, true};
+
 TEST(the_parser_finds_every_layer) {
     auto frame = deep_frame();
-    const Headers headers{frame};
+    const Headers headers{frame, parser};
     CHECK_EQ(headers.outer.l3, 22);
     CHECK_EQ(headers.outer.l4, 70);
     CHECK(headers.outer.ip_options && headers.tunnel == Tunnel::vxlan && headers.inner.tcp);
     CHECK_EQ(headers.inner.payload, frame.size() - 4);
     CHECK(!transport_checksum_ok(frame, headers.inner));
-    insert_checksums(frame, inner_l3 | inner_l4 | outer_l3 | outer_l4);
+    insert_checksums(frame, parser, inner_l3 | inner_l4 | outer_l3 | outer_l4);
     CHECK(network_checksum_ok(frame, headers.inner) && transport_checksum_ok(frame, headers.inner) &&
           transport_checksum_ok(frame, headers.outer));
 }
@@ -66,9 +68,9 @@ TEST(cut_and_damaged_frames_keep_their_layers_within_bounds) {
             for (const std::uint8_t value : {0x00, 0x2c, 0x2f, 0x4f, 0xff}) {
                 std::vector<std::uint8_t> frame{whole.begin(), whole.begin() + static_cast<long>(length)};
                 frame[damaged] = value;
-                const Headers headers{frame};
+                const Headers headers{frame, parser};
                 make_match_key(frame, headers);
-                insert_checksums(frame, 0xf0);
+                insert_checksums(frame, parser, 0xf0);
                 for (const Layers& layers : {headers.outer, headers.inner}) {
                     const bool within =
                         layers.l3 <= length && layers.l4 <= length && (!layers.has_l4 || layers.payload <= length);
@@ -78,5 +80,5 @@ TEST(cut_and_damaged_frames_keep_their_layers_within_bounds) {
             }
         }
     }
-    CHECK(!Headers{Bytes{whole}.first(whole.size() - 5)}.inner.tcp);
+    CHECK(!Headers{Bytes{whole}.first(whole.size() - 5), parser}.inner.tcp);
 }

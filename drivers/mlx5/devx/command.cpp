@@ -29,6 +29,12 @@ bool needs_raw_rights(prm::Opcode opcode) {
     return opcode == create_tis || opcode == create_sq || opcode == create_rq || opcode == create_tir;
 }
 
+bool has_wide_number(prm::Opcode opcode) {
+    using enum prm::Opcode;
+    return opcode == alloc_flow_counter || opcode == alloc_packet_reformat_context ||
+           opcode == alloc_modify_header_context;
+}
+
 Error refusal(const Context& context, int error, const std::string& operation, std::span<const std::uint8_t> command,
               std::span<const std::uint8_t> reply_bytes) {
     if (error != EREMOTEIO) return context.failure(error, operation);
@@ -36,7 +42,7 @@ Error refusal(const Context& context, int error, const std::string& operation, s
     const prm::Status status = reply.get(prm::Reply::status);
     std::string remedy = "see dmesg, and try newer firmware";
     if (status == prm::Status::limit_exceeded || status == prm::Status::no_resources) {
-        remedy = "the card has run out of these: use fewer queues";
+        remedy = "the card has run out of these: use fewer queues or rules";
     } else if (needs_raw_rights(prm::ConstView<prm::Command>{command}.get(prm::Command::opcode))) {
         remedy = in_user_namespace() ? raw_rights_remedy()
                                      : format("{}; if the process has that, {}", raw_rights_remedy(), remedy);
@@ -56,10 +62,8 @@ Object::Object(const Context& context, const char* kind, std::span<const std::ui
                                          reply.bytes().size()));
     if (const int error = errno; !handle_)
         throw refusal(context, error, format("creating {}", kind), create, reply.bytes());
-    const bool wide = prm::ConstView<prm::Command>{create}.get(prm::Command::opcode) == prm::Opcode::alloc_flow_counter;
-    number_ = wide
-                  ? prm::ConstView<prm::CreatedFlowCounter>{reply.bytes()}.get(prm::CreatedFlowCounter::flow_counter_id)
-                  : reply.get(prm::Created::number);
+    const bool wide = has_wide_number(prm::ConstView<prm::Command>{create}.get(prm::Command::opcode));
+    number_ = reply.get(wide ? prm::Created::wide_number : prm::Created::number);
 }
 
 void Object::modify(std::span<const std::uint8_t> command) const {

@@ -43,6 +43,7 @@ struct GeneralCaps {
     static constexpr Field<GeneralCaps> max_wqe_sz_sq{0x290, 16};
     static constexpr Field<GeneralCaps> max_wqe_sz_rq{0x2b0, 16};
     static constexpr Field<GeneralCaps> max_flow_counter_31_16{0x2c0, 16};
+    static constexpr Field<GeneralCaps> flow_counter_bulk_alloc{0x310, 8};  // bit N for 128 << N at once
     static constexpr Field<GeneralCaps> log_max_transport_domain{0x323, 5};
     static constexpr Flag<GeneralCaps> pci_relaxed_ordered_read{0x32a, 1};
     static constexpr Field<GeneralCaps> log_max_pd{0x32b, 5};
@@ -57,6 +58,10 @@ struct GeneralCaps {
     static constexpr Flag<GeneralCaps> mkc_order_read_after_write{0x3a8, 1};
     static constexpr Flag<GeneralCaps> mkc_order_write_after_write_ro_only{0x3a9, 1};
     static constexpr Field<GeneralCaps> log_min_stride_sz_rq{0x3ab, 5};
+    static constexpr Flag<GeneralCaps> hairpin{0x3c0, 1};
+    static constexpr Field<GeneralCaps> log_max_hairpin_queues{0x3c3, 5};
+    static constexpr Field<GeneralCaps> log_max_hairpin_wq_data_sz{0x3cb, 5};
+    static constexpr Field<GeneralCaps> log_max_hairpin_num_packets{0x3d3, 5};
     static constexpr Field<GeneralCaps> log_max_wq_sz{0x3db, 5};
     static constexpr Field<GeneralCaps> log_max_current_mc_list{0x3f3, 5};
     static constexpr Field<GeneralCaps> log_max_current_uc_list{0x3fb, 5};
@@ -90,6 +95,51 @@ struct EthernetCaps {
     static constexpr Flag<EthernetCaps> enhanced_multi_pkt_send_wqe{0x1a, 1};
     static constexpr Flag<EthernetCaps> tunnel_stateless_gre{0x1e, 1};
     static constexpr Flag<EthernetCaps> tunnel_stateless_vxlan{0x1f, 1};
+    static constexpr Flag<EthernetCaps> tunnel_stateless_geneve_tx{0x24, 1};
+    static constexpr Flag<EthernetCaps> tunnel_stateless_ip_over_ip{0x29, 1};
+    static constexpr Flag<EthernetCaps> tunnel_stateless_gtp{0x2b, 1};
+    static constexpr Flag<EthernetCaps> tunnel_stateless_ip_over_ip_rx{0x2c, 1};
+    static constexpr Field<EthernetCaps> max_vxlan_udp_ports{0x30, 8};  // 0 means 4
+    static constexpr Flag<EthernetCaps> tunnel_stateless_geneve_rx{0x3f, 1};
+};
+
+/// What the flow tables of one type can do.
+struct TableCaps {
+    static constexpr Flag<TableCaps> ft_support{0x00, 1};
+    static constexpr Flag<TableCaps> flow_counter{0x02, 1};
+    static constexpr Flag<TableCaps> reformat{0x07, 1};
+    static constexpr Flag<TableCaps> decap{0x08, 1};
+    static constexpr Flag<TableCaps> pop_vlan{0x0a, 1};
+    static constexpr Flag<TableCaps> push_vlan{0x0b, 1};
+    static constexpr Flag<TableCaps> reformat_and_vlan_action{0x0f, 1};
+    static constexpr Flag<TableCaps> reformat_l3_tunnel_to_l2{0x12, 1};
+    static constexpr Flag<TableCaps> reformat_l2_to_l3_tunnel{0x13, 1};
+    static constexpr Flag<TableCaps> reformat_and_modify_action{0x14, 1};
+    static constexpr Flag<TableCaps> ignore_flow_level{0x15, 1};
+    static constexpr Field<TableCaps> log_max_ft_size{0x22, 6};
+    static constexpr Field<TableCaps> max_modify_header_actions{0x30, 8};
+    static constexpr Field<TableCaps> max_ft_level{0x38, 8};
+    static constexpr Field<TableCaps> metadata_reg_b_width{0x50, 8};
+    static constexpr Field<TableCaps> metadata_reg_a_width{0x58, 8};
+    static constexpr Field<TableCaps> log_max_destination{0x98, 8};
+    // The fields that can be matched.
+    static constexpr Flag<TableCaps> outer_geneve_vni{0x11a, 1};
+    static constexpr Field<TableCaps> outer_first_mpls_over_udp{0x145, 4};
+    static constexpr Field<TableCaps> outer_first_mpls_over_gre{0x149, 4};
+    static constexpr Field<TableCaps> outer_first_mpls{0x151, 4};
+    static constexpr Flag<TableCaps> outer_esp_spi{0x157, 1};
+    static constexpr Field<TableCaps> metadata_reg_c_7_to_1{0x178, 7};
+};
+
+struct FlowTableCaps {
+    static constexpr std::size_t size = 4096;
+    static constexpr unsigned type = 7;
+    static constexpr Flag<FlowTableCaps> nic_rx_multi_path_tirs{0x00, 1};
+    static constexpr Flag<FlowTableCaps> nic_rx_multi_path_tirs_fts{0x01, 1};
+    static constexpr Flag<FlowTableCaps> encap_general_header{0x20, 1};
+    static constexpr Field<FlowTableCaps> max_encap_header_size{0x36, 10};
+    static constexpr Nested<FlowTableCaps, TableCaps> nic_receive{0x200};
+    static constexpr Nested<FlowTableCaps, TableCaps> nic_transmit{0x800};
 };
 
 /// Present when GeneralCaps::hca_cap_2 is set.

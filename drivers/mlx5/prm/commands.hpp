@@ -17,6 +17,7 @@ enum class Opcode : std::uint16_t {
     alloc_q_counter = 0x771,
     query_q_counter = 0x773,
     alloc_transport_domain = 0x816,
+    add_vxlan_udp_dport = 0x827,
     query_lag = 0x842,
     create_tir = 0x900,
     modify_tir = 0x901,
@@ -31,8 +32,13 @@ enum class Opcode : std::uint16_t {
     create_rqt = 0x916,
     modify_rqt = 0x917,
     query_rqt = 0x919,
+    create_flow_table = 0x930,
+    create_flow_group = 0x933,
+    set_flow_table_entry = 0x936,
     alloc_flow_counter = 0x939,
     query_flow_counter = 0x93b,
+    alloc_packet_reformat_context = 0x93d,
+    alloc_modify_header_context = 0x940,
 };
 
 enum class Status : std::uint8_t {
@@ -59,6 +65,12 @@ struct Command {
     static constexpr Field<Command> op_mod{0x30, 16};
 };
 
+/// A physical function may address one of its virtual functions' vports.
+struct VportCommand : Command {
+    static constexpr Flag<VportCommand> other_vport{0x40, 1};
+    static constexpr Field<VportCommand> vport_number{0x50, 16};
+};
+
 /// The start of every reply.
 struct Reply {
     static constexpr std::size_t size = 16;
@@ -69,6 +81,8 @@ struct Reply {
 /// The reply to a create or alloc command. A queue counter's number takes the low 8 bits only.
 struct Created : Reply {
     static constexpr Field<Created> number{0x48, 24};
+    /// Of a flow counter, a reformat context or a modify-header context.
+    static constexpr Field<Created> wide_number{0x40, 32};
 };
 
 /// A query or modify command for a CQ, RQ, SQ, TIS, TIR or RQT.
@@ -158,10 +172,6 @@ struct TrafficCounter {
     static constexpr std::size_t size = 16;
     static constexpr Wide<TrafficCounter> packets{0x00};
     static constexpr Wide<TrafficCounter> octets{0x40};
-};
-
-struct CreatedFlowCounter : Reply {
-    static constexpr Field<CreatedFlowCounter> flow_counter_id{0x40, 32};
 };
 
 struct QueryFlowCounter : Command {

@@ -58,6 +58,8 @@ struct WqContext {
     static constexpr Field<WqContext> log_wq_sz{0x11b, 5};
     static constexpr Flag<WqContext> dbr_umem_valid{0x120, 1};
     static constexpr Flag<WqContext> wq_umem_valid{0x121, 1};
+    static constexpr Field<WqContext> log_hairpin_num_packets{0x123, 5};
+    static constexpr Field<WqContext> log_hairpin_data_sz{0x12b, 5};
     static constexpr Field<WqContext> log_wqe_num_of_strides{0x134, 4};  // less 9, modulo 16
     static constexpr Flag<WqContext> two_byte_shift_en{0x138, 1};
     static constexpr Field<WqContext> log_wqe_stride_size{0x13d, 3};  // less 6
@@ -85,6 +87,8 @@ struct RqContext {
     static constexpr Field<RqContext> cqn{0x48, 24};
     static constexpr Field<RqContext> counter_set_id{0x60, 8};
     static constexpr Field<RqContext> rmpn{0x88, 24};
+    static constexpr Field<RqContext> hairpin_peer{0xa8, 24};
+    static constexpr Field<RqContext> hairpin_peer_vhca{0xd0, 16};
     static constexpr Nested<RqContext, WqContext> wq{0x180};
 };
 
@@ -105,6 +109,8 @@ struct SqContext {
     static constexpr Field<SqContext, TimestampFormat> ts_format{0x1a, 2};
     static constexpr Field<SqContext> user_index{0x28, 24};
     static constexpr Field<SqContext> cqn{0x48, 24};
+    static constexpr Field<SqContext> hairpin_peer{0x68, 24};
+    static constexpr Field<SqContext> hairpin_peer_vhca{0x90, 16};
     static constexpr Field<SqContext> tis_lst_sz{0x100, 16};
     static constexpr Field<SqContext> tis_num_0{0x168, 24};
     static constexpr Nested<SqContext, WqContext> wq{0x180};

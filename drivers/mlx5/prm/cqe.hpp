@@ -38,7 +38,9 @@ struct alignas(64) Cqe {
     std::uint8_t checks;
     std::uint8_t headers;
     be16 vlan_tci;
-    std::uint8_t reserved_32[12];
+    std::uint8_t reserved_32[4];
+    be32 metadata;  // register B, as the flow tables left it
+    std::uint8_t reserved_40[4];
     be32 byte_count;  // in a title of the basic layout: the number of packets
     be64 timestamp;   // in an error: ends with the two syndromes
     be32 flow_tag;

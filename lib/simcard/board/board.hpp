@@ -63,14 +63,18 @@ enum class Kind : std::uint8_t {
     xrc_srq,
     flow_table,
     flow_group,
+    packet_reformat,
+    modify_header,
     // The simulated kernel's own.
     matcher,
     flow,
+    vxlan_port,
 };
-inline constexpr std::array<std::string_view, 23> kind_names{
-    "context", "pd",   "uar",     "umem",       "mkey",       "transport_domain", "tis",          "cq",
-    "rq",      "sq",   "rqt",     "tir",        "qp",         "queue_counter",    "flow_counter", "eq",
-    "rmp",     "xrcd", "xrc_srq", "flow_table", "flow_group", "matcher",          "flow"};
+inline constexpr std::array<std::string_view, 26> kind_names{
+    "context", "pd",        "uar",     "umem",       "mkey",       "transport_domain", "tis",           "cq",
+    "rq",      "sq",        "rqt",     "tir",        "qp",         "queue_counter",    "flow_counter",  "eq",
+    "rmp",     "xrcd",      "xrc_srq", "flow_table", "flow_group", "packet_reformat",  "modify_header", "matcher",
+    "flow",    "vxlan_port"};
 inline std::string_view name_of(Kind kind) { return kind_names[static_cast<unsigned>(kind)]; }
 
 /// Counts all its entries, and keeps the first ones.

@@ -26,7 +26,12 @@ struct Model {
     bool general_caps_2;
     bool matches_icmp;
     unsigned steering_format;  // from 1 on, ICMP takes no flex parser
+    /// Encapsulation, VLAN push and pop, the C registers, hairpin queues, bulks of counters, Geneve and IP in IP.
+    bool processes_packets;
 
+    /// GTP-U and MPLS, for which older cards need a flex parser that is off by default.
+    bool parses_more_tunnels() const { return steering_format != 0; }
+    unsigned counter_bulks() const { return processes_packets ? 0xf : 0; }
     unsigned min_log_strides() const { return few_strides ? 3 : 9; }
 };
 
@@ -50,7 +55,8 @@ inline constexpr std::array<Model, 4> models{{
      .vlan_insert = true,
      .few_strides = true,
      .mini_stride_index = true,
-     .matches_icmp = true},
+     .matches_icmp = true,
+     .processes_packets = true},
     {.name = "cx6dx",
      .pci_id = 0x101d,
      .vf_pci_id = 0x101e,
@@ -66,7 +72,8 @@ inline constexpr std::array<Model, 4> models{{
      .real_time_clock = true,
      .general_caps_2 = true,
      .matches_icmp = true,
-     .steering_format = 1},
+     .steering_format = 1,
+     .processes_packets = true},
     {.name = "cx7",
      .pci_id = 0x1021,
      .vf_pci_id = 0x101e,
@@ -83,7 +90,8 @@ inline constexpr std::array<Model, 4> models{{
      .real_time_clock = true,
      .general_caps_2 = true,
      .matches_icmp = true,
-     .steering_format = 2},
+     .steering_format = 2,
+     .processes_packets = true},
 }};
 
 /// What all models have in common.
@@ -93,6 +101,14 @@ inline constexpr unsigned log_contexts = 15;
 inline constexpr unsigned event_queues = 64;
 inline constexpr unsigned log_flow_table_size = 22;
 inline constexpr unsigned log_flow_destinations = 6;
+inline constexpr unsigned log_table_pool = 24;  // the entries in all tables of one size class
+inline constexpr unsigned tables_on_the_way = 256;
+inline constexpr unsigned header_modifications = 16;
+inline constexpr unsigned encap_header_bytes = 128;
+inline constexpr unsigned vxlan_ports = 4;
+inline constexpr unsigned log_hairpin_queues = 10;
+inline constexpr unsigned log_min_hairpin_bytes = 15, log_max_hairpin_bytes = 19;
+inline constexpr unsigned log_hairpin_packets = 13;
 inline constexpr unsigned log_address_list = 7;
 inline constexpr unsigned log_vlan_list = 11;
 inline constexpr unsigned virtual_functions = 8;  // of each port

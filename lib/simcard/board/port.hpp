@@ -29,12 +29,13 @@ enum class Drop : std::uint8_t {
     send_oversize,
     send_error,
     send_inline,
+    send_rule,
     wire_full,
 };
-inline constexpr std::array<std::string_view, 15> drop_names{
-    "link_down",       "oversize",      "vf_filter",     "rule",           "own_frame",
-    "queue_not_ready", "out_of_buffer", "receive_error", "not_for_kernel", "kernel_busy",
-    "send_link_down",  "send_oversize", "send_error",    "send_inline",    "wire_full"};
+inline constexpr std::array<std::string_view, 16> drop_names{
+    "link_down",     "oversize",      "vf_filter",      "rule",        "own_frame",      "queue_not_ready",
+    "out_of_buffer", "receive_error", "not_for_kernel", "kernel_busy", "send_link_down", "send_oversize",
+    "send_error",    "send_inline",   "send_rule",      "wire_full"};
 
 struct Traffic {
     Counter frames, bytes;

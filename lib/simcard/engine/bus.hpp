@@ -5,6 +5,7 @@
 
 namespace simcard {
 
+class FlowTable;
 class Function;
 
 class Bus {
@@ -34,8 +35,8 @@ public:
 
     /// False while someone else takes the frames off that port's wire.
     virtual bool may_receive(const Port& /*port*/) const { return true; }
-    /// Whether the interface takes a frame that has come as far as a table of this level.
-    virtual bool interface_takes(const Port& /*port*/, unsigned /*level*/, Bytes /*frame*/) const { return false; }
+    /// Whether the interface takes a frame that has come as far as this table.
+    virtual bool interface_takes(const FlowTable& /*table*/, Bytes /*frame*/) const { return false; }
     /// A frame that no table has given a verdict.
     virtual void take_miss(Port& port, Bytes /*frame*/) { port.drop(Drop::not_for_kernel); }
 

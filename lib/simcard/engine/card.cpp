@@ -13,7 +13,7 @@ constexpr std::int64_t shortest_sleep = 20 * microsecond, longest_sleep = 10 * m
 
 Card::Card(Bus& bus) : bus_{bus} {
     for (Port& port : board().used_ports()) {
-        for (Function& function : switches.emplace_back(port, bus).functions) functions_.push_back(&function);
+        for (Function& function : switches.emplace_back(port, bus, switches).functions) functions_.push_back(&function);
     }
 }
 

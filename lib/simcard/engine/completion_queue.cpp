@@ -16,8 +16,9 @@ bool share_title(const mlx5_cqe64& a, const mlx5_cqe64& b, MiniFormat mini_forma
     const auto same_byte = [&](unsigned at) { return bytes_of(a)[at] == bytes_of(b)[at]; };
     const bool failed = a.op_own >> 4 == MLX5_CQE_RESP_ERR;
     return a.op_own == b.op_own && a.wqe_id == b.wqe_id && a.hds_ip_ext == b.hds_ip_ext && a.vlan_info == b.vlan_info &&
-           same_byte(cqe_byte::tunnel) && same_byte(cqe_byte::hash_type) &&
-           (!failed || same_byte(offsetof(mlx5_err_cqe, syndrome))) &&
+           same_byte(cqe_byte::tunnel) && same_byte(cqe_byte::hash_type) && same_byte(cqe_byte::metadata) &&
+           same_byte(cqe_byte::metadata + 1) && same_byte(cqe_byte::metadata + 2) &&
+           same_byte(cqe_byte::metadata + 3) && (!failed || same_byte(offsetof(mlx5_err_cqe, syndrome))) &&
            (mini_format == MiniFormat::tag_and_stride || a.sop_drop_qpn == b.sop_drop_qpn) &&
            (mini_format == MiniFormat::headers_and_stride || a.l4_hdr_type_etc == b.l4_hdr_type_etc);
 }

@@ -44,7 +44,7 @@ void Function::watch_arming(std::uint32_t cq) const {
 
 SendQueue* Function::send_queue(std::uint32_t number) const {
     Object* const queue = lookup(Kind::sq, number);
-    return static_cast<SendQueue*>(queue != nullptr ? queue : lookup(Kind::qp, number));
+    return dynamic_cast<SendQueue*>(queue != nullptr ? queue : lookup(Kind::qp, number));
 }
 
 void Function::ring_send_queue(std::uint32_t page, unsigned offset, Bytes value) {

@@ -19,7 +19,23 @@ int destinations_in_programs(const FlowEntry& entry) {
     return static_cast<int>(std::ranges::count_if(entry.tirs, [](const auto& tir) { return tir->is_programs; }));
 }
 
+// Linux's fs_ft_pool.c tells of these pools.
+unsigned log_size_class(std::uint32_t size) {
+    return size <= 1U << 7 ? 7 : size <= 1U << 16 ? 16 : size <= 1U << 20 ? 20 : 22;
+}
+
 }  // namespace
+
+void Rewrites::apply(Rewriter& frame) const {
+    const bool unwraps = reformat && reformat->type == prm::ReformatType::l3_tunnel_to_l2;
+    if (decapsulates || unwraps) frame.decapsulate(unwraps ? Bytes{reformat->header} : Bytes{});
+    if (pops_tag) frame.pop_tag();
+    if (modification) {
+        for (const Modification& step : modification->steps) frame.modify(step);
+    }
+    if (pushed_tag) frame.push_tag(*pushed_tag);
+    if (reformat && !unwraps) frame.encapsulate(reformat->header, reformat->type == prm::ReformatType::l2_to_l3_tunnel);
+}
 
 std::string_view FlowTable::Mask::apply(const MatchKey& key, MatchKey& scratch) const {
     std::size_t length = 0;
@@ -31,7 +47,16 @@ std::string_view FlowTable::Mask::apply(const MatchKey& key, MatchKey& scratch) 
     return {reinterpret_cast<const char*>(scratch.data()), length};
 }
 
+FlowTable::FlowTable(Owner owner, TableType table_type, unsigned table_level, unsigned log_size)
+    : ObjectOf{owner}, type{table_type}, level{table_level}, size{1U << log_size} {
+    unsigned& count = function.flow_tables[log_size_class(size)];
+    firmware_requires(count < 1U << (limits::log_table_pool - log_size_class(size)), prm::Status::no_resources,
+                      "the card has no more flow tables of 2^{} entries", log_size_class(size));
+    ++count;
+}
+
 FlowTable::~FlowTable() {
+    --function.flow_tables[log_size_class(size)];
     for (Function& each : function.port_switch.functions) std::ranges::replace(each.roots, this, nullptr);
 }
 
@@ -78,8 +103,13 @@ FlowGroup::~FlowGroup() {
 
 void FlowGroup::set(FlowEntry&& entry, const MatchKey& value) {
     const std::uint32_t index = entry.index;
-    if (has(index)) remove(index);
     MatchKey scratch;
+    for (auto [same, end] = mask_->entries.equal_range(mask_->apply(value, scratch)); same != end; ++same) {
+        const std::uint32_t other = same->second->index;
+        firmware_requires(other == index || other < first || other > last, prm::Status::bad_resource_state,
+                          "entry {} of the same group has this value", other);
+    }
+    if (has(index)) remove(index);
     const auto& [kept, masked] =
         entries_.try_emplace(index, std::move(entry), mask_->apply(value, scratch)).first->second;
     mask_->entries.emplace(masked, &kept);

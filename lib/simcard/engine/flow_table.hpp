@@ -6,12 +6,14 @@
 
 #include "engine/spreading.hpp"
 #include "packet/match_key.hpp"
+#include "packet/rewriting.hpp"
 
 namespace simcard {
 
 /// The ACLs stand between a vport and the switch: egress is out of the switch. The FDB is the switch's own.
 enum class TableType : std::uint8_t {
     nic_receive = 0,
+    nic_send = 1,
     egress_acl = 2,
     ingress_acl = 3,
     fdb = 4,
@@ -24,19 +26,41 @@ inline constexpr std::uint16_t uplink_vport = 0xffff;
 class FlowTable;
 class FlowGroup;
 
+struct PacketReformat : ObjectOf<Kind::packet_reformat> {
+    using ObjectOf::ObjectOf;
+    prm::ReformatType type{};
+    std::vector<std::uint8_t> header;
+};
+
+struct ModifyHeader : ObjectOf<Kind::modify_header> {
+    using ObjectOf::ObjectOf;
+    TableType table_type{};
+    std::vector<Modification> steps;
+};
+
+struct Rewrites {
+    void apply(Rewriter& frame) const;
+
+    bool decapsulates = false, pops_tag = false;
+    std::optional<std::uint32_t> pushed_tag;
+    std::shared_ptr<PacketReformat> reformat;
+    std::shared_ptr<ModifyHeader> modification;
+};
+
 struct FlowEntry {
     std::uint32_t index = 0, tag = 0;
     bool drops = false;
     std::vector<std::shared_ptr<Tir>> tirs;
     std::vector<std::uint16_t> vports;
-    std::shared_ptr<FlowTable> next;
-    std::vector<std::shared_ptr<FlowCounter>> counters;
+    std::vector<std::shared_ptr<FlowTable>> tables;
+    /// It keeps its bulk.
+    std::shared_ptr<FlowCounters::Count> counter;
+    std::unique_ptr<Rewrites> rewrites;
 };
 
 class FlowTable : public ObjectOf<Kind::flow_table> {
 public:
-    FlowTable(Owner owner, TableType table_type, unsigned table_level, unsigned log_size)
-        : ObjectOf{owner}, type{table_type}, level{table_level}, size{1U << log_size} {}
+    FlowTable(Owner owner, TableType table_type, unsigned table_level, unsigned log_size);
     ~FlowTable() override;
 
     const FlowEntry* find(const MatchKey& key) const;
@@ -46,6 +70,7 @@ public:
     const TableType type;
     const unsigned level;
     const std::uint32_t size;
+    bool may_reformat = false, may_decapsulate = false;
     std::shared_ptr<FlowTable> miss;
 
 private:
@@ -76,7 +101,7 @@ public:
 
     bool holds_anything() const override { return !entries_.empty(); }
     bool has(std::uint32_t index) const { return entries_.contains(index); }
-    /// In place of any entry with its index.
+    /// In place of any entry with its index. Refuses a value that another has.
     void set(FlowEntry&& entry, const MatchKey& value);
     void remove(std::uint32_t index);
 

@@ -8,7 +8,7 @@ namespace simcard {
 namespace {
 
 struct Range {
-    std::uint32_t base, span;
+    std::uint32_t base, span, step = 1;
 };
 
 // Each kind has its own range where its numbers are wide enough, so that one used in the wrong place names nothing.
@@ -20,7 +20,10 @@ Range range_of(Kind kind, const Bus& bus) {
         case Kind::uar: return {first_uar, bus.traits.uar_pages - first_uar};
         case Kind::eq: return {4, limits::event_queues};
         case Kind::queue_counter: return {1, limits::queue_counters};
-        case Kind::flow_counter: return {base | 1U << 24, span};  // theirs are the only numbers with 32 bits
+        // These numbers have 32 bits.
+        case Kind::flow_counter: return {1U << 30, span, FlowCounters::numbers_apart};
+        case Kind::packet_reformat:
+        case Kind::modify_header: return {base | 1U << 24, span};
         default: return {base, span};
     }
 }
@@ -46,11 +49,11 @@ unsigned Function::random(unsigned bound) {
 // Ports start at different places in the range, too.
 std::uint32_t Function::enrol(Object& object) {
     Numbers& numbers = numbers_[static_cast<unsigned>(object.kind)];
-    const auto [base, span] = range_of(object.kind, bus);
+    const auto [base, span, step] = range_of(object.kind, bus);
     firmware_requires(numbers.objects.size() < span, prm::Status::limit_exceeded, "the card has no more of {}",
                       name_of(object.kind));
     while (true) {
-        const std::uint32_t number = base + (numbers.issued++ + port.index * (span / max_ports)) % span;
+        const std::uint32_t number = base + (numbers.issued++ + port.index * (span / max_ports)) % span * step;
         if (numbers.objects.emplace(number, &object).second) return number;
     }
 }
@@ -104,6 +107,7 @@ void Function::start_round() {
 bool Function::send_posted(bool for_programs) {
     bool busy = false;
     for (WorkQueue* queue : work_queues) busy |= (for_programs || !queue->is_programs) && queue->work();
+    for (HairpinSq* queue : hairpin_queues) busy |= queue->work();
     return busy;
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "engine/flow_table.hpp"
+#include "engine/hairpin.hpp"
 #include "engine/send_queue.hpp"
 
 namespace simcard {
@@ -99,6 +100,9 @@ public:
     std::vector<EventQueue*> event_queues;
     std::vector<CompletionQueue*> completion_queues;
     std::vector<WorkQueue*> work_queues;
+    std::vector<HairpinSq*> hairpin_queues;
+    /// By size class.
+    std::map<unsigned, unsigned> flow_tables;
     /// The report is of programs, so the kernel's own queues count here.
     PortCounters kernel_counters;
 

@@ -88,17 +88,19 @@ bool Intake::must_wait(Bytes frame, const Route& route) {
     if (!switch_.port.would_admit(frame)) return false;
     bool for_program = false;
     for (const Route::Target& target : route.targets) {
-        if (target.queue.is_programs && !target.queue.can_take(frame.size())) return true;
-        for_program |= target.queue.is_programs;
+        if (target.queue.serves_program && !target.queue.can_take(frame.size())) return true;
+        for_program |= target.queue.serves_program;
     }
     return !settings().manual && !(for_program && is_quiet_for(quiet_for_hits)) && !program_has_settled();
 }
 
 bool Intake::take(Bytes frame) {
-    ParsedFrame parsed{frame};
+    ParsedFrame parsed{frame, switch_.parser};
     Route& route = switch_.plan_from_wire(parsed);
     if (switch_.port.patient && must_wait(frame, route)) return false;
+    woken_ = nullptr;
     if (switch_.port.admit(frame)) route.follow(switch_.port, nullptr);
+    if (woken_ != nullptr) woken_->work();
     return true;
 }
 

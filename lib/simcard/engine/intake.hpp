@@ -16,6 +16,8 @@ public:
     bool work(bool senders_behind);
     /// By how many the destinations in programs' queues have changed.
     void note_steering_change(int destinations);
+    /// It has been handed a frame, and sends that before the next comes off the wire.
+    void note_hairpin(HairpinSq& queue) { woken_ = &queue; }
     void note_command() { last_command_ = now(); }
     bool leads_to_program() const { return destinations_ != 0; }
 
@@ -30,6 +32,7 @@ private:
     unsigned generate(unsigned limit);
 
     Switch& switch_;
+    HairpinSq* woken_ = nullptr;
     int destinations_ = 0;
     std::int64_t last_command_ = 0;
     bool settled_ = false;

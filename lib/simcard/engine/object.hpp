@@ -7,7 +7,7 @@
 #include <millrace/detail/format.hpp>
 
 #include "board/board.hpp"
-#include "prm/commands.hpp"
+#include "prm/steering.hpp"
 
 namespace simcard {
 
@@ -107,9 +107,15 @@ struct QueueCounter : ObjectOf<Kind::queue_counter> {
     std::uint32_t out_of_buffer = 0;
 };
 
-struct FlowCounter : ObjectOf<Kind::flow_counter> {
-    using ObjectOf::ObjectOf;
-    std::uint64_t packets = 0, octets = 0;
+/// One counter, or a bulk whose ids follow on from its number.
+struct FlowCounters : ObjectOf<Kind::flow_counter> {
+    static constexpr unsigned numbers_apart = 1024;
+    struct Count {
+        std::uint64_t packets = 0, octets = 0;
+    };
+
+    FlowCounters(Owner owner, unsigned size) : ObjectOf{owner}, counts(size) {}
+    std::vector<Count> counts;
 };
 
 }  // namespace simcard

@@ -30,7 +30,7 @@ std::uint8_t header_types(Bytes frame, const Layers& layers) {
 }  // namespace
 
 ReceiveQueue::ReceiveQueue(Owner owner, WqSpec wq_spec, RqSpec rq_spec)
-    : WorkQueue{owner, Kind::rq, std::move(wq_spec)}, spec{std::move(rq_spec)} {
+    : WorkQueue{owner, Kind::rq, std::move(wq_spec)}, Receiver{number, is_programs}, spec{std::move(rq_spec)} {
     check_parameter(wq.log_stride >= (spec.striding ? 5 : 4) && 1U << wq.log_stride <= limits::receive_wqe_bytes,
                     "a receive descriptor of 2^{} bytes is out of range", wq.log_stride);
     if (!spec.striding) return;
@@ -106,6 +106,7 @@ mlx5_cqe64& ReceiveQueue::complete_arrival(const Arrival& arrival) {
     mlx5_cqe64& cqe = completion.cqe;
     raw(cqe)[cqe_byte::tunnel] = tunnelled ? (outer.ip_version == 6 ? 3 : 1) : 0;
     store32(raw(cqe) + cqe_byte::hash, arrival.hash);
+    store32(raw(cqe) + cqe_byte::metadata, arrival.metadata);
     raw(cqe)[cqe_byte::hash_type] = arrival.hash_type;
     // Linux adds in whatever lies behind the IP packet.
     const std::size_t end =

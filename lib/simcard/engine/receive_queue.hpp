@@ -17,19 +17,32 @@ struct RqSpec {
 struct Arrival {
     Bytes frame;
     const Headers& headers;
-    std::uint32_t tag = 0, hash = 0;
+    std::uint32_t tag = 0, metadata = 0, hash = 0;
     std::uint8_t hash_type = 0;
     bool look_inside_tunnel = false;
 };
 
-class ReceiveQueue : public WorkQueue {
+/// What a TIR delivers to: a ring, or a hairpin queue.
+class Receiver {
+public:
+    Receiver(std::uint32_t own_number, bool of_program) : rq_number{own_number}, serves_program{of_program} {}
+    virtual ~Receiver() = default;
+
+    /// Whether a frame of this length would find room.
+    virtual bool can_take(std::size_t length) = 0;
+    virtual void deliver(const Arrival& arrival) = 0;
+
+    const std::uint32_t rq_number;
+    const bool serves_program;
+};
+
+class ReceiveQueue final : public WorkQueue, public Receiver {
 public:
     static constexpr Kind object_kind = Kind::rq;
     ReceiveQueue(Owner owner, WqSpec wq_spec, RqSpec rq_spec);
 
-    /// Whether a frame of this length would find a buffer and a place for its completion.
-    bool can_take(std::size_t length);
-    void deliver(const Arrival& arrival);
+    bool can_take(std::size_t length) override;
+    void deliver(const Arrival& arrival) override;
     bool work() override;
 
     RqSpec spec;

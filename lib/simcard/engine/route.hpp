@@ -8,11 +8,16 @@
 namespace simcard {
 
 struct ParsedFrame {
-    explicit ParsedFrame(Bytes frame) : bytes{frame}, headers{frame}, key{make_match_key(frame, headers)} {}
+    ParsedFrame(Bytes frame, const Parser& parser)
+        : bytes{frame}, headers{frame, parser}, key{make_match_key(frame, headers)} {}
+
+    Registers registers() const;
+    void set_registers(const Registers& registers);
 
     Bytes bytes;
     Headers headers;
     MatchKey key;
+    std::uint32_t register_b = 0;  // the others are in the key
 };
 
 class Route {
@@ -20,18 +25,27 @@ public:
     enum class Verdict : std::uint8_t { taken, dropped, missed };
     struct Target {
         Target(const Tir& chosen, const ParsedFrame& frame, std::uint32_t tag)
-            : tir{chosen}, arrival{frame.bytes, frame.headers, tag}, queue{tir.choose_queue(arrival)} {}
+            : tir{chosen},
+              arrival{frame.bytes, frame.headers, tag, frame.register_b},
+              queue{tir.choose_queue(arrival)} {}
 
         const Tir& tir;
         Arrival arrival;
-        ReceiveQueue& queue;
+        Receiver& queue;
     };
+
+    explicit Route(const Parser& parser) : parser_{parser} {}
 
     void clear();
     /// A changed frame, which lasts until clear().
     ParsedFrame& keep(std::vector<std::uint8_t> bytes);
     /// Follows the tables from `table` on, and adds the destinations and counters of the entries that match.
-    Verdict walk(const FlowTable* table, const ParsedFrame& frame);
+    Verdict walk(const FlowTable* table, const ParsedFrame& frame) {
+        const ParsedFrame* changing = &frame;
+        return walk(table, changing);
+    }
+    /// The same, and leaves `frame` as the entries have rewritten it.
+    Verdict walk(const FlowTable* table, const ParsedFrame*& frame, std::uint32_t tag = 0, unsigned passed = 0);
     /// Adds the way through a function's receive tables.
     void enter(Function& function, const ParsedFrame& frame);
     void drop(Drop reason) { drops_.push_back(reason); }
@@ -48,12 +62,15 @@ private:
         bool missed;
     };
     struct Kept {
-        explicit Kept(std::vector<std::uint8_t> own) : bytes{std::move(own)} {}
+        Kept(std::vector<std::uint8_t> own, const Parser& parser) : bytes{std::move(own)}, frame{bytes, parser} {}
         std::vector<std::uint8_t> bytes;
-        ParsedFrame frame{bytes};
+        ParsedFrame frame;
     };
 
-    std::vector<std::pair<FlowCounter*, std::size_t>> counts_;
+    const ParsedFrame& rewrite(const ParsedFrame& frame, const Rewrites& rewrites);
+
+    const Parser& parser_;
+    std::vector<std::pair<FlowCounters::Count*, std::size_t>> counts_;
     std::vector<Visit> visits_;
     std::vector<Drop> drops_;
     std::deque<Kept> kept_;

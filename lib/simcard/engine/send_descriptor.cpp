@@ -75,7 +75,7 @@ bool DescriptorReader::has_minimum_inline(std::size_t inlined) {
     if (!model().needs_l2_inline && spec_.min_inline == prm::InlineMode::none) return true;
     std::size_t needed = l2_inline;
     if (spec_.min_inline >= prm::InlineMode::ip) {
-        const Layers layers = Headers{frame_}.outer;
+        const Layers layers = Headers{frame_, parser()}.outer;
         const bool transport = spec_.min_inline == prm::InlineMode::tcp_udp && (layers.tcp || layers.udp);
         needed = std::max<std::size_t>(needed, transport ? layers.payload : layers.l4);
     }
@@ -112,12 +112,12 @@ void DescriptorReader::send_one(bool segmented) {
     }
     if (!segmented) return finish_frame();
 
-    const unsigned mss = be16toh(ethernet_.mss), expected = tcp_headers_length(frame_, ethernet_.cs_flags);
+    const unsigned mss = be16toh(ethernet_.mss), expected = tcp_headers_length(frame_, parser(), ethernet_.cs_flags);
     expect(mss != 0, malformed, "it asks for TSO with an MSS of 0");
     expect(expected != 0, malformed, "it asks for TSO on a frame that is not TCP");
     expect(headers == expected, malformed, "TSO needs exactly the {} header bytes inline, not {}", expected, headers);
     expect(frame_.size() - headers <= 1U << limits::log_tso_bytes, bad_length, "its TSO payload is too long");
-    segment(frame_, mss, ethernet_.cs_flags, [this](Bytes piece) { emit(piece); });
+    segment(frame_, parser(), mss, ethernet_.cs_flags, [this](Bytes piece) { emit(piece); });
 }
 
 void DescriptorReader::send_many() {
@@ -145,14 +145,17 @@ void DescriptorReader::send_equal_lengths() {
 }
 
 void DescriptorReader::finish_frame() {
-    if (ethernet_.cs_flags != 0) insert_checksums(frame_, ethernet_.cs_flags);
+    if (ethernet_.cs_flags != 0) insert_checksums(frame_, parser(), ethernet_.cs_flags);
     emit(frame_);
 }
+
+const Parser& DescriptorReader::parser() const { return queue_.function.port_switch.parser; }
 
 void DescriptorReader::emit(Bytes frame) {
     expect(!queue_.strikes(Fault::tx_error), malformed, "a tx-error fault struck");
     if (!queue_.is_programs) queue_.port().counters.from_kernel.add();
-    queue_.function.port_switch.send(queue_.function, frame, *spec_.tis->domain);
+    queue_.function.port_switch.send(
+        queue_.function, frame, {spec_.tis->domain.get(), queue_.number, be32toh(ethernet_.rsvd2)});  // the metadata
 }
 
 }  // namespace simcard

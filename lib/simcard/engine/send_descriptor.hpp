@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "engine/work_queue.hpp"
+#include "packet/headers.hpp"
 
 namespace simcard {
 
@@ -44,6 +45,7 @@ private:
     bool append_segment();
     bool has_minimum_inline(std::size_t inlined);
     void finish_frame();
+    const Parser& parser() const;
     void emit(Bytes frame);
 
     const WorkQueue& queue_;

@@ -52,7 +52,7 @@ std::uint8_t inverted_xor(Bytes input) {
 
 }  // namespace
 
-ReceiveQueue& Tir::choose_queue(Arrival& arrival) const {
+Receiver& Tir::choose_queue(Arrival& arrival) const {
     arrival.look_inside_tunnel = tunnel_offload;
     if (hash_function != prm::HashFunction::none) {
         const bool inside = inner.selected != 0 && arrival.headers.tunnel != Tunnel::none;

@@ -8,7 +8,7 @@ namespace simcard {
 
 struct Rqt : ObjectOf<Kind::rqt> {
     using ObjectOf::ObjectOf;
-    std::vector<std::shared_ptr<ReceiveQueue>> queues;
+    std::vector<std::shared_ptr<Receiver>> queues;
     unsigned max_size = 0;
 };
 
@@ -23,10 +23,10 @@ struct Tir : ObjectOf<Kind::tir> {
     static constexpr unsigned own_unicast = 1, own_multicast = 2;
 
     /// Fills in the arrival's hash.
-    ReceiveQueue& choose_queue(Arrival& arrival) const;
+    Receiver& choose_queue(Arrival& arrival) const;
 
     std::shared_ptr<TransportDomain> domain;
-    std::shared_ptr<ReceiveQueue> queue;  // or else:
+    std::shared_ptr<Receiver> queue;  // or else:
     std::shared_ptr<Rqt> table;
     prm::HashFunction hash_function = prm::HashFunction::none;
     Toeplitz toeplitz;

@@ -12,7 +12,7 @@ bool exceeds(const Vport& vport, Bytes frame) { return frame.size() > vport.mtu 
 
 }  // namespace
 
-Switch::Switch(Port& own_port, Bus& bus) : port{own_port} {
+Switch::Switch(Port& own_port, Bus& bus, std::deque<Switch>& all) : port{own_port}, all_{all} {
     for (unsigned number = 0; number <= bus.traits.virtual_functions; ++number)
         functions.emplace_back(*this, port, bus, number);
 }
@@ -84,7 +84,27 @@ ParsedFrame* Switch::plan_from_vport(Function& from, Bytes frame) {
     return &route_.keep(std::move(tagged));
 }
 
-void Switch::send(Function& from, Bytes frame, const TransportDomain& domain) {
+const Function* Switch::on_this_card(unsigned id) const {
+    const unsigned index = id % max_ports, vport = id / max_ports;
+    const bool exists = index < all_.size() && (index | 1) == (port.index | 1) && vport < functions.size();
+    return exists ? &all_[index].functions[vport] : nullptr;
+}
+
+void Switch::send(Function& from, Bytes frame, const Origin& origin) {
+    const FlowTable* const tables = from.root(TableType::nic_send);
+    if (tables == nullptr) return pass_on(from, frame, origin.domain);
+    Route route{parser};
+    ParsedFrame& built = route.keep({frame.begin(), frame.end()});
+    built.set_registers({.a = origin.metadata});
+    built.key[match::source_queue] = origin.queue >> 16;
+    store16(&built.key[match::source_queue + 1], origin.queue);
+    const ParsedFrame* sent = &built;
+    const bool dropped = route.walk(tables, sent) == Route::Verdict::dropped;
+    route.follow(port, nullptr);
+    dropped ? port.drop(Drop::send_rule) : pass_on(from, sent->bytes, origin.domain);
+}
+
+void Switch::pass_on(Function& from, Bytes frame, const TransportDomain* domain) {
     const bool loops = loops_back(from, frame);
     if (has_virtual_functions()) {
         if (!from.link_up()) return port.drop(Drop::send_link_down);
@@ -107,7 +127,7 @@ void Switch::send(Function& from, Bytes frame, const TransportDomain& domain) {
             }
         }
     }
-    route_.follow(port, &domain);
+    route_.follow(port, domain);
 }
 
 }  // namespace simcard

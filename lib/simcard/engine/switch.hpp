@@ -5,23 +5,31 @@
 
 namespace simcard {
 
+/// Where a sent frame comes from.
+struct Origin {
+    const TransportDomain* domain;
+    std::uint32_t queue, metadata;
+};
+
 class Switch {
 public:
-    Switch(Port& own_port, Bus& bus);
+    Switch(Port& own_port, Bus& bus, std::deque<Switch>& all);
     Switch(const Switch&) = delete;
     Switch& operator=(const Switch&) = delete;
     ~Switch();
 
     /// The route lasts until the next call of this or of send().
     Route& plan_from_wire(ParsedFrame& frame);
-    /// A frame that a send queue of `domain` has built.
-    void send(Function& from, Bytes frame, const TransportDomain& domain);
+    void send(Function& from, Bytes frame, const Origin& origin);
+    /// By its vhca_id, or null. Ports 0 and 1 are one card, and so on.
+    const Function* on_this_card(unsigned id) const;
     /// The port passes what the function with the largest MTU does.
     void set_mtu(Function& function, unsigned mtu);
 
     bool has_virtual_functions() const { return functions.size() > 1; }
 
     Port& port;
+    Parser parser{model().processes_packets, model().parses_more_tunnels()};
     /// By vport number.
     std::deque<Function> functions;
     Intake intake{*this};
@@ -36,7 +44,11 @@ private:
     ParsedFrame* plan_from_vport(Function& from, Bytes frame);
     static bool loops_back(const Function& from, Bytes frame);
 
-    Route route_;
+    /// After the function's send tables.
+    void pass_on(Function& from, Bytes frame, const TransportDomain* domain);
+
+    const std::deque<Switch>& all_;
+    Route route_{parser};
 };
 
 }  // namespace simcard

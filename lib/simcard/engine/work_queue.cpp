@@ -39,10 +39,14 @@ WorkQueue::~WorkQueue() {
     std::erase(function.work_queues, this);
 }
 
-void WorkQueue::move(QueueState from, QueueState to) {
-    firmware_requires(from == state_, prm::Status::bad_resource_state, "{} is in {}, but the command says {}", name(),
-                      name_of(state_), name_of(from));
+void check_move(const Object& queue, QueueState state, QueueState from, QueueState to) {
+    firmware_requires(from == state, prm::Status::bad_resource_state, "{} is in {}, but the command says {}",
+                      queue.name(), name_of(state), name_of(from));
     check_parameter(is_allowed(from, to), "a queue cannot go from {} to {}", name_of(from), name_of(to));
+}
+
+void WorkQueue::move(QueueState from, QueueState to) {
+    check_move(*this, state_, from, to);
     state_ = to;
     if (from != to) changed_state(from);
     if (to == QueueState::reset) {

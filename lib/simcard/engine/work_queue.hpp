@@ -18,6 +18,9 @@ struct WqSpec {
     bool linked = false;
 };
 
+/// Refuses a modify command that does not fit a queue in `state`.
+void check_move(const Object& queue, QueueState state, QueueState from, QueueState to);
+
 class WorkQueue : public Object {
 public:
     WorkQueue(Owner owner, Kind queue_kind, WqSpec wq_spec);

@@ -10,7 +10,8 @@ struct Caps : prm::GeneralCaps {
     using Field = prm::Field<Caps, T>;
     static constexpr Field<> log_max_srq_sz{0x80, 8}, log_max_eq_sz{0xe0, 8}, log_max_mrw_sz{0x109, 7},
         log_max_msg{0x1c3, 5}, num_lag_ports{0x27c, 4}, log_max_rmp{0x383, 5}, log_max_vlan_list{0x3eb, 5},
-        max_num_eqs{0x470, 16}, log_max_l2_table{0x483, 5}, native_port_num{0x608, 8};
+        max_num_eqs{0x470, 16}, log_max_l2_table{0x483, 5}, native_port_num{0x608, 8},
+        log_max_flow_counter_bulk{0x348, 8}, log_min_hairpin_wq_data_sz{0x3e3, 5};
     static constexpr Field<bool> dump_fill_mkey{0xf8, 1}, umr_extended_translation_offset{0x118, 1},
         out_of_seq_cnt{0x180, 1}, vport_counters{0x181, 1}, modify_rq_counter_set_id{0x184, 1},
         eswitch_manager{0x1a7, 1}, pcam_reg{0x1aa, 1}, umr_indirect_mkey_disabled{0x209, 1}, umr_ptr_rlky{0x230, 1},
@@ -18,12 +19,10 @@ struct Caps : prm::GeneralCaps {
         uctx_raw_tx{0x6bf, 1};
 };
 
-/// What the flow tables of one type can do.
-struct TableCaps {
-    static constexpr prm::Flag<TableCaps> ft_support{0x00, 1}, flow_counter{0x02, 1}, flow_modify_en{0x03, 1},
-        modify_root{0x04, 1}, identified_miss_table_mode{0x05, 1}, flow_table_modify{0x06, 1};
-    static constexpr prm::Field<TableCaps> log_max_ft_size{0x22, 6}, max_ft_level{0x38, 8},
-        log_max_destination{0x98, 8}, outer_fields{0x100, 32}, inner_fields{0x120, 32};
+struct TableCaps : prm::TableCaps {
+    static constexpr prm::Flag<TableCaps> flow_modify_en{0x03, 1}, modify_root{0x04, 1},
+        identified_miss_table_mode{0x05, 1}, flow_table_modify{0x06, 1};
+    static constexpr prm::Field<TableCaps> outer_fields{0x100, 32}, inner_fields{0x120, 32};
 };
 
 void fill_limits(prm::View<Caps> page) {
@@ -103,6 +102,14 @@ void fill_general(prm::View<Caps> page, const Function& function) {
     constexpr std::uint32_t icmp_and_icmpv6 = 3U << 8;
     page.set(Caps::flex_parser_protocols, model().matches_icmp && model().steering_format == 0 ? icmp_and_icmpv6 : 0);
     page.set(Caps::steering_format_version, model().steering_format);
+    if (!model().processes_packets) return;
+    page.set(Caps::flow_counter_bulk_alloc, model().counter_bulks());
+    page.set(Caps::log_max_flow_counter_bulk, std::countr_zero(FlowCounters::numbers_apart));
+    page.set(Caps::hairpin, true);
+    page.set(Caps::log_max_hairpin_queues, limits::log_hairpin_queues);
+    page.set(Caps::log_min_hairpin_wq_data_sz, limits::log_min_hairpin_bytes);
+    page.set(Caps::log_max_hairpin_wq_data_sz, limits::log_max_hairpin_bytes);
+    page.set(Caps::log_max_hairpin_num_packets, limits::log_hairpin_packets);
 }
 
 void fill_ethernet(prm::View<prm::EthernetCaps> page) {
@@ -113,6 +120,11 @@ void fill_ethernet(prm::View<prm::EthernetCaps> page) {
                             Caps::tunnel_stateless_gre, Caps::tunnel_stateless_vxlan}) {
         page.set(flag, true);
     }
+    for (const auto flag :
+         {Caps::tunnel_stateless_geneve_rx, Caps::tunnel_stateless_geneve_tx, Caps::tunnel_stateless_ip_over_ip})
+        page.set(flag, model().processes_packets);
+    page.set(Caps::tunnel_stateless_gtp, model().parses_more_tunnels());
+    page.set(Caps::max_vxlan_udp_ports, limits::vxlan_ports);
     page.set(Caps::max_lso_cap, limits::log_tso_bytes);
     page.set(Caps::rss_ind_tbl_cap, limits::log_rqt_size);
     page.set(Caps::wqe_vlan_insert, model().vlan_insert);
@@ -126,9 +138,10 @@ void fill_ethernet(prm::View<prm::EthernetCaps> page) {
 void fill_tables(std::span<std::uint8_t> page, std::initializer_list<unsigned> places) {
     for (const unsigned place : places) {
         const prm::View<TableCaps> table{page.subspan(64 * place)};
-        for (const auto flag :
-             {TableCaps::ft_support, TableCaps::flow_counter, TableCaps::flow_modify_en, TableCaps::modify_root,
-              TableCaps::identified_miss_table_mode, TableCaps::flow_table_modify}) {
+        table.set(TableCaps::ft_support, true);
+        table.set(TableCaps::flow_counter, true);
+        for (const auto flag : {TableCaps::flow_modify_en, TableCaps::modify_root,
+                                TableCaps::identified_miss_table_mode, TableCaps::flow_table_modify}) {
             table.set(flag, true);
         }
         table.set(TableCaps::log_max_ft_size, limits::log_flow_table_size);
@@ -140,13 +153,44 @@ void fill_tables(std::span<std::uint8_t> page, std::initializer_list<unsigned> p
     }
 }
 
+void fill_nic_tables(prm::View<prm::FlowTableCaps> page) {
+    using Page = prm::FlowTableCaps;
+    const auto receive = page.at(Page::nic_receive), send = page.at(Page::nic_transmit);
+    page.set(Page::nic_rx_multi_path_tirs, true);
+    for (const auto& table : {receive, send}) {
+        table.set(TableCaps::max_modify_header_actions, limits::header_modifications);
+        if (!model().processes_packets) continue;
+        for (const auto flag :
+             {TableCaps::reformat, TableCaps::reformat_and_vlan_action, TableCaps::reformat_and_modify_action,
+              TableCaps::outer_geneve_vni, TableCaps::outer_esp_spi})
+            table.set(flag, true);
+        table.set(TableCaps::metadata_reg_c_7_to_1, 0x7f);
+        for (const auto label :
+             {TableCaps::outer_first_mpls, TableCaps::outer_first_mpls_over_gre, TableCaps::outer_first_mpls_over_udp})
+            table.set(label, model().parses_more_tunnels() ? 0xf : 0);
+    }
+    if (!model().processes_packets) return;
+    page.set(Page::nic_rx_multi_path_tirs_fts, true);
+    constexpr prm::Field<Page> log_max_packet_reformat_context{0x2b, 5};
+    page.set(log_max_packet_reformat_context, limits::log_objects);
+    page.set(Page::encap_general_header, true);
+    page.set(Page::max_encap_header_size, limits::encap_header_bytes);
+    for (const auto flag :
+         {TableCaps::decap, TableCaps::reformat_l3_tunnel_to_l2, TableCaps::pop_vlan, TableCaps::ignore_flow_level})
+        receive.set(flag, true);
+    for (const auto flag : {TableCaps::reformat_l2_to_l3_tunnel, TableCaps::push_vlan}) send.set(flag, true);
+    receive.set(TableCaps::metadata_reg_b_width, 32);
+    send.set(TableCaps::metadata_reg_a_width, 32);
+}
+
 }  // namespace
 
 // Callers may offer less room than a whole page, and get its beginning.
 void query_capabilities(const Command& command) {
     constexpr unsigned nic_tables = 7, switch_tables = 8, eswitch = 9, last_type = 0x25;
-    constexpr unsigned receive = 1, receive_sniffer = 3, send_sniffer = 6, fdb = 1, ingress_acl = 2, egress_acl = 3;
-    constexpr std::uint8_t several_tirs = 0x80, strips_and_inserts_tags = 0x50;
+    constexpr unsigned receive = 1, receive_sniffer = 3, send = 4, send_sniffer = 6, fdb = 1, ingress_acl = 2,
+                       egress_acl = 3;
+    constexpr std::uint8_t strips_and_inserts_tags = 0x50;
     const unsigned type = command.op_mod() >> 1;
     std::vector<std::uint8_t> page(prm::GeneralCaps::size);
     check_parameter(type <= last_type && (type != prm::GeneralCaps2::type || model().general_caps_2),
@@ -154,8 +198,8 @@ void query_capabilities(const Command& command) {
     if (type == prm::GeneralCaps::type) fill_general(prm::View<Caps>{page}, command.function);
     if (type == prm::EthernetCaps::type) fill_ethernet(prm::View<prm::EthernetCaps>{page});
     if (type == nic_tables) {
-        page[0] = several_tirs;
-        fill_tables(page, {receive, receive_sniffer, send_sniffer});
+        fill_tables(page, {receive, receive_sniffer, send, send_sniffer});
+        fill_nic_tables(prm::View<prm::FlowTableCaps>{page});
     }
     if (type == switch_tables && command.function.is_physical()) fill_tables(page, {fdb, ingress_acl, egress_acl});
     if (type == eswitch && command.function.is_physical()) page[0] = strips_and_inserts_tags;

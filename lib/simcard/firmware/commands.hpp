@@ -30,6 +30,11 @@ struct Command {
     std::shared_ptr<T> find(std::uint32_t number) const {
         return std::static_pointer_cast<T>(function.find(T::object_kind, uid(), number).shared_from_this());
     }
+    std::shared_ptr<Receiver> find_receiver(std::uint32_t number) const {
+        return std::dynamic_pointer_cast<Receiver>(function.find(Kind::rq, uid(), number).shared_from_this());
+    }
+    /// Its bulk, and its place in that.
+    std::pair<std::shared_ptr<FlowCounters>, unsigned> find_counter(std::uint32_t id) const;
     /// The object of an ObjectCommand.
     template <typename T>
     T& named() const {
@@ -54,7 +59,6 @@ Made create_qp(const Command& command);
 Made create_tis(const Command& command);
 Made create_rqt(const Command& command);
 Made create_tir(const Command& command);
-Made create_flow_counter(const Command& command);
 Made create_uctx(const Command& command);
 void set_hash(Tir& tir, prm::ConstView<prm::TirContext> context);
 void set_queues(Rqt& table, const Command& command);
@@ -78,7 +82,6 @@ void query_tis(const Command& command);
 void query_tir(const Command& command);
 void query_rqt(const Command& command);
 void query_queue_counter(const Command& command);
-void query_flow_counter(const Command& command);
 
 // steering.cpp
 Made create_flow_table(const Command& command);
@@ -87,6 +90,14 @@ void set_flow_table_root(const Command& command);
 Made create_flow_group(const Command& command);
 void set_flow_table_entry(const Command& command);
 void delete_flow_table_entry(const Command& command);
+
+// flow_actions.cpp
+Made create_flow_counter(const Command& command);
+void query_flow_counter(const Command& command);
+Made create_packet_reformat(const Command& command);
+Made create_modify_header(const Command& command);
+void add_vxlan_port(const Command& command);
+void delete_vxlan_port(const Command& command);
 
 // capabilities.cpp
 void query_capabilities(const Command& command);

@@ -70,7 +70,6 @@ WqSpec work_queue_spec(const Command& command, prm::ConstView<Context> context) 
     const auto wq = context.at(Context::wq);
     const unsigned log_size = wq.get(Wq::log_wq_sz), log_stride = wq.get(Wq::log_wq_stride);
     check_parameter(context.get(Context::state) == QueueState::reset, "a queue is created in state RST");
-    check_parameter(!context.get(Context::hairpin), "hairpin queues are not modelled");
     check_parameter(!wq.get(Wq::wq_signature), "descriptor signatures are not modelled");
     check_parameter(log_size <= limits::log_wq_size, "log_wq_sz {} is above {}", log_size, limits::log_wq_size);
     const std::size_t bytes = std::size_t{1} << (log_size + log_stride);
@@ -88,6 +87,17 @@ WqSpec work_queue_spec(const Command& command, prm::ConstView<Context> context) 
         .flush_in_error = context.get(Context::flush_in_error_en),
         .real_time = uses_real_time(context.get(Context::ts_format)),
         .linked = wq.get(Wq::wq_type) == prm::WqType::linked_list_striding};
+}
+
+template <typename Context>
+void check_hairpin(prm::ConstView<Context> context) {
+    const unsigned log_bytes = context.at(Context::wq).get(prm::WqContext::log_hairpin_data_sz);
+    check_parameter(model().processes_packets, "this card has no hairpin queues");
+    check_parameter(context.get(Context::state) == QueueState::reset, "a queue is created in state RST");
+    check_parameter(
+        log_bytes >= limits::log_min_hairpin_bytes && log_bytes <= limits::log_max_hairpin_bytes &&
+            context.at(Context::wq).get(prm::WqContext::log_hairpin_num_packets) <= limits::log_hairpin_packets,
+        "the size of a hairpin queue is out of range");
 }
 
 HashFields hash_fields(prm::ConstView<prm::HashSelector> selector) {
@@ -148,12 +158,19 @@ Made create_rq(const Command& command) {
     using Wq = prm::WqContext;
     const auto context = context_of<Context>(command);
     const auto wq = context.at(Context::wq);
+    const std::uint32_t counter_id = context.get(Context::counter_set_id);
+    const auto counter = counter_id != 0 ? command.find<QueueCounter>(counter_id) : nullptr;
+    if (context.get(Context::hairpin)) {
+        check_hairpin(context);
+        return keeping(context, std::make_shared<HairpinRq>(command.owner(), wq.get(Wq::log_hairpin_data_sz),
+                                                            wq.get(Wq::log_hairpin_num_packets), counter));
+    }
     const prm::WqType type = wq.get(Wq::wq_type);
     check_parameter(context.get(Context::mem_rq_type) == 0, "shared receive pools are not modelled");
     check_parameter(type >= prm::WqType::cyclic && type <= prm::WqType::cyclic_striding,
                     "wq_type {} is not modelled; 1 is cyclic, 2 a list with strides and 3 cyclic with strides", type);
     check_parameter(wq.get(Wq::end_padding_mode) <= 1, "end_padding_mode is 0 or 1");
-    const std::uint32_t counter = context.get(Context::counter_set_id), strides = wq.get(Wq::log_wqe_num_of_strides);
+    const std::uint32_t strides = wq.get(Wq::log_wqe_num_of_strides);
     RqSpec spec{.strip_vlan = !context.get(Context::vsd),
                 .keep_fcs = context.get(Context::scatter_fcs),
                 .pad_end = wq.get(Wq::end_padding_mode) == 1,
@@ -161,7 +178,7 @@ Made create_rq(const Command& command) {
                 .two_byte_shift = wq.get(Wq::two_byte_shift_en),
                 .log_strides = strides < 8 ? strides + 9 : strides - 7,
                 .log_stride_size = wq.get(Wq::log_wqe_stride_size) + 6,
-                .counter = counter != 0 ? command.find<QueueCounter>(counter) : nullptr};
+                .counter = counter};
     return keeping(context, std::make_shared<ReceiveQueue>(command.owner(), work_queue_spec(command, context), spec));
 }
 
@@ -172,12 +189,19 @@ Made create_sq(const Command& command) {
     check_parameter(command.uid() == 0 ||
                         static_cast<UserContext&>(command.function.find(Kind::context, 0, command.uid())).may_send_raw,
                     "the context was opened without CAP_NET_RAW, so it may not send raw frames");
-    check_parameter(wq.get(prm::WqContext::wq_type) == prm::WqType::cyclic, "a send queue's wq_type is 1, cyclic");
     const unsigned tis_count = context.get(Context::tis_lst_sz);
     check_parameter(tis_count <= 1, "a send queue has one TIS at most");
+    const auto tis = tis_count != 0 ? command.find<Tis>(context.get(Context::tis_num_0)) : nullptr;
+    if (context.get(Context::hairpin)) {
+        check_hairpin(context);
+        firmware_requires(command.function.hairpin_queues.size() < 1U << limits::log_hairpin_queues,
+                          prm::Status::limit_exceeded, "the card has no more hairpin queues");
+        return keeping(context, std::make_shared<HairpinSq>(command.owner(), tis));
+    }
+    check_parameter(wq.get(prm::WqContext::wq_type) == prm::WqType::cyclic, "a send queue's wq_type is 1, cyclic");
     check_parameter(!context.get(Context::allow_swp), "this card has no software parser");
     SqSpec spec{.uar = command.find<Uar>(wq.get(prm::WqContext::uar_page)),
-                .tis = tis_count != 0 ? command.find<Tis>(context.get(Context::tis_num_0)) : nullptr,
+                .tis = tis,
                 .min_inline = context.get(Context::min_wqe_inline_mode),
                 .multi_packet = context.get(Context::allow_multi_pkt_send_wqe),
                 .takes_umr = context.get(Context::reg_umr)};
@@ -231,20 +255,15 @@ Made create_tir(const Command& command) {
     if (const std::uint32_t domain = context.get(Context::transport_domain); domain != 0)
         tir->domain = command.find<TransportDomain>(domain);
     if (dispatch == prm::Dispatch::direct) {
-        tir->queue = command.find<ReceiveQueue>(context.get(Context::inline_rqn));
+        tir->queue = command.find_receiver(context.get(Context::inline_rqn));
     } else {
         tir->table = command.find<Rqt>(context.get(Context::indirect_table));
     }
-    tir->is_programs = (tir->queue ? tir->queue : tir->table->queues[0])->is_programs;
+    tir->is_programs = (tir->queue ? tir->queue : tir->table->queues[0])->serves_program;
     tir->tunnel_offload = context.get(Context::tunneled_offload_en);
     tir->allowed_own_frames = context.get(Context::self_lb_en);
     set_hash(*tir, context);
     return keeping(context, tir);
-}
-
-Made create_flow_counter(const Command& command) {
-    check_parameter(load16(&command.in[14]) == 0, "this card has no bulk flow counters");
-    return std::make_shared<FlowCounter>(command.owner());
 }
 
 Made create_uctx(const Command& command) {
@@ -275,10 +294,10 @@ void set_queues(Rqt& table, const Command& command) {
     check_parameter(std::has_single_bit(count) && count <= table.max_size,
                     "rqt_actual_size {} is not a power of two up to rqt_max_size", count);
     command.input<prm::Create<Context>>(count * prm::RqtEntry::size);
-    std::vector<std::shared_ptr<ReceiveQueue>> queues;
+    std::vector<std::shared_ptr<Receiver>> queues;
     queues.reserve(count);
     for (unsigned index = 0; index < count; ++index) {
-        queues.push_back(command.find<ReceiveQueue>(context.at(Context::entries, index).get(prm::RqtEntry::rq_num)));
+        queues.push_back(command.find_receiver(context.at(Context::entries, index).get(prm::RqtEntry::rq_num)));
     }
     table.queues = std::move(queues);
 }

@@ -49,6 +49,10 @@ constexpr Life lives[]{
      create_flow_group, layout::TableCommand::group_id.byte()},
     {Op::alloc_flow_counter, Op::dealloc_flow_counter, Kind::flow_counter, "ALLOC_FLOW_COUNTER", "DEALLOC_FLOW_COUNTER",
      create_flow_counter},
+    {Op::alloc_packet_reformat_context, Op::dealloc_packet_reformat_context, Kind::packet_reformat,
+     "ALLOC_PACKET_REFORMAT_CONTEXT", "DEALLOC_PACKET_REFORMAT_CONTEXT", create_packet_reformat},
+    {Op::alloc_modify_header_context, Op::dealloc_modify_header_context, Kind::modify_header,
+     "ALLOC_MODIFY_HEADER_CONTEXT", "DEALLOC_MODIFY_HEADER_CONTEXT", create_modify_header},
     {Op::create_uctx, Op::destroy_uctx, Kind::context, "CREATE_UCTX", "DESTROY_UCTX", create_uctx},
     {Op::create_umem, Op::destroy_umem, Kind::umem, "CREATE_UMEM", "DESTROY_UMEM", create_umem},
 };
@@ -61,11 +65,6 @@ struct Handler {
 
 // For a command whose subject the model has no use for, or whose true answer is all zeros.
 void succeed(const Command& /*command*/) {}
-
-void add_vxlan_port(const Command& command) {
-    constexpr unsigned vxlan_port = 4789;
-    check_parameter(load16(&command.in[14]) == vxlan_port, "the card finds VXLAN only on port {}", vxlan_port);
-}
 
 constexpr Handler handlers[]{
     {Op::query_hca_cap, "QUERY_HCA_CAP", query_capabilities},
@@ -98,7 +97,7 @@ constexpr Handler handlers[]{
     {Op::access_reg, "ACCESS_REG", access_register},
     {Op::nop, "NOP", succeed},
     {Op::add_vxlan_udp_dport, "ADD_VXLAN_UDP_DPORT", add_vxlan_port},
-    {Op::delete_vxlan_udp_dport, "DELETE_VXLAN_UDP_DPORT", succeed},
+    {Op::delete_vxlan_udp_dport, "DELETE_VXLAN_UDP_DPORT", delete_vxlan_port},
     // The L2 table chooses among the physical functions of a port, of which there is one.
     {Op::set_l2_table_entry, "SET_L2_TABLE_ENTRY", succeed},
     {Op::delete_l2_table_entry, "DELETE_L2_TABLE_ENTRY", succeed},
@@ -133,7 +132,9 @@ const Row* row_for(const Row (&rows)[Count], Op Row::*column, Op opcode) {
 
 void destroy(const Command& command, const Life& life) {
     command.input<prm::Command>(life.number_at + 4 - std::min<std::size_t>(life.number_at + 4, prm::Command::size));
-    const std::uint32_t mask = life.kind == Kind::flow_counter ? ~0U : 0xffffff;
+    const bool wide =
+        life.kind == Kind::flow_counter || life.kind == Kind::packet_reformat || life.kind == Kind::modify_header;
+    const std::uint32_t mask = wide ? ~0U : 0xffffff;
     Object& doomed = command.function.find(life.kind, command.uid(), load32(&command.in[life.number_at]) & mask);
     firmware_requires(doomed.self.use_count() == 1 && !doomed.holds_anything(), prm::Status::bad_resource_state,
                       "{} is still in use by another object", doomed.name());
@@ -210,6 +211,11 @@ bool destroys(Op opcode) {
 
 std::optional<Undoing> undoing_of(Bytes in, Bytes out) {
     using Table = layout::TableCommand;
+    if (opcode_of(in) == Op::add_vxlan_udp_dport) {
+        Undoing undoing{Kind::vxlan_port, load16(&in[14]), {in.begin(), in.begin() + prm::Command::size}};
+        store16(undoing.command.data(), static_cast<unsigned>(Op::delete_vxlan_udp_dport));
+        return undoing;
+    }
     const Life* const life = row_for(lives, &Life::create, opcode_of(in));
     const bool sets_entry = opcode_of(in) == Op::set_flow_table_entry;
     if (life == nullptr && !sets_entry) return std::nullopt;

@@ -1,7 +1,7 @@
 // The commands that only a kernel sends. Those that a poll-mode driver sends too are in prm/.
 #pragma once
 
-#include "prm/commands.hpp"
+#include "prm/steering.hpp"
 
 namespace simcard {
 
@@ -99,6 +99,10 @@ enum class Op : std::uint16_t {
     dealloc_flow_counter,
     query_flow_counter,
     modify_flow_table,
+    alloc_packet_reformat_context,
+    dealloc_packet_reformat_context,
+    alloc_modify_header_context = 0x940,
+    dealloc_modify_header_context,
     set_flow_table_root = 0x92f,
     create_uctx = 0xa04,
     destroy_uctx = 0xa06,
@@ -111,12 +115,6 @@ enum class Op : std::uint16_t {
 namespace simcard::layout {
 
 using namespace millrace::prm;
-
-/// A physical function may address one of its virtual functions' vports.
-struct VportCommand : millrace::prm::Command {
-    static constexpr Flag<VportCommand> other_vport{0x40, 1};
-    static constexpr Field<VportCommand> vport_number{0x50, 16};
-};
 
 struct CreateUctx : millrace::prm::Command {
     static constexpr std::size_t size = 64;
@@ -155,54 +153,6 @@ struct CreateQp : millrace::prm::Command {
     static constexpr Field<CreateQp> cqn_snd{0x4a8, 24};
     static constexpr Wide<CreateQp> dbr_addr{0x5c0};
     static constexpr Field<CreateQp> rq_type{0x625, 3};
-};
-
-/// The start of every command about a flow table, a group or an entry.
-struct TableCommand : VportCommand {
-    static constexpr std::size_t size = 64;
-    static constexpr Field<TableCommand> table_type{0x80, 8};
-    static constexpr Field<TableCommand> table_id{0xa8, 24};
-    static constexpr Field<TableCommand> group_id{0xc0, 32};     // to destroy
-    static constexpr Field<TableCommand> flow_index{0x100, 32};  // to set or delete
-};
-
-/// Creates or modifies one.
-struct SetFlowTable : TableCommand {
-    static constexpr Field<SetFlowTable> special_uses{0xc0, 4};  // reformat, decap, software's own, termination
-    static constexpr Flag<SetFlowTable> goes_on_at_miss{0xc7, 1};
-    static constexpr Field<SetFlowTable> level{0xc8, 8};
-    static constexpr Field<SetFlowTable> log_size{0xd8, 8};
-    static constexpr Field<SetFlowTable> table_miss_id{0xe8, 24};
-};
-
-struct CreateFlowGroup : TableCommand {
-    static constexpr std::size_t size = 1024;
-    static constexpr Field<CreateFlowGroup> start_flow_index{0xe0, 32};
-    static constexpr Field<CreateFlowGroup> end_flow_index{0x120, 32};
-    static constexpr Field<CreateFlowGroup> match_criteria_enable{0x1f8, 8};
-    static constexpr millrace::prm::Bytes<CreateFlowGroup> match_criteria{0x200, 512};
-};
-
-struct Destination {
-    static constexpr std::size_t size = 8;
-    enum Type : std::uint8_t { vport, flow_table, tir };
-    static constexpr Field<Destination, Type> type{0x00, 8};
-    static constexpr Field<Destination> id{0x08, 24};
-    static constexpr Field<Destination> flow_counter_id{0x00, 32};
-};
-
-/// With op_mod 1, it changes an entry.
-struct SetFte : TableCommand {
-    static constexpr std::size_t size = 832;
-    static constexpr unsigned allow = 1, drop = 2, forward = 4, count = 8;
-    static constexpr Field<SetFte> group{0x220, 32};
-    static constexpr Field<SetFte> flow_tag{0x248, 24};
-    static constexpr Field<SetFte> action{0x270, 16};
-    static constexpr Field<SetFte> destination_list_size{0x288, 24};
-    static constexpr Field<SetFte> flow_counter_list_size{0x2a8, 24};
-    static constexpr millrace::prm::Bytes<SetFte> match_value{0x400, 512};
-    /// The destinations, then the counters.
-    static constexpr List<SetFte, Destination> list{0x1a00};
 };
 
 struct ListedAddress {

@@ -41,9 +41,23 @@ prm::View<Context> query_work_queue(const Command& command, const WorkQueue& que
     return context;
 }
 
+HairpinQueue* named_hairpin(const Command& command, Kind kind) {
+    const std::uint32_t number = command.input<prm::ObjectCommand>().get(prm::ObjectCommand::number);
+    return dynamic_cast<HairpinQueue*>(&command.function.find(kind, command.uid(), number));
+}
+
+template <typename Context>
+void modify_hairpin(const Command& command, HairpinQueue& queue) {
+    const Change<Context> change{command, 0};
+    queue.move(change.input.get(prm::Modify<Context>::current_state), change.context.get(Context::state),
+               {change.context.get(Context::hairpin_peer_vhca), change.context.get(Context::hairpin_peer)});
+}
+
 }  // namespace
 
 void modify_rq(const Command& command) {
+    if (auto* const hairpin = named_hairpin(command, Kind::rq))
+        return modify_hairpin<prm::RqContext>(command, *hairpin);
     ReceiveQueue& queue = command.named<ReceiveQueue>();
     using Context = prm::RqContext;
     const Change<Context> change{command,
@@ -59,7 +73,11 @@ void modify_rq(const Command& command) {
     queue.spec = spec;
 }
 
-void modify_sq(const Command& command) { Change<prm::SqContext>{command, 0}.move(command.named<SendQueue>()); }
+void modify_sq(const Command& command) {
+    if (auto* const hairpin = named_hairpin(command, Kind::sq))
+        return modify_hairpin<prm::SqContext>(command, *hairpin);
+    Change<prm::SqContext>{command, 0}.move(command.named<SendQueue>());
+}
 
 // Of a queue pair's states, only the last on the way up matters to one that just registers memory.
 void modify_qp(const Command& command) {
@@ -102,6 +120,8 @@ void modify_tir(const Command& command) {
 }
 
 void query_rq(const Command& command) {
+    if (const auto* hairpin = named_hairpin(command, Kind::rq))
+        return recall<prm::RqContext>(command, *hairpin).set(prm::RqContext::state, hairpin->state);
     const ReceiveQueue& queue = command.named<ReceiveQueue>();
     const auto context = query_work_queue<prm::RqContext>(command, queue, MLX5_RCV_DBR);
     context.set(prm::RqContext::vsd, !queue.spec.strip_vlan);
@@ -110,6 +130,8 @@ void query_rq(const Command& command) {
 }
 
 void query_sq(const Command& command) {
+    if (const auto* hairpin = named_hairpin(command, Kind::sq))
+        return recall<prm::SqContext>(command, *hairpin).set(prm::SqContext::state, hairpin->state);
     query_work_queue<prm::SqContext>(command, command.named<SendQueue>(), MLX5_SND_DBR);
 }
 
@@ -125,7 +147,7 @@ void query_rqt(const Command& command) {
     const auto context = recall<Context>(command, table);
     context.set(Context::rqt_actual_size, table.queues.size());
     for (std::size_t index = 0; index < table.queues.size(); ++index) {
-        context.at(Context::entries, index).set(prm::RqtEntry::rq_num, table.queues[index]->number);
+        context.at(Context::entries, index).set(prm::RqtEntry::rq_num, table.queues[index]->rq_number);
     }
 }
 
@@ -152,17 +174,6 @@ void query_queue_counter(const Command& command) {
         command.input<prm::QueryQueueCounter>().get(prm::QueryQueueCounter::counter_set_id));
     command.output<prm::QueriedQueueCounter>().set(prm::QueriedQueueCounter::out_of_buffer, counter.out_of_buffer);
     if (command.input<prm::QueryQueueCounter>().get(prm::QueryQueueCounter::clear)) counter.out_of_buffer = 0;
-}
-
-void query_flow_counter(const Command& command) {
-    const auto input = command.input<prm::QueryFlowCounter>();
-    FlowCounter& counter = *command.find<FlowCounter>(input.get(prm::QueryFlowCounter::flow_counter_id));
-    check_parameter(input.get(prm::QueryFlowCounter::num_of_counters) <= 1, "this card has no bulk flow counters");
-    const auto reply = command.output<prm::QueriedFlowCounter>(prm::Reply::size + prm::TrafficCounter::size)
-                           .at(prm::QueriedFlowCounter::counters, 0);
-    reply.set(prm::TrafficCounter::packets, counter.packets);
-    reply.set(prm::TrafficCounter::octets, counter.octets);
-    if (input.get(prm::QueryFlowCounter::clear)) counter.packets = counter.octets = 0;
 }
 
 }  // namespace simcard

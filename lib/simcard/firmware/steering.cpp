@@ -20,10 +20,11 @@ std::shared_ptr<FlowTable> table_of(const Command& command) {
     return table;
 }
 
-// Levels only rise, so no frame can go round for ever.
-std::shared_ptr<FlowTable> table_behind(const Command& command, const FlowTable& from, std::uint32_t number) {
+// Levels only rise, so no frame can go round for ever. An entry may waive that, but never to reach level 0.
+std::shared_ptr<FlowTable> table_behind(const Command& command, const FlowTable& from, std::uint32_t number,
+                                        bool any_level = false) {
     auto table = command.find<FlowTable>(number);
-    check_parameter(table->type == from.type && table->level > from.level,
+    check_parameter(table->type == from.type && table->level > (any_level ? 0 : from.level),
                     "{} is not of the same type as {} and a higher level", table->name(), from.name());
     return table;
 }
@@ -46,9 +47,12 @@ void add_destination(const Command& command, const FlowTable& table, prm::ConstV
     using layout::Destination;
     const Destination::Type type = destination.get(Destination::type);
     const std::uint32_t id = destination.get(Destination::id);
-    if (type == Destination::flow_table && !entry.next) {
-        entry.next = table_behind(command, table, id);
-    } else if (type == Destination::tir && !belongs_to_switch(table.type)) {
+    const bool receives = table.type == TableType::nic_receive;
+    if (type == Destination::flow_table && (entry.tables.empty() || (receives && model().processes_packets))) {
+        const bool any_level = command.input<SetFte>().get(SetFte::ignore_flow_level);
+        check_parameter(!any_level || (receives && model().processes_packets), "{} cannot ignore levels", table.name());
+        entry.tables.push_back(table_behind(command, table, id, any_level));
+    } else if (type == Destination::tir && !belongs_to_switch(table.type) && table.type != TableType::nic_send) {
         entry.tirs.push_back(command.find<Tir>(id));
     } else {
         check_parameter(type == Destination::vport && table.type == TableType::fdb &&
@@ -58,18 +62,55 @@ void add_destination(const Command& command, const FlowTable& table, prm::ConstV
     }
 }
 
+// Headers come off in receive tables, and go on in send tables.
+std::unique_ptr<Rewrites> rewrites_of(const Command& command, const FlowTable& table, unsigned action) {
+    const auto input = command.input<SetFte>();
+    const bool receives = table.type == TableType::nic_receive && model().processes_packets;
+    const bool sends = table.type == TableType::nic_send && model().processes_packets;
+    auto rewrites = std::make_unique<Rewrites>();
+    rewrites->decapsulates = (action & SetFte::decap) != 0;
+    rewrites->pops_tag = (action & SetFte::pop_vlan) != 0;
+    if ((action & SetFte::push_vlan) != 0) rewrites->pushed_tag = input.get(SetFte::pushed_tag);
+    check_parameter(!rewrites->decapsulates || table.may_decapsulate, "{} was made without decap_en", table.name());
+    check_parameter((!rewrites->pops_tag || receives) && (!rewrites->pushed_tag || sends),
+                    "{} cannot do that to a VLAN tag", table.name());
+    if ((action & SetFte::reformat) != 0) {
+        rewrites->reformat = command.find<PacketReformat>(input.get(SetFte::packet_reformat_id));
+        check_parameter(table.may_reformat, "{} was made without reformat_en", table.name());
+        check_parameter(rewrites->reformat->type == prm::ReformatType::l3_tunnel_to_l2
+                            ? receives && !rewrites->decapsulates
+                            : sends,
+                        "this entry cannot have a reformat of type {}", rewrites->reformat->type);
+    }
+    if ((action & SetFte::modify_header) != 0) {
+        rewrites->modification = command.find<ModifyHeader>(input.get(SetFte::modify_header_id));
+        check_parameter(rewrites->modification->table_type == table.type, "{} is for another type of table",
+                        rewrites->modification->name());
+    }
+    return rewrites;
+}
+
+bool can_match_section(unsigned offset) {
+    return offset <= match::inner || (offset == match::misc2 && model().processes_packets) ||
+           (offset == match::misc3 && model().matches_icmp);
+}
+
 }  // namespace
 
 Made create_flow_table(const Command& command) {
     const auto input = command.input<SetFlowTable>();
     const unsigned number = input.get(SetFlowTable::table_type), log_size = input.get(SetFlowTable::log_size);
-    constexpr unsigned nic_send = 1;
-    check_parameter(number < table_types && number != nic_send, "flow tables of type {} are not modelled", number);
+    check_parameter(number < table_types, "flow tables of type {} are not modelled", number);
     check_parameter(input.get(SetFlowTable::special_uses) == 0, "this card has only plain flow tables");
     check_parameter(log_size <= limits::log_flow_table_size, "a table of 2^{} entries is too large", log_size);
     const auto type = static_cast<TableType>(number);
     if (belongs_to_switch(type)) command.require_manager();
     const auto table = std::make_shared<FlowTable>(command.owner(), type, input.get(SetFlowTable::level), log_size);
+    table->may_reformat = input.get(SetFlowTable::reformat_en);
+    table->may_decapsulate = input.get(SetFlowTable::decap_en);
+    check_parameter((!table->may_reformat || (type <= TableType::nic_send && model().processes_packets)) &&
+                        (!table->may_decapsulate || (type == TableType::nic_receive && model().processes_packets)),
+                    "tables of type {} cannot do that to tunnels", number);
     set_miss(command, *table);
     return table;
 }
@@ -91,9 +132,9 @@ Made create_flow_group(const Command& command) {
         const std::span section = std::span{mask}.subspan(offset, match::section_size);
         if ((input.get(Group::match_criteria_enable) >> offset / match::section_size & 1) == 0)
             std::ranges::fill(section, 0);
-        check_parameter(offset <= match::inner || (offset == match::misc3 && model().matches_icmp) ||
-                            std::ranges::all_of(section, [](std::uint8_t byte) { return byte == 0; }),
-                        "this card cannot match on section {}", offset / match::section_size);
+        check_parameter(
+            can_match_section(offset) || std::ranges::all_of(section, [](std::uint8_t byte) { return byte == 0; }),
+            "this card cannot match on section {}", offset / match::section_size);
     }
     return std::make_shared<FlowGroup>(command.owner(), table_of(command), input.get(Group::start_flow_index),
                                        input.get(Group::end_flow_index), mask);
@@ -101,7 +142,9 @@ Made create_flow_group(const Command& command) {
 
 void set_flow_table_entry(const Command& command) {
     const auto input = command.input<SetFte>();
-    const unsigned action = input.get(SetFte::action), forwarding = action & ~SetFte::count;
+    constexpr unsigned rewriting =
+        SetFte::reformat | SetFte::decap | SetFte::modify_header | SetFte::pop_vlan | SetFte::push_vlan;
+    const unsigned action = input.get(SetFte::action), forwarding = action & ~(SetFte::count | rewriting);
     const unsigned destinations = forwarding == SetFte::forward ? input.get(SetFte::destination_list_size) : 0;
     const unsigned counters = (action & SetFte::count) != 0 ? input.get(SetFte::flow_counter_list_size) : 0;
     const auto table = table_of(command);
@@ -114,16 +157,19 @@ void set_flow_table_entry(const Command& command) {
     firmware_requires(group->has(entry.index) == (command.op_mod() == 1), prm::Status::bad_resource_state,
                       "entry {} is {}", entry.index, group->has(entry.index) ? "there already" : "not there");
     check_parameter(forwarding == SetFte::allow || forwarding == SetFte::drop || forwarding == SetFte::forward,
-                    "actions {:#x} are not one of allow, drop and forward, with or without a count", action);
+                    "actions {:#x} are not one of allow, drop and forward, with counting and rewriting", action);
     check_parameter(destinations <= 1U << limits::log_flow_destinations && counters <= 1,
                     "{} destinations and {} counters are too many", destinations, counters);
     command.input<SetFte>((destinations + counters) * layout::Destination::size);
     for (unsigned index = 0; index < destinations; ++index)
         add_destination(command, *table, input.at(SetFte::list, index), entry);
-    for (unsigned index = destinations; index < destinations + counters; ++index) {
-        entry.counters.push_back(
-            command.find<FlowCounter>(input.at(SetFte::list, index).get(layout::Destination::flow_counter_id)));
+    if (counters != 0) {
+        const auto [bulk, place] =
+            command.find_counter(input.at(SetFte::list, destinations).get(layout::Destination::flow_counter_id));
+        entry.counter = {bulk, &bulk->counts[place]};
     }
+    check_parameter(entry.tag == 0 || table->type != TableType::nic_send, "a send table sets no flow tag");
+    if ((action & rewriting) != 0) entry.rewrites = rewrites_of(command, *table, action);
     group->set(std::move(entry), key_from(input.at(SetFte::match_value)));
 }
 

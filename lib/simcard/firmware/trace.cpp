@@ -81,14 +81,14 @@ void decode_wq(Decoder& decoder) {
     TAKE(C::wq_type, C::wq_signature, C::end_padding_mode, C::page_offset, C::pd, C::uar_page, C::dbr_addr,
          C::log_wq_stride, C::log_wq_pg_sz, C::log_wq_sz, C::dbr_umem_valid, C::wq_umem_valid,
          C::log_wqe_num_of_strides, C::two_byte_shift_en, C::log_wqe_stride_size, C::dbr_umem_id, C::wq_umem_id,
-         C::wq_umem_offset);
+         C::wq_umem_offset, C::log_hairpin_num_packets, C::log_hairpin_data_sz);
     decoder.take_bytes("pages", C::size);
 }
 
 void decode_rq(Decoder& decoder) {
     using C = prm::RqContext;
     TAKE(C::rlky, C::delay_drop_en, C::scatter_fcs, C::vsd, C::mem_rq_type, C::state, C::flush_in_error_en, C::hairpin,
-         C::ts_format, C::user_index, C::cqn, C::counter_set_id, C::rmpn);
+         C::ts_format, C::user_index, C::cqn, C::counter_set_id, C::rmpn, C::hairpin_peer, C::hairpin_peer_vhca);
     decode_wq(decoder);
 }
 
@@ -96,7 +96,7 @@ void decode_sq(Decoder& decoder) {
     using C = prm::SqContext;
     TAKE(C::rlky, C::cd_master, C::fre, C::flush_in_error_en, C::allow_multi_pkt_send_wqe, C::min_wqe_inline_mode,
          C::state, C::reg_umr, C::allow_swp, C::hairpin, C::non_wire, C::ts_format, C::user_index, C::cqn,
-         C::tis_lst_sz, C::tis_num_0);
+         C::tis_lst_sz, C::tis_num_0, C::hairpin_peer, C::hairpin_peer_vhca);
     decode_wq(decoder);
 }
 
@@ -149,8 +149,8 @@ void decode_mkey(Decoder& decoder) {
 void decode_flow_table(Decoder& decoder) {
     using In = layout::SetFlowTable;
     decoder.enter(0);
-    TAKE(In::vport_number, In::table_type, In::table_id, In::goes_on_at_miss, In::level, In::log_size,
-         In::table_miss_id);
+    TAKE(In::vport_number, In::table_type, In::table_id, In::reformat_en, In::decap_en, In::goes_on_at_miss, In::level,
+         In::log_size, In::table_miss_id);
 }
 
 void decode_flow_group(Decoder& decoder) {
@@ -164,8 +164,23 @@ void decode_flow_entry(Decoder& decoder) {
     using In = layout::SetFte;
     decoder.enter(0);
     TAKE(In::vport_number, In::table_type, In::table_id, In::flow_index, In::group, In::flow_tag, In::action,
-         In::destination_list_size, In::flow_counter_list_size, In::match_value);
+         In::destination_list_size, In::flow_counter_list_size, In::ignore_flow_level, In::pushed_tag,
+         In::packet_reformat_id, In::modify_header_id, In::match_value);
     decoder.take_bytes("destinations", In::size);
+}
+
+void decode_packet_reformat(Decoder& decoder) {
+    using In = prm::AllocPacketReformat;
+    decoder.enter(0);
+    TAKE(In::reformat_type, In::reformat_data_size);
+    decoder.take_bytes("reformat_data", In::data_at);
+}
+
+void decode_modify_header(Decoder& decoder) {
+    using In = prm::AllocModifyHeader;
+    decoder.enter(0);
+    TAKE(In::table_type, In::num_of_actions);
+    decoder.take_bytes("actions", In::size);
 }
 
 void decode_umem(Decoder& decoder) {
@@ -191,6 +206,8 @@ constexpr std::pair<Op, void (*)(Decoder&)> decoders[]{
     {Op::modify_flow_table, decode_flow_table},
     {Op::create_flow_group, decode_flow_group},
     {Op::set_flow_table_entry, decode_flow_entry},
+    {Op::alloc_packet_reformat_context, decode_packet_reformat},
+    {Op::alloc_modify_header_context, decode_modify_header},
     {Op::create_umem, decode_umem},
 };
 

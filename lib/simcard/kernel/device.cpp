@@ -59,7 +59,7 @@ ib_uverbs_query_device_resp describe_device(const Port& port) {
     const std::uint64_t guid = htobe64(guid_of(port.index));
     return {.fw_ver = std::uint64_t{major} << 32 | std::uint64_t{minor} << 16 | patch,
             .node_guid = guid,
-            .sys_image_guid = guid,
+            .sys_image_guid = htobe64(guid_of(port.index & ~1U)),
             .max_mr_size = ~std::uint64_t{0},
             .page_size_cap = ~std::uint64_t{0xfff},
             .vendor_id = 0x2c9,

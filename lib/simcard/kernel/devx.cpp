@@ -97,12 +97,16 @@ void create_command(Request& request) {
     constexpr std::uint16_t out_id = MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT;
     require_devx(request);
     auto command = take_command(request, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN, out_id);
-    // The firmware has two more, which Linux lets programs send. It would need to undo them.
-    const bool undoable = opcode_of(command) != Op::add_vxlan_udp_dport && opcode_of(command) != Op::set_l2_table_entry;
+    // The firmware has one more, which Linux lets programs send. It would need to undo that.
+    const bool undoable = opcode_of(command) != Op::set_l2_table_entry &&
+                          (opcode_of(command) != Op::set_flow_table_entry || load16(&command[6]) == 0);
     require_allowed(is_among(allowed_create, command) && undoable, command, "create");
     confine_to_umems(request.context.driver, command);
     const Bytes reply = pass_command(request, command, out_id);
-    request.slot(MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE) = request.give(request.context.driver.adopt(command, reply));
+    const std::uint32_t handle = request.give(request.context.driver.adopt(command, reply));
+    if (opcode_of(command) == Op::alloc_flow_counter)
+        request.context.resource(handle)->bulk_size = command[15] * prm::AllocFlowCounter::counters_in_a_unit;
+    request.slot(MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE) = handle;
 }
 
 // Modify and query number their attributes alike. A queue pair's handle stands for each of its parts.

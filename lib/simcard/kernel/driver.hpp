@@ -27,7 +27,7 @@ public:
     /// Catches up with the interface, the counters and a removal.
     void keep_up();
 
-    Steering steering{*this};
+    Steering steering{*this, TableType::nic_receive}, send_steering{*this, TableType::nic_send};
     std::unordered_map<std::uint32_t, CqResource*> completion_queues;
 
 private:

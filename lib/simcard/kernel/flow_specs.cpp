@@ -57,6 +57,7 @@ void FlowSpecs::add(std::uint32_t type, Bytes body, bool first) {
         }
         case IBV_FLOW_SPEC_ACTION_TAG: rule.tag = argument; return;
         case IBV_FLOW_SPEC_ACTION_DROP: rule.action = RuleSpec::Action::drop; return;
+        case IBV_FLOW_SPEC_ACTION_HANDLE: action_handles.push_back(argument); return;
         case IBV_FLOW_SPEC_ACTION_COUNT: counters_handle = argument; return;
         default: throw Refusal{EOPNOTSUPP, format("flow specification {:#x} is not modelled", type)};
     }

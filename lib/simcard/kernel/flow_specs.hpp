@@ -11,6 +11,7 @@ public:
 
     RuleSpec rule;
     std::optional<std::uint32_t> counters_handle;
+    std::vector<std::uint32_t> action_handles;
     /// Judged by the first specification alone.
     bool multicast_only = false;
 

@@ -27,8 +27,8 @@ public:
 
     // The interface is a TAP device, which the launcher serves.
     bool may_receive(const Port& port) const override { return drivers[port.index].steering.has_rules(); }
-    bool interface_takes(const Port& port, unsigned table_level, Bytes frame) const override {
-        return table_level == level::leftovers && port.kernel_wants(frame);
+    bool interface_takes(const FlowTable& table, Bytes frame) const override {
+        return table.level == level::leftovers && table.uid == 0 && table.port().kernel_wants(frame);
     }
     void take_miss(Port& port, Bytes frame) override { port.pass_to_kernel(frame); }
 

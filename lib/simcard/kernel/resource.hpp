@@ -31,6 +31,8 @@ struct Resource {
 
     const Kind kind;
     std::uint32_t number = 0;
+    /// Of flow counters.
+    unsigned bulk_size = 0;
     /// Those that the kernel itself keeps in use. Of all others, the firmware is the judge.
     std::vector<std::shared_ptr<Resource>> uses;
     std::list<Pinned> memory;

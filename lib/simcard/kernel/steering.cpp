@@ -28,6 +28,9 @@ struct Steering::Table : std::enable_shared_from_this<Table> {
         auto create = command<SetFlowTable>(Op::create_flow_table);
         create.set(SetFlowTable::level, level);
         create.set(SetFlowTable::log_size, log_capacity);
+        const bool handles_tunnels = model().processes_packets && level <= level::multicast;
+        create.set(SetFlowTable::reformat_en, handles_tunnels);
+        create.set(SetFlowTable::decap_en, handles_tunnels && steering.type_ == TableType::nic_receive);
         part.emplace(steering.channel_.make(create));
         steering.tables_[level] = this;
         steering.relink(level + 1);
@@ -37,7 +40,7 @@ struct Steering::Table : std::enable_shared_from_this<Table> {
     ~Table() {
         steering.tables_.erase(level);
         steering.channel_.clean_up([this] { steering.relink(level); });
-        if (steering.has_rules()) return;
+        if (steering.has_rules() || steering.type_ != TableType::nic_receive) return;
         steering.channel_.function.port.receiver = 0;
         board().launcher_bell.ring();
     }
@@ -45,7 +48,7 @@ struct Steering::Table : std::enable_shared_from_this<Table> {
     template <typename Layout>
     prm::Buffer<Layout> command(Op opcode, std::size_t extra = 0) const {
         auto made = new_command<Layout>(opcode, 0, extra);
-        const TableType type = level == level::sniffer ? TableType::receive_sniffer : TableType::nic_receive;
+        const TableType type = level == level::sniffer ? TableType::receive_sniffer : steering.type_;
         made.set(TableCommand::table_type, static_cast<unsigned>(type));
         if (part) made.set(TableCommand::table_id, part->number);
         return made;
@@ -150,7 +153,8 @@ struct Steering::Entry : std::enable_shared_from_this<Entry> {
           value{std::move(own_value)},
           index{mask->take_index()},
           drops{first.action == RuleSpec::Action::drop},
-          tag{first.tag.value_or(0)} {
+          tag{first.tag.value_or(0)},
+          rewriting{first.rewriting} {
         mask->entries[value] = this;
     }
     Entry(const Entry&) = delete;
@@ -170,6 +174,7 @@ struct Steering::Entry : std::enable_shared_from_this<Entry> {
         };
         for (const Rule* rule : rules) {
             if (rule->tir_ != 0) add(Destination::tir, rule->tir_);
+            if (rule->table_ != 0) add(Destination::flow_table, rule->table_);
             if (rule->next_) add(Destination::flow_table, rule->next_->part->number);
             if (rule->counter_ != 0) counter = rule->counter_;
         }
@@ -178,7 +183,16 @@ struct Steering::Entry : std::enable_shared_from_this<Entry> {
         set.set(SetFte::flow_index, index);
         set.set(SetFte::group, mask->group_at(index)->second.part.number);
         set.set(SetFte::flow_tag, tag);
-        set.set(SetFte::action, (drops ? SetFte::drop : SetFte::forward) | (counter != 0 ? SetFte::count : 0));
+        const auto bit_if = [](bool condition, unsigned bit) { return condition ? bit : 0; };
+        set.set(SetFte::action, (drops          ? SetFte::drop
+                                 : list.empty() ? SetFte::allow
+                                                : SetFte::forward) |
+                                    bit_if(counter != 0, SetFte::count) |
+                                    bit_if(rewriting.decapsulates, SetFte::decap) |
+                                    bit_if(rewriting.reformat != 0, SetFte::reformat) |
+                                    bit_if(rewriting.modify_header != 0, SetFte::modify_header));
+        set.set(SetFte::packet_reformat_id, rewriting.reformat);
+        set.set(SetFte::modify_header_id, rewriting.modify_header);
         set.set(SetFte::destination_list_size, list.size());
         set.set(SetFte::flow_counter_list_size, counter != 0 ? 1 : 0);
         std::memcpy(set.at(SetFte::match_value).data(), value.data(), value.size());
@@ -193,6 +207,7 @@ struct Steering::Entry : std::enable_shared_from_this<Entry> {
     const unsigned index;
     const bool drops;
     const std::uint32_t tag;
+    const RuleSpec::Rewriting rewriting;
     std::vector<const Rule*> rules;
     std::optional<Part> part;
 };
@@ -228,12 +243,13 @@ void Steering::take_port() const {
     throw Refusal{EBUSY, "another process has rules on this port"};
 }
 
-Steering::Rule::Rule(Steering& steering, const RuleSpec& spec) : tir_{spec.tir}, counter_{spec.counter} {
+Steering::Rule::Rule(Steering& steering, const RuleSpec& spec)
+    : tir_{spec.tir}, table_{spec.table}, counter_{spec.counter} {
     for (unsigned index = 0; index < match::size; ++index) {
         kernel_requires((spec.value[index] & ~spec.mask[index]) == 0, EINVAL,
                         "byte {} of the match value has bits outside the mask", index);
     }
-    steering.take_port();
+    if (steering.type_ == TableType::nic_receive) steering.take_port();
     const auto table = steering.table(spec.level);
     const auto mask = shared<Mask>(table->masks, text_of(spec.mask) + static_cast<char>(spec.criteria), table);
     const auto last_set = std::find_if(spec.value.rbegin(), spec.value.rend(), [](auto byte) { return byte != 0; });
@@ -243,6 +259,8 @@ Steering::Rule::Rule(Steering& steering, const RuleSpec& spec) : tir_{spec.tir},
     kernel_requires(entry_->drops == drops, EEXIST, "of two rules with one mask, value and priority, only one drops");
     kernel_requires(spec.tag.value_or(entry_->tag) == entry_->tag, EEXIST,
                     "a rule with this mask, value and priority has another tag");
+    kernel_requires(spec.rewriting == entry_->rewriting, EEXIST,
+                    "a rule with this mask, value and priority rewrites frames in another way");
     // The card reports log_max_flow_counter 0, and Linux holds an entry to that.
     for (const Rule* other : entry_->rules) {
         kernel_requires(counter_ == 0 || other->counter_ == 0 || counter_ == other->counter_, EINVAL,

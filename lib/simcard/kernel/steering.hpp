@@ -16,13 +16,22 @@ constexpr unsigned of(unsigned priority, bool goes_on = false) { return 2 * prio
 }  // namespace level
 
 struct RuleSpec {
-    enum class Action : std::uint8_t { queue, drop, kernel };
+    enum class Action : std::uint8_t { forward, drop, kernel, send };
+    /// The numbers of firmware objects, or 0.
+    struct Rewriting {
+        std::uint32_t modify_header = 0, reformat = 0;
+        bool decapsulates = false;
+
+        bool operator==(const Rewriting&) const = default;
+    };
+
     unsigned level = 0;
     MatchKey mask{}, value{};
     /// A bit for each section of the mask that counts.
     unsigned criteria = 0;
-    Action action = Action::queue;
-    std::uint32_t tir = 0, counter = 0;
+    Action action = Action::forward;
+    std::uint32_t tir = 0, table = 0, counter = 0;
+    Rewriting rewriting{};
     std::optional<std::uint32_t> tag;
 };
 
@@ -44,10 +53,10 @@ public:
         friend class Steering;
         std::shared_ptr<Table> next_;
         std::shared_ptr<Entry> entry_;
-        const std::uint32_t tir_, counter_;
+        const std::uint32_t tir_, table_, counter_;
     };
 
-    explicit Steering(const CommandChannel& channel) : channel_{channel} {}
+    Steering(const CommandChannel& channel, TableType type) : channel_{channel}, type_{type} {}
     bool has_rules() const { return !tables_.empty(); }
 
 private:
@@ -57,6 +66,7 @@ private:
     void take_port() const;
 
     const CommandChannel& channel_;
+    const TableType type_;
     std::map<unsigned, Table*> tables_;
 };
 

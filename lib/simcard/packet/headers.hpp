@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 namespace simcard {
 
@@ -44,15 +45,24 @@ struct Layers {
     unsigned address_length() const { return ip_version == 4 ? 4 : 16; }
 };
 
-enum class Tunnel : std::uint8_t { none, vxlan, gre };
+enum class Tunnel : std::uint8_t { none, vxlan, gre, geneve, gtpu, mpls, ip };
+
+/// Which tunnels a card looks into, besides GRE and VXLAN on its usual port.
+struct Parser {
+    static constexpr std::uint16_t usual_vxlan_port = 4789;
+
+    bool geneve_and_ip = false, gtpu_and_mpls = false;
+    std::vector<std::uint16_t> vxlan_ports{};
+};
 
 struct Headers {
-    explicit Headers(Bytes frame);
+    Headers(Bytes frame, const Parser& parser);
 
     Layers outer, inner;
     Tunnel tunnel = Tunnel::none;
     unsigned tunnel_offset = 0;
     unsigned gre_key_offset = 0;  // 0 without a key
+    unsigned label_offset = 0;    // of the first MPLS label; 0 without one
 };
 
 }  // namespace simcard

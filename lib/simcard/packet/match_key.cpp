@@ -54,10 +54,37 @@ void describe_network(Bytes frame, const Layers& layers, bool inner, MatchKey& k
 void describe_control(Bytes frame, const Layers& layers, MatchKey& key) {
     if (!layers.has_l4) return;
     const std::uint8_t* header = &frame[layers.l4];
-    if (layers.protocol == IPPROTO_ESP) std::memcpy(&key[match::outer_esp_spi], header, 4);
     if (layers.protocol == (layers.ip_version == 4 ? int{IPPROTO_ICMP} : int{IPPROTO_ICMPV6})) {
         std::memcpy(&key[layers.ip_version == 4 ? match::icmp_type : match::icmp6_type], header, 2);
         std::memcpy(&key[layers.ip_version == 4 ? match::icmp_data : match::icmp6_data], header + 4, 4);
+    }
+}
+
+void describe_esp(Bytes frame, const Layers& outer, MatchKey& key) {
+    constexpr std::uint16_t nat_traversal_port = 4500;
+    const bool in_udp =
+        outer.udp && load16(&frame[outer.l4 + 2]) == nat_traversal_port && outer.payload + 4 <= frame.size();
+    if (in_udp || (outer.has_l4 && outer.protocol == IPPROTO_ESP))
+        std::memcpy(&key[match::outer_esp_spi], &frame[in_udp ? outer.payload : outer.l4], 4);
+}
+
+void describe_tunnel(Bytes frame, const Headers& headers, MatchKey& key) {
+    const std::uint8_t* tunnel = &frame[headers.tunnel_offset];
+    if (headers.tunnel == Tunnel::vxlan) {
+        std::memcpy(&key[match::vxlan_vni], tunnel + 4, 3);
+    } else if (headers.tunnel == Tunnel::gre) {
+        key[match::gre_flags] = tunnel[0] & 0xb0;
+        std::memcpy(&key[match::gre_protocol], tunnel + 2, 2);
+        if (headers.gre_key_offset != 0) std::memcpy(&key[match::gre_key], &frame[headers.gre_key_offset], 4);
+    } else if (headers.tunnel == Tunnel::geneve) {
+        std::memcpy(&key[match::geneve_vni], tunnel + 4, 3);
+        key[match::geneve_vni + 3] = tunnel[1] >> 7;  // OAM
+        key[match::geneve_options] = tunnel[0] & 0x3f;
+        std::memcpy(&key[match::geneve_protocol], tunnel + 2, 2);
+    } else if (headers.tunnel == Tunnel::gtpu) {
+        key[match::gtpu_flags] = tunnel[0];
+        key[match::gtpu_type] = tunnel[1];
+        std::memcpy(&key[match::gtpu_teid], tunnel + 4, 4);
     }
 }
 
@@ -73,16 +100,16 @@ MatchKey make_match_key(Bytes frame, const Headers& headers) {
     describe_link(frame, headers.outer, false, key);
     describe_network(frame, headers.outer, false, key);
     describe_control(frame, headers.outer, key);
+    describe_esp(frame, headers.outer, key);
+    if (headers.label_offset != 0) {
+        const unsigned place = headers.tunnel == Tunnel::none  ? match::label
+                               : headers.tunnel == Tunnel::gre ? match::label_over_gre
+                                                               : match::label_over_udp;
+        std::memcpy(&key[place], &frame[headers.label_offset], 4);
+    }
     if (headers.tunnel == Tunnel::none) return key;
 
-    const std::uint8_t* tunnel = &frame[headers.tunnel_offset];
-    if (headers.tunnel == Tunnel::vxlan) {
-        std::memcpy(&key[match::vxlan_vni], tunnel + 4, 3);
-    } else {
-        key[match::gre_flags] = tunnel[0] & 0xb0;
-        std::memcpy(&key[match::gre_protocol], tunnel + 2, 2);
-        if (headers.gre_key_offset != 0) std::memcpy(&key[match::gre_key], &frame[headers.gre_key_offset], 4);
-    }
+    describe_tunnel(frame, headers, key);
     describe_link(frame, headers.inner, true, key);
     describe_network(frame, headers.inner, true, key);
     describe_control(frame, headers.inner, key);

@@ -70,23 +70,24 @@ bool transport_checksum_ok(Bytes frame, const Layers& layers) {
     return transport_sum(frame, layers) == 0xffff;
 }
 
-void insert_checksums(Frame frame, std::uint8_t flags) {
-    const Headers headers{frame};
+void insert_checksums(Frame frame, const Parser& parser, std::uint8_t flags) {
+    const Headers headers{frame, parser};
     if ((flags & inner_l3) != 0) fill_network_checksum(frame, headers.inner);
     if ((flags & inner_l4) != 0) fill_transport_checksum(frame, headers.inner);
     if ((flags & outer_l3) != 0) fill_network_checksum(frame, headers.outer);
     if ((flags & outer_l4) != 0) fill_transport_checksum(frame, headers.outer);
 }
 
-unsigned tcp_headers_length(Bytes frame, std::uint8_t flags) {
-    const Headers headers{frame};
+unsigned tcp_headers_length(Bytes frame, const Parser& parser, std::uint8_t flags) {
+    const Headers headers{frame, parser};
     const Layers& layers = works_inside_tunnel(headers, flags) ? headers.inner : headers.outer;
     return layers.tcp ? layers.payload : 0;
 }
 
-void segment(Bytes frame, unsigned mss, std::uint8_t flags, const std::function<void(Bytes)>& emit) {
+void segment(Bytes frame, const Parser& parser, unsigned mss, std::uint8_t flags,
+             const std::function<void(Bytes)>& emit) {
     constexpr std::uint8_t fin = 0x01, psh = 0x08, cwr = 0x80;
-    const Headers headers{frame};
+    const Headers headers{frame, parser};
     const bool tunnelled = works_inside_tunnel(headers, flags);
     const Layers& layers = tunnelled ? headers.inner : headers.outer;
     const Bytes payload = frame.subspan(layers.payload);
@@ -101,7 +102,7 @@ void segment(Bytes frame, unsigned mss, std::uint8_t flags, const std::function<
         store32(tcp + 4, load32(tcp + 4) + done);
         if (number != 0) tcp[13] &= ~cwr;
         if (done + part.size() != payload.size()) tcp[13] &= ~(fin | psh);
-        insert_checksums(piece, flags);
+        insert_checksums(piece, parser, flags);
         emit(piece);
     }
 }

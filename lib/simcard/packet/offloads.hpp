@@ -40,12 +40,13 @@ bool transport_checksum_ok(Bytes frame, const Layers& layers);
 
 /// The bits of an Ethernet segment's cs_flags.
 enum ChecksumFlag : std::uint8_t { inner_l3 = 0x10, inner_l4 = 0x20, outer_l3 = 0x40, outer_l4 = 0x80 };
-void insert_checksums(std::span<std::uint8_t> frame, std::uint8_t flags);
+void insert_checksums(std::span<std::uint8_t> frame, const Parser& parser, std::uint8_t flags);
 
 /// The headers that segmentation would repeat end here; 0 if the frame is not TCP.
-unsigned tcp_headers_length(Bytes frame, std::uint8_t flags);
+unsigned tcp_headers_length(Bytes frame, const Parser& parser, std::uint8_t flags);
 /// Cuts a TCP frame into frames of `mss` payload bytes.
-void segment(Bytes frame, unsigned mss, std::uint8_t flags, const std::function<void(Bytes)>& emit);
+void segment(Bytes frame, const Parser& parser, unsigned mss, std::uint8_t flags,
+             const std::function<void(Bytes)>& emit);
 
 class Toeplitz {
 public:
