@@ -84,6 +84,7 @@ void Forwarding::connect(Stream& stream, unsigned lcore) {
     stream.vlan = has(offloads, TxOffload::vlan_insert) ? std::optional{to.vlan.value_or(0)} : std::nullopt;
     stream.checksums = to.checksums;
     stream.checksums.offloads = offloads;
+    stream.checksums.card_parses_geneve = has(to.info().tx_offloads, TxOffload::geneve_segmentation);
     if (!has(offloads, TxOffload::tcp_segmentation)) stream.checksums.segment_size = 0;
     stream.generator = stream.first_generator = Generator::for_txonly(stream, options.traffic, lcore);
     stream.first_generator.set_mark(mark_);

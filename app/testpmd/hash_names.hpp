@@ -29,6 +29,10 @@ inline constexpr HashName hash_names[] = {
     {"ipv6-tcp-ex", HashType::ipv6_tcp},
     {"ipv6-udp", HashType::ipv6_udp},
     {"ipv6-udp-ex", HashType::ipv6_udp},
+    {"l3-src-only", HashType::source_only},
+    {"l3-dst-only", HashType::destination_only},
+    {"l4-src-only", HashType::source_port_only},
+    {"l4-dst-only", HashType::destination_port_only},
     {"none", HashType::none},
 };
 
@@ -36,6 +40,6 @@ inline constexpr std::string_view lacking_hash_names =
     "sctp|ipv4-sctp|ipv6-sctp|tunnel|vlan|s-vlan|c-vlan|eth|l2-payload|port|vxlan|geneve|nvgre|gtpu|esp|ah|l2tpv2|"
     "l2tpv3|"
     "pfcp|pppoe|ecpri|mpls|ib-bth|ipv4-chksum|l4-chksum|ipv6-flow-label|l3-pre32|l3-pre40|l3-pre48|l3-pre56|l3-pre64|"
-    "l3-pre96|l2-src-only|l2-dst-only|l3-src-only|l3-dst-only|l4-src-only|l4-dst-only";
+    "l3-pre96|l2-src-only|l2-dst-only";
 
 }  // namespace millrace::testpmd

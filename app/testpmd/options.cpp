@@ -143,11 +143,10 @@ Table port_table(PortOptions& port) {
             const std::size_t event = value.choice(
                 {"all", "intr_lsc", "unknown", "queue_state", "intr_reset", "vf_mbox", "ipsec", "macsec", "intr_rmv",
                  "dev_probed", "dev_released", "flow_aged", "err_recovering", "recovery_success", "recovery_failed"});
-            if (event <= 1) {
-                port.print_link_events = on;
-            } else {
-                log::user.notice("{} {} has no effect here", value.name, value.text);
-            }
+            const bool of_ageing = value.text == "flow_aged";
+            if (event <= 1) port.print_link_events = on;
+            if (event == 0 || of_ageing) port.print_aged_events = on;
+            if (event > 1 && !of_ageing) log::user.notice("{} {} has no effect here", value.name, value.text);
         };
     };
     return {
@@ -167,13 +166,27 @@ Table port_table(PortOptions& port) {
                     [=](Value value) { enable(RxOffload{parse_mask(value.name, value.text)})(value); }}),
         {"--tx-offloads", "MASK", "send offloads, by DPDK's bits",
          [&](Value value) { port.tx_offloads = TxOffload{parse_mask(value.name, value.text)}; }},
+        {"--enable-metadata", "", "carry meta between flow rules and packets", flag(port.metadata)},
+        {"--hairpinq", "N", "hairpin queues on each port, numbered on from the others (0)",
+         number(port.hairpins, 0, port.max_queues)},
+        {"--hairpin-mode", "MASK",
+         "they send on their own port; with bit 0, on the next; with bit 1, on the other of a pair",
+         [&](Value value) {
+             constexpr std::uint64_t explicit_send_rules = 0x10;  // which are always allowed
+             const std::uint64_t mode = parse_mask(value.name, value.text) & ~explicit_send_rules;
+             if (mode > 2)
+                 throw Error{EINVAL, format("{} cannot be {}", value.name, value.text),
+                             "give 0, 1 or 2, with or without 0x10"};
+             port.hairpin_peer = static_cast<PortOptions::HairpinPeer>(mode);
+         }},
         {"--flow-isolate-all", "", "receive only what flow rules ask for", flag(port.isolate)},
         {"--disable-device-start", "", "leave the ports stopped", flag(port.start, false)},
         {"--disable-flow-flush", "", "keep flow rules when their port stops", flag(port.flush_flows, false)},
         {"--disable-link-check", "", "do not look at the links after a start", flag(port.check_link, false)},
         {"--no-lsc-interrupt", "", "do not print a link's changes", flag(port.print_link_events, false)},
-        repeatable({"--print-event", "EVENT", "intr_lsc or all: print them (the default)", print_events(true)}),
-        repeatable({"--mask-event", "EVENT", "intr_lsc or all: do not", print_events(false)}),
+        repeatable(
+            {"--print-event", "EVENT", "intr_lsc, flow_aged or all: print them (the default)", print_events(true)}),
+        repeatable({"--mask-event", "EVENT", "intr_lsc, flow_aged or all: do not", print_events(false)}),
     };
 }
 

@@ -54,11 +54,16 @@ struct PortOptions {
     std::optional<HashType> hash_types;
     bool allow_rss = true;
     bool always_hash = false;
+    bool metadata = false;
+    unsigned hairpins = 0;
+    /// Where a port's hairpins send.
+    enum class HairpinPeer : std::uint8_t { itself, next, pair } hairpin_peer = HairpinPeer::itself;
     bool isolate = false;
     bool start = true;
     bool flush_flows = true;
     bool check_link = true;
     bool print_link_events = true;
+    bool print_aged_events = true;
 };
 
 struct PoolOptions {

@@ -33,8 +33,11 @@ Set those_supported(Set wanted, Set supported) {
     return without(wanted, without(wanted, supported));
 }
 
-void report(unsigned port, const PortEvent& event, bool of_links) {
-    if (of_links && (event.kind == PortEvent::Kind::link_up || event.kind == PortEvent::Kind::link_down)) {
+void report(unsigned port, const PortEvent& event, const PortOptions& options) {
+    if (options.print_aged_events && event.kind == PortEvent::Kind::flows_aged)
+        print("\nPort {}: flow aged event", port);
+    if (options.print_link_events &&
+        (event.kind == PortEvent::Kind::link_up || event.kind == PortEvent::Kind::link_down)) {
         print("\nPort {}: link state change event: {}", port, event.kind == PortEvent::Kind::link_up ? "up" : "down");
     }
     if (event.kind != PortEvent::Kind::removed) return;
@@ -131,8 +134,7 @@ Ports::Ports(Eal& eal, Options& options, std::vector<std::string>& failures)
 
 void Ports::open(unsigned id) {
     TestPort& port = ports_.try_emplace(id, devices_.open(id)).first->second;
-    port.on_event(
-        [id, of_links = options_.port.print_link_events](const PortEvent& event) { report(id, event, of_links); });
+    port.on_event([id, options = options_.port](const PortEvent& event) { report(id, event, options); });
 }
 
 std::optional<unsigned> Ports::mtu_for(const TestPort& port) const {
@@ -157,7 +159,8 @@ void Ports::configure(TestPort& port) {
                     .mtu = mtu,
                     .rx_offloads = wanted.rx_offloads | those_supported(implied, info.rx_offloads),
                     .tx_offloads = wanted.tx_offloads.value_or(those_supported(TxOffload::fast_free, info.tx_offloads)),
-                    .rss = {.types = those_supported(types, info.hash_types)}});
+                    .rss = {.types = those_supported(types, info.hash_types)},
+                    .metadata = wanted.metadata ? std::optional{MetadataField{}} : std::nullopt});
     if (wanted.isolate) port.isolate(true);
 }
 
@@ -299,6 +302,29 @@ void Ports::check_chosen_xstats(const TestPort& port) const {
     }
 }
 
+void Ports::open_hairpins(TestPort& port) {
+    using Peer = PortOptions::HairpinPeer;
+    if (!port.hairpins.empty()) return;
+    const Peer choice = options_.port.hairpin_peer;
+    const auto own = ports_.find(port.id());
+    const bool goes_back = choice == Peer::pair && std::distance(ports_.begin(), own) % 2 == 1;
+    auto peer = choice == Peer::itself ? own : goes_back ? std::prev(own) : std::next(own);
+    if (peer == ports_.end()) peer = choice == Peer::next ? ports_.begin() : own;
+    std::vector<Hairpin> made;
+    while (made.size() < options_.port.hairpins) made.emplace_back(port, peer->second);
+    port.hairpins = std::move(made);
+    port.hairpin_peer = peer->first;
+}
+
+// Their rules go with them.
+void Ports::close_hairpins_to(unsigned id) {
+    for (auto& [each, port] : ports_) {
+        if (port.hairpin_peer != id || port.hairpins.empty()) continue;
+        port.hairpins.clear();
+        std::erase_if(port.rule_ids, [rules = port.flows()](const auto& rule) { return !rules.contains(rule.second); });
+    }
+}
+
 void Ports::start(const Selection& ports) {
     renew_pools(ports);
     for (TestPort* port : ports) {
@@ -307,6 +333,7 @@ void Ports::start(const Selection& ports) {
             continue;
         }
         print("Configuring Port {} (socket {})", port->id(), std::max(port->info().socket, 0));
+        open_hairpins(*port);
         port->start();
         print("Port {}: {}", port->id(), port->mac_address().to_string());
         check_chosen_xstats(*port);
@@ -341,6 +368,7 @@ void Ports::close(const Selection& ports) {
         } catch (const Error& error) {
             failures_.emplace_back(error.what());
         }
+        close_hairpins_to(id);
         ports_.erase(id);
         std::erase(options_.forward.ports, id);
         options_.forward.port_count.reset();

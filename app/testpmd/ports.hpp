@@ -25,6 +25,10 @@ struct TestPort : Port {
 
     /// By DPDK's numbers: a new rule gets one more than the highest in use.
     std::map<std::uint64_t, flow::Id> rule_ids;
+    std::map<std::uint64_t, flow::CounterId> counters;
+    /// From its first start, until it or the port that they send on is closed.
+    std::vector<Hairpin> hairpins;
+    unsigned hairpin_peer = 0;
     ChecksumSettings checksums;
     std::optional<std::uint16_t> vlan;
     std::optional<PortSample> last_shown;
@@ -69,6 +73,8 @@ public:
 private:
     void open(unsigned id);
     void configure(TestPort& port);
+    void open_hairpins(TestPort& port);
+    void close_hairpins_to(unsigned id);
     void check_chosen_xstats(const TestPort& port) const;
     std::optional<unsigned> mtu_for(const TestPort& port) const;
     std::size_t pool_size();

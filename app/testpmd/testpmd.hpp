@@ -2,6 +2,7 @@
 #pragma once
 
 #include "console/input.hpp"
+#include "flow/settings.hpp"
 #include "forwarding.hpp"
 
 namespace millrace::testpmd {
@@ -26,6 +27,7 @@ struct Testpmd {
     Ports ports{eal, options, failures};
     Runner runner{eal};
     Forwarding forwarding{options, ports, runner};
+    FlowSettings flow_settings;
     unsigned script_depth = 0;
     bool quit = false;
 };

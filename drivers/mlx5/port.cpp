@@ -68,9 +68,11 @@ DeviceInfo Port::describe() const {
             .tx_offloads = capabilities_.tx_offloads,
             .rx_queue_offloads = without(capabilities_.rx_offloads, RxOffload::vlan_filter | RxOffload::rss_hash),
             .tx_queue_offloads = capabilities_.tx_offloads,
-            .hash_types = HashType::all,
+            .hash_types = HashType::all | HashType::one_sided,
             .rss_key_bytes = std::size(usual_rss_key),
-            .max_rss_table = capabilities_.max_rss_table};
+            .max_rss_table = capabilities_.max_rss_table,
+            .max_hairpins = capabilities_.steering.hairpins,
+            .has_metadata = capabilities_.steering.receive.has_registers};
 }
 
 std::vector<std::uint8_t> Port::default_rss_key() const { return {std::begin(usual_rss_key), std::end(usual_rss_key)}; }
@@ -101,7 +103,7 @@ void Port::bring_up(const PortConfig& config) {
 }
 
 void Port::steer(const detail::PortSetup& setup) {
-    std::vector<ReceiveQueue*> queues(rx_queues_.size());
+    std::vector<NumberedQueue*> queues(rx_queues_.size());
     for (std::size_t i = 0; i < queues.size(); ++i) queues[i] = &rx_queues_[i]->work_queue();
     // With neither DevX nor an interface in this namespace the address cannot be read, so ask only if a rule has it.
     const bool needs_address = !queues.empty() && !setup.filter.promiscuous && !setup.config.isolated.value_or(false);

@@ -28,8 +28,8 @@ int rte_eth_dev_info_get(uint16_t port, rte_eth_dev_info* info) {
     return on_port(port, [&](EthPort& eth) {
         required(info, "the info") = {
             .device = &eth.device, .driver_name = eth.port.info().driver.c_str(), .dev_flags = &flags};
-        info->nb_rx_queues = eth.port.queue_count(Direction::rx);
-        info->nb_tx_queues = eth.port.queue_count(Direction::tx);
+        info->nb_rx_queues = eth.configured_rx_queues;
+        info->nb_tx_queues = eth.configured_tx_queues;
         eth.describe(info);
     });
 }

@@ -64,6 +64,14 @@ int switch_queue(unsigned port, Direction direction, unsigned queue, bool on) {
     return call<&EthPort::switch_queue>(port, direction, on, queue);
 }
 
+int setup_hairpin_queue(unsigned port, Direction direction, unsigned queue, unsigned descriptors,
+                        const rte_eth_hairpin_conf* conf) {
+    return on_port(port, [&](EthPort& eth) {
+        eth.setup_hairpin_queue(direction, queue, descriptors, conf);
+        connect_queues(port, &eth.port);
+    });
+}
+
 }  // namespace
 
 void dpdk::connect_queues(unsigned id, const Port* port) noexcept {
@@ -161,4 +169,30 @@ int rte_eth_tx_buffer_init(rte_eth_dev_tx_buffer* buffer, uint16_t size) {
     buffer->size = size;
     if (buffer->error_callback == nullptr) buffer->error_callback = rte_eth_tx_buffer_drop_callback;
     return 0;
+}
+
+int rte_eth_dev_hairpin_capability_get(uint16_t port, rte_eth_hairpin_cap* limits) {
+    return call<&EthPort::get_hairpin_limits>(port, limits);
+}
+
+int rte_eth_rx_hairpin_queue_setup(uint16_t port, uint16_t queue, uint16_t descriptors,
+                                   const rte_eth_hairpin_conf* conf) {
+    return setup_hairpin_queue(port, Direction::rx, queue, descriptors, conf);
+}
+
+int rte_eth_tx_hairpin_queue_setup(uint16_t port, uint16_t queue, uint16_t descriptors,
+                                   const rte_eth_hairpin_conf* conf) {
+    return setup_hairpin_queue(port, Direction::tx, queue, descriptors, conf);
+}
+
+int rte_eth_hairpin_bind(uint16_t tx_port, uint16_t rx_port) {
+    return call<&EthPort::bind_hairpins>(tx_port, true, rx_port);
+}
+
+int rte_eth_hairpin_unbind(uint16_t tx_port, uint16_t rx_port) {
+    return call<&EthPort::bind_hairpins>(tx_port, false, rx_port);
+}
+
+int rte_eth_hairpin_get_peer_ports(uint16_t port, uint16_t* peers, size_t room, uint32_t of_sending) {
+    return call<&EthPort::list_hairpin_peers>(port, peers, room, of_sending);
 }

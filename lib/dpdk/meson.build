@@ -23,8 +23,8 @@ foreach home, names : {
   endforeach
 endforeach
 
-translation_sources = files('translation/errors.cpp', 'translation/flow.cpp', 'translation/rss.cpp',
-  'translation/settings.cpp', 'translation/setup.cpp')
+translation_sources = files('translation/errors.cpp', 'translation/flow.cpp', 'translation/flow_actions.cpp',
+  'translation/flow_items.cpp', 'translation/hairpin.cpp', 'translation/rss.cpp', 'translation/settings.cpp', 'translation/setup.cpp')
 compat_lib = static_library('millrace-dpdk', translation_sources,
   'dev.cpp', 'eal.cpp', 'ethdev.cpp', 'ethdev_queues.cpp', 'ethdev_settings.cpp', 'flow.cpp', 'hash.cpp',
   'helpers.cpp', 'log.cpp', 'mbuf.cpp', 'mbuf_dyn.cpp', 'memory.cpp', 'net.cpp', 'ring.cpp',

@@ -7,7 +7,7 @@ detail::AttachmentMaker& attachment_maker(const Port::State& port) {
     port.require_present();
     if (detail::AttachmentMaker* const maker = port.device->attachments()) return *maker;
     throw Error{ENOTSUP,
-                format("{} has neither stream rings nor direct queues, as its driver is {}", port.name,
+                format("{} has no stream rings, direct queues or hairpins, as its driver is {}", port.name,
                        port.device->info().driver),
                 "use an mlx5 port"};
 }
@@ -21,10 +21,11 @@ Attachment::State::~State() {
     driver.reset();
 }
 
-Attachment::Attachment(const Port& port, const Opener& open) : state_{new State{port.state_}} {
+Attachment::Attachment(const Port& port, const Opener& open, bool is_hairpin) : state_{new State{port.state_}} {
     Port::State& owner = port.state();
     auto lock = owner.lock_present();
-    state_->queue = owner.next_attached_queue++;
+    state_->queue = is_hairpin ? detail::first_hairpin_queue : owner.next_attached_queue++;
+    while (owner.attachments.contains(state_->queue)) ++state_->queue;
     state_->driver = open(owner, state_->queue);
     owner.attachments[state_->queue] = state_->driver.get();
     owner.events.wake();

@@ -15,6 +15,8 @@ struct Attachment::State {
 
     std::shared_ptr<Port::State> port;
     unsigned queue = 0;
+    /// Of a hairpin: its send queue, which goes last.
+    std::shared_ptr<void> other_end{};
     std::unique_ptr<detail::AttachmentDriver> driver{};
     /// Of a stream ring, for while the port starts or stops.
     std::mutex stats_mutex{};

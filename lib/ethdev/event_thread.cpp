@@ -61,6 +61,7 @@ void EventThread::await_events(std::vector<PortEvent>& events) {
     lock.lock();
     events = port_.device->service(sources[1].revents != 0);
     for (const auto& [queue, attachment] : port_.attachments) attachment->service();
+    if (port_.started && port_.rules.ageing.step()) events.push_back({PortEvent::Kind::flows_aged});
 }
 
 void EventThread::log(const PortEvent& event) {
@@ -70,6 +71,7 @@ void EventThread::log(const PortEvent& event) {
         case PortEvent::Kind::link_down: return ethdev_log.info("{}: link down", port);
         case PortEvent::Kind::removed: return ethdev_log.error("{} has been removed", port);
         case PortEvent::Kind::queue_recovered: return ethdev_log.info("{}: the queue is running again", port);
+        case PortEvent::Kind::flows_aged: return;
         case PortEvent::Kind::queue_failed:
             // Only a port's 1st, 2nd, 4th... failure is logged. Each is still an event.
             if (++failures_ == 1) return ethdev_log.warning("{}: {}", port, event.error->to_string());

@@ -1,6 +1,5 @@
-// The words of flow rules: names, addresses and refusals.
+// What drivers and ethdev share about flow rules: addresses, tunnels and refusals.
 #include <millrace/detail/flow_driver.hpp>
-#include <millrace/detail/flow_fields.hpp>
 #include <millrace/detail/text.hpp>
 
 namespace millrace {
@@ -19,12 +18,16 @@ template struct flow::Masked<MacAddress>;
 template struct flow::Masked<Ipv4Address>;
 template struct flow::Masked<Ipv6Address>;
 
-std::string_view flow::name_of(const Item& item) noexcept { return detail::flow_headers()[item.index()].name; }
-
-std::string_view flow::name_of(const Action& action) noexcept {
-    constexpr std::string_view names[] = {"queue", "rss", "drop", "send_to_kernel", "mark", "flag", "count"};
-    static_assert(std::size(names) == std::variant_size_v<Action>);
-    return names[action.index()];
+std::optional<std::size_t> detail::start_of_inner(const flow::Pattern& pattern) noexcept {
+    using namespace flow;
+    bool after_ip = false, after_transport = false;
+    for (std::size_t i = 0; i < pattern.size(); ++i) {
+        const Item& item = pattern[i];
+        if (is<Ipv4, Ipv6>(item) && std::exchange(after_ip, true)) return i;
+        if (is<Vxlan, Gre, Geneve, Gtp>(item) || (is<Mpls>(item) && after_transport)) return i + 1;
+        after_transport |= is<Udp>(item);
+    }
+    return std::nullopt;
 }
 
 void detail::refuse_item(const flow::Pattern& pattern, std::size_t index, int number, const std::string& cause,

@@ -2,104 +2,35 @@
 
 #include <algorithm>
 
+#include "flow_checks.hpp"
 #include "flow_groups.hpp"
-#include "port_setup.hpp"
 #include "port_state.hpp"
 
 namespace millrace {
 
-using detail::refuse_action;
+using detail::action_in;
 using Part = flow::RuleError::Part;
 
 namespace {
 
-template <typename... Kinds>
-bool is(const auto& item_or_action) noexcept {
-    return (std::holds_alternative<Kinds>(item_or_action) || ...);
-}
-
-// Where the rule has an action of these kinds, of which it may have one.
-template <typename... Kinds>
-std::optional<std::size_t> find_only(const flow::Rule& rule) {
-    std::optional<std::size_t> found;
-    for (std::size_t i = 0; i < rule.actions.size(); ++i) {
-        if (!is<Kinds...>(rule.actions[i])) continue;
-        if (found) {
-            refuse_action(rule, i, EINVAL, format("cannot follow {}", name_of(rule.actions[*found])),
-                          "keep one of them");
-        }
-        found = i;
-    }
-    return found;
-}
-
-void check_queue(const flow::Rule& rule, std::size_t destination, unsigned queue, const Port::State& state) {
-    if (queue < state.rx.size() || state.attachments.contains(queue)) return;
-    if (queue >= detail::first_attached_queue && queue < state.next_attached_queue) {
-        refuse_action(rule, destination, EINVAL, "names a stream ring or direct queues that are closed",
-                      "name an open one");
-    }
-    refuse_action(rule, destination, EINVAL,
-                  format("names queue {}, but {} has {} receive queues", queue, state.name, state.rx.size()),
-                  "queues are numbered from 0, and the port must be configured first");
-}
-
-// As in DPDK, any type of the IP version that the pattern names has the rest of that version hashed by its addresses.
-HashType with_addresses(HashType types, const flow::Pattern& pattern) {
-    using enum HashType;
-    for (const flow::Item& item : pattern) {
-        if (is<flow::Vxlan, flow::Gre>(item)) break;
-        if (is<flow::Ipv4>(item) && has(types, ipv4_tcp | ipv4_udp)) return types | ipv4;
-        if (is<flow::Ipv6>(item) && has(types, ipv6_tcp | ipv6_udp)) return types | ipv6;
-    }
-    return types;
-}
-
-void resolve_rss(flow::Rule& rule, std::size_t destination, const Port::State& state) {
-    auto& rss = std::get<flow::Rss>(rule.actions[destination]);
-    check_queue(rule, destination, rss.queues.empty() ? 0 : *std::max_element(rss.queues.begin(), rss.queues.end()),
-                state);
-    if (const unsigned most = state.device->info().max_rss_table; rss.queues.size() > most) {
-        refuse_action(rule, destination, EINVAL, format("lists {} queues", rss.queues.size()),
-                      format("list {} at most", most));
-    }
-    try {
-        RssConfig resolved = resolve(RssConfig{rss.types, rss.key, rss.symmetric}, 1, *state.device, state.name);
-        rss.types = with_addresses(resolved.types, rule.pattern);
-        rss.key = std::move(resolved.key);
-    } catch (const Error& error) {
-        refuse_action(rule, destination, error.code().value(), "is refused: " + error.cause(), error.remedy());
-    }
-}
-
-flow::Rule checked(flow::Rule rule, const Port::State& state) {
-    if (rule.priority >= flow::Rule::priorities) {
-        throw flow::RuleError{Part::priority, 0, ENOTSUP, format("there is no priority {}", rule.priority),
-                              format("give 0, which is first, to {}", flow::Rule::priorities - 1)};
-    }
-    const auto destination = find_only<flow::Queue, flow::Rss, flow::Drop, flow::ToKernel>(rule);
-    const auto tag = find_only<flow::Mark, flow::Flag>(rule);
-    find_only<flow::Count>(rule);
-    if (!destination) {
-        throw flow::RuleError{Part::rule, 0, EINVAL, "no action says where the frames go",
-                              "add queue, rss, drop or send_to_kernel"};
-    }
-    const flow::Action& action = rule.actions[*destination];
-    if (tag && is<flow::Drop, flow::ToKernel>(action)) {
-        refuse_action(rule, *tag, EINVAL, format("would never be seen after {}", name_of(action)), "leave it out");
-    }
-    if (is<flow::Queue>(action)) check_queue(rule, *destination, std::get<flow::Queue>(action).index, state);
-    if (is<flow::Rss>(action)) resolve_rss(rule, *destination, state);
-    return rule;
+flow::Hits counted_from(flow::Hits& zero, const flow::Hits& total, bool reset) {
+    const flow::Hits hits{total.packets - zero.packets, total.bytes - zero.bytes};
+    if (reset) zero = total;
+    return hits;
 }
 
 }  // namespace
 
+std::string name_of_rule(flow::Id id, const flow::Rule& rule) {
+    return rule.name.empty() ? format("flow rule {}", id) : rule.name;
+}
+
 bool FlowRules::Entry::names_queue(unsigned queue) const noexcept {
-    return std::ranges::any_of(rule.actions, [queue](const flow::Action& action) {
-        const auto* const named = std::get_if<flow::Queue>(&action);
-        return named != nullptr && named->index == queue;
-    });
+    const auto* const one = action_in<flow::Queue>(rule);
+    const auto* const several = action_in<flow::Rss>(rule);
+    const auto* const mirror = action_in<flow::Mirror>(rule);
+    return (one != nullptr && one->index == queue) || (mirror != nullptr && mirror->queue.index == queue) ||
+           (several != nullptr && std::ranges::count(several->queues, queue) != 0);
 }
 
 detail::FlowDriver& FlowRules::driver() const {
@@ -114,8 +45,14 @@ detail::FlowDriver& FlowRules::driver() const {
 flow::Id FlowRules::create(const flow::Rule& rule, const flow::Group* group, bool of_attachment) {
     detail::FlowDriver& card = driver();
     flow::Rule resolved = checked(rule, port_);
-    if (resolved.name.empty()) resolved.name = format("flow rule {}", next_id_);
-    Entry entry{rule, of_attachment, card.create(resolved)};
+    resolved.name = name_of_rule(next_id_, rule);
+    const auto* const count = action_in<flow::Count>(rule);
+    const auto shared = count != nullptr && count->shared ? counter(*count->shared).on_card : nullptr;
+    Entry entry{.rule = rule,
+                .of_attachment = of_attachment,
+                .on_card = card.create(resolved, shared.get()),
+                .counter = shared};
+    if (const auto* const age = action_in<flow::Age>(rule)) entry.ageing = ageing.watch(next_id_, *age, *entry.on_card);
     if (group != nullptr) entry.membership = detail::join_group(*group, port_.device->info().interface);
     entries_.emplace_hint(entries_.end(), next_id_, std::move(entry));
     return next_id_++;
@@ -129,6 +66,30 @@ FlowRules::Entry& FlowRules::at(flow::Id id) {
 void FlowRules::destroy(flow::Id id) {
     at(id);
     entries_.erase(id);
+}
+
+flow::Hits FlowRules::query(Entry& entry, detail::ReadSince since, bool reset) {
+    if (!entry.counter) return counted_from(entry.zero, entry.on_card->hits(since).value(), reset);
+    return counted_from(counter(*action_in<flow::Count>(entry.rule)->shared).zero, entry.counter->hits(since), reset);
+}
+
+flow::CounterId FlowRules::create_counter() {
+    const flow::CounterId id{counters_made_++};
+    counters_.emplace(id, Counter{driver().create_counter()});
+    return id;
+}
+
+FlowRules::Counter& FlowRules::counter(flow::CounterId id) {
+    if (const auto found = counters_.find(id); found != counters_.end()) return found->second;
+    throw Error{ENOENT, format("{} has no such shared counter", port_.name), "give one that it has created"};
+}
+
+void FlowRules::destroy_counter(flow::CounterId id) {
+    if (const auto rules = counter(id).on_card.use_count() - 1; rules != 0) {
+        throw Error{EBUSY, format("{} rules of {} still use the shared counter", rules, port_.name),
+                    "destroy them first"};
+    }
+    counters_.erase(id);
 }
 
 void Port::validate_flow(const flow::Rule& rule) const {
@@ -169,14 +130,70 @@ std::map<flow::Id, flow::Rule> Port::flows() const {
 flow::Hits Port::query_flow(flow::Id id, bool reset) {
     const auto lock = state().lock_present();
     FlowRules::Entry& entry = state_->rules.at(id);
-    if (!find_only<flow::Count>(entry.rule)) {
-        const std::string name = entry.rule.name.empty() ? format("flow rule {}", id) : entry.rule.name;
-        throw Error{ENOTSUP, format("{} of {} does not count", name, state_->name), "create it with the count action"};
+    if (action_in<flow::Count>(entry.rule) == nullptr) {
+        throw Error{ENOTSUP, format("{} of {} does not count", name_of_rule(id, entry.rule), state_->name),
+                    "create it with the count action"};
     }
-    const flow::Hits total = entry.on_card->hits();
-    const flow::Hits hits{total.packets - entry.zero.packets, total.bytes - entry.zero.bytes};
-    if (reset) entry.zero = total;
-    return hits;
+    return state_->rules.query(entry, std::chrono::steady_clock::now(), reset);
+}
+
+std::map<flow::Id, flow::Hits> Port::query_flows(bool reset) {
+    const ControlMutex::LongLock lock{state().mutex};
+    state_->require_present();
+    FlowRules& rules = state_->rules;
+    const auto now = std::chrono::steady_clock::now();
+    std::map<flow::Id, flow::Hits> all;
+    for (const auto& [id, entry] : rules.all()) {
+        if (action_in<flow::Count>(entry.rule) != nullptr)
+            all.emplace_hint(all.end(), id, rules.query(rules.at(id), now, false));
+    }
+    // Afterwards, so that all rules of a shared counter show its count.
+    for (auto rule = all.begin(); reset && rule != all.end(); ++rule) rules.query(rules.at(rule->first), now, true);
+    return all;
+}
+
+flow::CounterId Port::create_counter() {
+    const auto lock = state().lock_present();
+    return state_->rules.create_counter();
+}
+
+void Port::destroy_counter(flow::CounterId id) {
+    const std::lock_guard lock{state().mutex};
+    state_->rules.destroy_counter(id);
+}
+
+flow::Hits Port::query_counter(flow::CounterId id, bool reset) {
+    const auto lock = state().lock_present();
+    FlowRules::Counter& counter = state_->rules.counter(id);
+    return counted_from(counter.zero, counter.on_card->hits(std::chrono::steady_clock::now()), reset);
+}
+
+std::map<flow::Id, flow::Age> Port::aged_flows() const {
+    const std::lock_guard lock{state().mutex};
+    return state_->rules.ageing.aged();
+}
+
+flow::Idleness Port::query_age(flow::Id id) const {
+    const std::lock_guard lock{state().mutex};
+    const FlowRules::Entry& entry = state_->rules.at(id);
+    if (entry.ageing) return state_->rules.ageing.idleness_of(id);
+    throw Error{ENOTSUP, format("{} of {} does not age", name_of_rule(id, entry.rule), state_->name),
+                "create it with the age action"};
+}
+
+void Port::add_vxlan_port(std::uint16_t udp_port) {
+    const auto lock = state().lock_present();
+    detail::FlowDriver& driver = state_->rules.driver();
+    if (udp_port == 0) throw Error{EINVAL, "VXLAN cannot be on UDP port 0", "give 1 to 65535"};
+    if (udp_port != VxlanHeader::udp_port && !state_->rules.vxlan_ports.contains(udp_port))
+        state_->rules.vxlan_ports.emplace(udp_port, driver.add_vxlan_port(udp_port));
+}
+
+void Port::remove_vxlan_port(std::uint16_t udp_port) {
+    const std::lock_guard lock{state().mutex};
+    if (udp_port == VxlanHeader::udp_port || state_->rules.vxlan_ports.erase(udp_port) != 0) return;
+    throw Error{ENOENT, format("{} was not given UDP port {} for VXLAN", state_->name, udp_port),
+                "give one that was added"};
 }
 
 }  // namespace millrace

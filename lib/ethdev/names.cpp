@@ -55,7 +55,7 @@ std::string to_string(TxOffload offloads) {
                                {vxlan_segmentation, "vxlan_tnl_tso"},
                                {gre_segmentation, "gre_tnl_tso"},
                                {TxOffload{1U << 11}, "ipip_tnl_tso"},
-                               {TxOffload{1U << 12}, "geneve_tnl_tso"},
+                               {geneve_segmentation, "geneve_tnl_tso"},
                                {TxOffload{1U << 14}, "mt_lockfree"},
                                {multi_segment, "multi_segs"},
                                {fast_free, "mbuf_fast_free"},
@@ -70,7 +70,11 @@ std::string to_string(HashType types) {
                             {ipv4_udp, "ipv4-udp"},
                             {ipv6, "ipv6"},
                             {ipv6_tcp, "ipv6-tcp"},
-                            {ipv6_udp, "ipv6-udp"}});
+                            {ipv6_udp, "ipv6-udp"},
+                            {destination_port_only, "l4-dst-only"},
+                            {source_port_only, "l4-src-only"},
+                            {destination_only, "l3-dst-only"},
+                            {source_only, "l3-src-only"}});
 }
 
 const char* to_string(DropReason reason) noexcept {

@@ -54,6 +54,18 @@ void check_supported(Set asked, Set supported, const char* kind, const std::stri
                 format("it has: {}", to_string(supported))};
 }
 
+void check_metadata(const MetadataField& field, const DeviceInfo& info, const std::string& port) {
+    if (!info.has_metadata) {
+        throw Error{ENOTSUP, format("{} cannot carry metadata", port),
+                    "leave it out, or use DevX on a ConnectX-5 or later"};
+    }
+    if (!std::has_single_bit(field.flag) || (field.flag & dynamic_flags) == 0 || field.offset % 4 != 0 ||
+        field.offset + 4 > 128) {
+        throw Error{EINVAL, format("{} cannot keep metadata there", port),
+                    "give a word within the packet header, and one of the flags 23 to 40"};
+    }
+}
+
 // Swapping the addresses and the ports moves them by multiples of 16 bits, so a key of that period ignores the swap.
 bool is_symmetric(std::span<const std::uint8_t> key) { return std::equal(key.begin() + 2, key.end(), key.begin()); }
 
@@ -109,8 +121,16 @@ std::vector<std::uint16_t> detail::rss_table_over(std::span<const std::uint16_t>
 RssConfig resolve(const RssConfig& asked, unsigned queues, const detail::Device& device, const std::string& port) {
     const DeviceInfo& info = device.info();
     RssConfig rss = asked;
-    if (asked.types == HashType::all) rss.types = info.hash_types;
+    if (asked.types == HashType::all) rss.types = without(info.hash_types, HashType::one_sided);
     check_supported(rss.types, info.hash_types, "hash type", port);
+    using enum HashType;
+    const auto one_of = [&](HashType source, HashType destination) {
+        return has(rss.types, source) != has(rss.types, destination);
+    };
+    if (asked.symmetric && (one_of(source_only, destination_only) || one_of(source_port_only, destination_port_only))) {
+        throw Error{EINVAL, format("{} cannot hash both directions alike by one side alone", port),
+                    "ask for one or the other"};
+    }
     if (asked.key.is_given()) {
         check_key(asked, info.rss_key_bytes, port);
     } else {
@@ -142,6 +162,7 @@ PortConfig resolve(const PortConfig& asked, const detail::Device& device, const 
     check_supported(asked.tx_offloads, info.tx_offloads, "send offload", port);
     resolve_each(config, Direction::rx, rx, info, port);
     resolve_each(config, Direction::tx, tx, info, port);
+    if (asked.metadata) check_metadata(*asked.metadata, info, port);
     if (asked.mtu) check_mtu(*asked.mtu, info, port);
     config.rss = resolve(asked.rss, rx, device, port);
     return config;

@@ -160,7 +160,7 @@ std::string Port::summary() const {
         if (name == "tx_good_packets") sent = value;
         const bool is_loss = name == "rx_missed_errors" || name.find("_dropped_") != std::string::npos ||
                              name.ends_with("_phy_discard_packets") || name == "rx_phy_oversize_packets" ||
-                             name == "rx_phy_crc_errors";
+                             name == "rx_phy_crc_errors" || name == "rx_group_misses";
         if (is_loss && value != 0) losses += format("{} {} {}", losses.empty() ? "" : ",", value, name);
     }
     return format("{}: received {}, sent {}, lost{}", state_->name, received, sent, losses.empty() ? " none" : losses);

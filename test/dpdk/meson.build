@@ -8,7 +8,10 @@ endif
 
 # test_dpdk_interface.py and test_plugin.py run these on the simulated card.
 executable('test-rte-ports', 'port_test.cpp', dependencies: [unit_dep, compat_dep])
+executable('test-rte-flow', 'flow_test.cpp', dependencies: [unit_dep, compat_dep], override_options: 'optimization=0')
 if has_plugin
+  executable('test-plugin-flow', 'flow_test.cpp', cpp_args: '-DALLOW_EXPERIMENTAL_API', dependencies: [unit_dep, dpdk],
+    override_options: 'optimization=0')
   executable('test-plugin', 'port_test.cpp', 'plugin_test.cpp', cpp_args: '-DALLOW_EXPERIMENTAL_API',
     dependencies: [unit_dep, dpdk], override_options: 'optimization=0')
 endif

@@ -49,7 +49,7 @@ def ipv6(**fields):
 def test_the_library(model, devargs, seeds):
     seeds = 2 if harness.LINUX else seeds
     run = subprocess.run(
-        [*harness.launcher("--manual", "--port", "sink", "--model", model), *harness.EVERY_FRAME,
+        [*harness.launcher("--manual", "--port", "keep", "--model", model), *harness.EVERY_FRAME,
          harness.BUILD / "test/flow/flow_test"],
         env={**os.environ, "FLOW_TEST_DEVICE": pci(0) + devargs, "FLOW_TEST_SEEDS": str(seeds)},
         text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=10 * DEADLINE)
@@ -101,14 +101,19 @@ def test_the_prompt_speaks_as_dpdk_does(sim):
         (create("eth => rss key abcd"), "give 40 bytes"),
         (create("eth => queue index 4"), "action 1 (queue) names queue 4"),
         (create("eth => drop", 4), "there is no priority 4"),
-        (create("udp dst spec 1 dst last 9 => drop"), "cannot match a range of dst"),
+        (create("ipv4 ttl spec 1 ttl last 9 => drop"), "cannot match a range of ttl"),
         (create("ipv4 fragment_offset is 8 => drop"), "can tell fragments from whole packets"),
         (create("ipv4 packet_id is 8 => drop"), "ipv4 cannot match packet_id"),
         (create("eth / ipv4 / sctp => drop"), "the item sctp is not supported"),
-        (create("eth => jump group 1"), "jump needs groups above 0"),
-        (create("eth => set_ipv4_src ipv4_addr 1.1.1.1 / queue"), "set_ipv4_src rewrites headers"),
-        (create("eth => rss level 2"), "cannot hash inner headers"),
-        ("flow create 0 group 1 ingress pattern end actions drop / end", "groups above 0 are not supported"),
+        (create("eth => meter mtr_id 1"), "the action meter is not supported"),
+        (create("eth => set_tp_src port 1 / queue"), "(set_tp_src) needs tcp or udp in the pattern"),
+        (create("eth => rss level 2"), "the pattern names no tunnel"),
+        (create("eth => raw_encap index 1 / queue"), "first type: set raw_encap 1"),
+        (create("eth => sample ratio 2 index 0 / queue"), "give ratio 1"),
+        (create("eth => modify_field op set dst_type vxlan_vni"), "does not support vxlan_vni"),
+        (create("eth => modify_field dst_type mac_src width 49 / drop"), "it has 48 bits"),
+        ("flow create 0 ingress egress pattern end actions drop / end", "cannot be both"),
+        ("flow dump 0 all /nowhere/dump", "writing /nowhere/dump"),
         ("flow create 0 transfer pattern end actions drop / end", "transfer rules are not supported"),
     ]:
         run.type(line)

@@ -26,6 +26,7 @@ struct Reader {
     const Frame& frame;
     const Headers* h = &frame.outer;
 
+    bool operator()(const auto& /*never generated*/) const { throw std::logic_error{"an unknown item"}; }
     bool operator()(const Eth& eth) const {
         if (h != &frame.outer && frame.is_gre()) return false;
         if (eth.type.mask != 0 && !eth.has_vlan.mask && h->tag) return false;
@@ -354,7 +355,5 @@ private:
 }  // namespace
 
 TEST(the_card_agrees_with_a_plain_classifier) {
-    const char* const asked = std::getenv("FLOW_TEST_SEEDS");
-    const unsigned seeds = asked != nullptr ? std::stoul(asked) : 8;
-    for (unsigned seed = 0; seed < seeds; ++seed) CHECK(Trial{seed}.run() > 100);
+    for (unsigned seed = 0; seed < seeds(); ++seed) CHECK(Trial{seed}.run() > 100);
 }

@@ -29,13 +29,6 @@ bool has_queues(const Rig& rig, unsigned rx, unsigned tx) {
            rig.port.config().tx_queues == tx;
 }
 
-std::uint64_t counter(const Port& port, std::string_view name) {
-    const auto all = port.xstats();
-    const auto found = std::ranges::find(all, name, &NamedCounter::name);
-    CHECK(found != all.end());
-    return found->value;
-}
-
 }  // namespace
 
 TEST(queue_counts_rise_and_fall_and_the_spread_follows) {
@@ -146,12 +139,25 @@ TEST(frames_lost_at_a_failed_queue_are_found_among_many_counting_rules) {
     CHECK_EQ(counter(rig.port, "rx_queue_down"), lost);
 }
 
-TEST(a_second_user_of_the_port_starts_without_the_counter_that_the_kernel_refuses_it) {
+TEST(two_users_of_the_port_both_count_where_the_card_can_and_the_first_always) {
     Rig rig;
-    const auto has = [](const Port& port, std::string_view name) {
-        return std::ranges::count(port.xstats(), name, &NamedCounter::name) == 1;
+    const auto counts = [](const Port& port) {
+        return std::ranges::count(port.xstats(), "rx_queue_down", &NamedCounter::name) == 1;
     };
-    const Port second = Devices{eal(), builtin_drivers()}.start(0, rig.config());
-    CHECK(has(second, "rx_out_of_buffer") && !has(second, "rx_queue_down"));
-    CHECK_EQ(has(rig.port, "rx_queue_down"), !rig.on_verbs);
+    {
+        const Port second = Devices{eal(), builtin_drivers()}.start(0, rig.config());
+        CHECK_EQ(counts(second), rig.processes_packets());
+        Burst<8> copy;
+        CHECK(rig.send({}).queue < queues);
+        for (unsigned queue = 0; queue < queues; ++queue) second.rx(queue).receive(copy);
+        CHECK_EQ(copy.size(), 1);
+    }
+    CHECK_EQ(counts(rig.port), !rig.on_verbs);
+    if (rig.on_verbs) return;
+    CHECK_EQ(millrace_sim_fault("rx-error@1"), 0);
+    const Bytes frame = Frame{}.bytes();
+    CHECK_EQ(millrace_sim_inject(0, frame.data(), frame.size(), 11), 11);
+    millrace_sim_step();
+    rig.port.stop();
+    CHECK_EQ(counter(rig.port, "rx_queue_down"), 10);
 }

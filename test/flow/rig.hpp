@@ -115,6 +115,46 @@ struct Arrival {
     bool operator==(const Arrival&) const = default;
 };
 
+inline flow::RuleError refusal_by(const std::function<void()>& action) {
+    try {
+        action();
+    } catch (const flow::RuleError& error) {
+        return error;
+    }
+    return {flow::RuleError::Part::rule, 0, 0, "accepted"};
+}
+
+inline void check_refused(Port& port, const flow::Rule& rule, flow::RuleError::Part part, std::size_t index,
+                          std::string_view words) {
+    const std::size_t before = port.flows().size();
+    CHECK_ERROR(port.validate_flow(rule), words);
+    const flow::RuleError error = refusal_by([&] { port.create_flow(rule); });
+    CHECK_EQ(std::string{error.what()}, refusal_by([&] { port.validate_flow(rule); }).what());
+    CHECK(error.part == part && error.index == index && !error.remedy().empty());
+    CHECK_EQ(port.flows().size(), before);
+}
+
+inline unsigned seeds() {
+    const char* const given = std::getenv("FLOW_TEST_SEEDS");
+    return given != nullptr ? std::stoul(given) : 4;
+}
+
+inline std::uint64_t counter(const Port& port, std::string_view name) {
+    const std::vector<NamedCounter> all = port.xstats();
+    const auto found = std::ranges::find(all, name, &NamedCounter::name);
+    CHECK(found != all.end());
+    return found->value;
+}
+
+/// Those on the wire since the last call.
+inline std::vector<Bytes> sent_frames() {
+    std::vector<Bytes> frames;
+    std::array<std::uint8_t, 2048> buffer{};
+    for (int length = 0; (length = millrace_sim_collect(0, buffer.data(), buffer.size())) > 0;)
+        frames.emplace_back(buffer.begin(), buffer.begin() + length);
+    return frames;
+}
+
 struct Rig {
     PortConfig config(unsigned count = queues) {
         return {.pool = pool, .queues = count, .rx_descriptors = 64, .tx_descriptors = 64};
@@ -149,6 +189,8 @@ struct Rig {
             return false;
         }
     }
+
+    bool processes_packets() const { return port.info().max_hairpins != 0; }
 
     PacketPool pool{eal(), {.packets = 2047}};
     Port port = Devices{eal(), builtin_drivers()}.start(0, config());

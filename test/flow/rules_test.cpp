@@ -15,24 +15,6 @@ const MacAddress group = MacAddress::parse("01:00:5e:01:02:03");
 
 std::string contents(const char* path) { return (std::ostringstream{} << std::ifstream{path}.rdbuf()).str(); }
 
-RuleError refusal_by(const std::function<void()>& action) {
-    try {
-        action();
-    } catch (const RuleError& error) {
-        return error;
-    }
-    return {Part::rule, 0, 0, "accepted"};
-}
-
-void check_refused(Port& port, const Rule& rule, Part part, std::size_t index, std::string_view words) {
-    const std::size_t before = port.flows().size();
-    CHECK_ERROR(port.validate_flow(rule), words);
-    const RuleError error = refusal_by([&] { port.create_flow(rule); });
-    CHECK_EQ(std::string{error.what()}, refusal_by([&] { port.validate_flow(rule); }).what());
-    CHECK(error.part == part && error.index == index && !error.remedy().empty());
-    CHECK_EQ(port.flows().size(), before);
-}
-
 }  // namespace
 
 TEST(a_refusal_names_the_item) {
@@ -41,8 +23,8 @@ TEST(a_refusal_names_the_item) {
         check_refused(rig.port, {pattern, {Queue{0}}}, Part::item, pattern.size() - 1, words);
     };
     refused({Udp{}, Ipv4{}}, "item 2 (ipv4) cannot follow udp");
-    refused({Eth{}, Vlan{}, Vlan{}}, "item 3 (vlan) cannot follow vlan");
-    refused({Ipv4{}, Ipv6{}}, "(ipv6) cannot follow ipv4");
+    refused({Eth{}, Vlan{}, Vlan{}, Vlan{}}, "item 4 (vlan) cannot follow vlan");
+    refused({Udp{}, Vxlan{}, Ipv4{}, Ipv6{}}, "(ipv6) is a tunnel within a tunnel");
     refused({Eth{.type = ether_type::arp}, Ipv4{}}, "(ipv4) contradicts");
     refused({Eth{.has_vlan = false}, Vlan{}}, "(vlan) contradicts");
     refused({Ipv4{.protocol = 6}, Udp{}}, "(udp) contradicts");
@@ -51,7 +33,7 @@ TEST(a_refusal_names_the_item) {
     refused({Gre{.protocol = ether_type::ipv6}, Ipv4{}}, "(ipv4) contradicts");
     refused({Vxlan{}, Eth{.type = ether_type::ipv6}, Ipv4{}}, "(ipv4) contradicts");
     refused({Vlan{.id = 4096}}, "give 4095 at most");
-    refused({Vlan{.inner_type = ether_type::vlan}}, "second tag");
+    refused({Vlan{}, Vlan{.inner_type = ether_type::vlan}}, "third tag");
     refused({Vxlan{.vni = 1U << 24}}, "24 bits");
     refused({Vxlan{}, Ipv4{}, Gre{}}, "tunnel within a tunnel");
     refused({Vxlan{}, Udp{}}, "add ipv4 or ipv6");
@@ -148,9 +130,25 @@ TEST(too_many_cuts_are_refused_and_change_nothing) {
     rig.port.stop();
     for (std::uint16_t port = 1; port <= 200; ++port)
         rig.port.create_flow({{Ipv4{}, Udp{.source_port = port}}, {Queue{1}}, 1});
-    check_refused(rig.port, {{Eth{.destination = group}}, {flow::Drop{}}}, Part::rule, 0, "by their IP address");
+    const Action direct = rig.on_verbs ? Action{flow::Drop{}} : ToKernel{};
+    check_refused(rig.port, {{Eth{.destination = group}}, {direct}}, Part::rule, 0, "by their IP address");
     rig.port.start();
     CHECK_EQ(rig.send({{.destination = group, .source_port = 200}}).queue, 1);
+}
+
+TEST(rules_for_multicast_addresses_cut_nothing_with_devx) {
+    Rig rig;
+    rig.port.set_promiscuous(true);
+    rig.port.create_flow({{Ipv4{}, Udp{}}, {Mark{9999}, Rss{}}, 1});
+    const auto address = [](unsigned number) {
+        return MacAddress{{1, 0, 0x5e, 0, std::uint8_t(number >> 8), std::uint8_t(number)}};
+    };
+    const unsigned count = rig.on_verbs || seeds() <= 2 ? 5 : 1000;
+    for (unsigned number = 0; number < count; ++number)
+        rig.port.create_flow({{Eth{.destination = address(number)}}, {Mark{number}, Queue{1}}});
+    for (const unsigned number : {0U, count - 1, count})
+        CHECK(rig.send({{.destination = address(number)}}).mark == (number < count ? number : 9999));
+    CHECK(rig.send({{.destination = address(count), .protocol = ip_protocol::tcp}}).queue < queues);
 }
 
 TEST(a_rule_for_a_queue_that_is_gone_stops_the_start) {

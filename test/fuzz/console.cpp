@@ -8,6 +8,7 @@
 #include "commands/commands.hpp"
 #include "console/script.hpp"
 #include "flow/pattern.hpp"
+#include "flow/rewriting.hpp"
 #include "software/device.hpp"
 #include "software/drivers.hpp"
 #include "targets.hpp"
@@ -20,7 +21,7 @@ namespace fuzz {
 
 namespace {
 
-/// Carries nothing, but has every setting, and takes patterns as far as the mlx5 driver's masks and values.
+/// Carries nothing, but has every setting, and takes rules as far as the mlx5 driver's masks and modifications.
 class Card final : public software::Device, detail::FlowDriver {
 public:
     explicit Card(const DeviceRequest& request) : Device{"net_card", request} {
@@ -46,17 +47,31 @@ private:
 
     FlowDriver* flows() noexcept override { return this; }
     void validate(const flow::Rule& rule) override {
-        const mlx5::Match match = mlx5::translate(rule.pattern, {.icmp = true});
-        for (std::size_t i = 0; i < match.mask.size(); ++i)
-            require((match.value[i] & ~match.mask[i]) == 0, "a value lies within its mask, as the kernel demands");
+        constexpr mlx5::TableAbilities tables{true, 16,   255,  true, 16,   true, true, true, true,
+                                              true, true, true, true, true, true, true, true};
+        constexpr mlx5::SteeringAbilities card{tables, tables, true, true, false, true, true, 128};
+        for (const mlx5::Match& match : mlx5::translate(rule.pattern, card, rule.table.direction)) {
+            for (std::size_t i = 0; i < match.mask.size(); ++i)
+                require((match.value[i] & ~match.mask[i]) == 0, "a value lies within its mask, as the kernel demands");
+            require(mlx5::PackedMatch{match}.unpack() == match, "a match comes out as it was packed");
+            require(mlx5::translate_rewriting(rule, match, card, false).on_send.empty(),
+                    "only a hairpin has a send half");
+        }
     }
-    std::unique_ptr<detail::RuleDriver> create(const flow::Rule& rule) override {
+    std::unique_ptr<detail::RuleDriver> create(const flow::Rule& rule, detail::CounterDriver* /*shared*/) override {
         struct Unhit final : detail::RuleDriver {
-            flow::Hits hits() override { return {}; }
+            std::optional<flow::Hits> hits(detail::ReadSince /*since*/) override { return flow::Hits{}; }
         };
         validate(rule);
         return std::make_unique<Unhit>();
     }
+    std::unique_ptr<detail::CounterDriver> create_counter() override {
+        struct Unhit final : detail::CounterDriver {
+            flow::Hits hits(detail::ReadSince /*since*/) override { return {}; }
+        };
+        return std::make_unique<Unhit>();
+    }
+    std::shared_ptr<void> add_vxlan_port(std::uint16_t /*port*/) override { return nullptr; }
 };
 
 /// The signals stay with the fuzzer.

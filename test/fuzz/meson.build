@@ -2,6 +2,7 @@
 fuzz_dep = declare_dependency(
   link_with: [software_lib, static_library('fuzz-targets', 'arguments.cpp', 'console.cpp', 'frames.cpp', 'inputs.cpp',
     '../../drivers/mlx5/discovery/arguments.cpp', '../../drivers/mlx5/flow/match.cpp', '../../drivers/mlx5/flow/pattern.cpp',
+    '../../drivers/mlx5/flow/rewriting.cpp',
     objects: testpmd_lib.extract_all_objects(recursive: false),
     include_directories: [drivers_include,
                           include_directories('../../app/testpmd', '../../drivers', '../../drivers/mlx5', '../../lib')],

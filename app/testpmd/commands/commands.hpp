@@ -19,6 +19,7 @@ Commands port_commands();
 Commands filter_commands();
 Commands offload_commands();
 Commands flow_commands();
+Commands flow_setting_commands();
 
 const Commands& all_commands();
 /// DPDK's others, each of which refuses by name.
@@ -35,6 +36,17 @@ inline void no_effect(Args args, const char* reason) {
 inline auto on_ports(std::size_t index, std::function<void(TestPort&, Args)> action) {
     return [index, action = std::move(action)](Testpmd& testpmd, Args args) {
         for (TestPort* port : testpmd.ports.select(args[index])) action(*port, args);
+    };
+}
+
+/// A check_rest from the function that reads those words. What is not supported is refused when the command runs.
+inline auto syntax_of(auto read) {
+    return [read](Words words) {
+        try {
+            read(words);
+        } catch (const Error&) {
+            return;
+        }
     };
 }
 

@@ -111,6 +111,7 @@ const Commands& all_commands() {
                  filter_commands,
                  offload_commands,
                  flow_commands,
+                 flow_setting_commands,
              }) {
             std::ranges::move(family(), std::back_inserter(all));
         }

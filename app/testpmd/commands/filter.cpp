@@ -69,6 +69,7 @@ void change_rss(TestPort& port, const std::function<void(RssConfig&)>& change) {
 
 HashType hash_type(std::string_view name) {
     if (const auto bit = detail::to_number(name)) return HashType{1ULL << *bit};
+    if (name.ends_with("-only")) return HashType::all | std::ranges::find(hash_names, name, &HashName::name)->types;
     return name == "default" ? HashType::all : std::ranges::find(hash_names, name, &HashName::name)->types;
 }
 

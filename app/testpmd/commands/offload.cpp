@@ -179,9 +179,12 @@ void show_segmentation(TestPort& port, Args args) {
 
 void set_segmentation(TestPort& port, Args args) {
     const bool tunnel = args[0] != "tso";
-    switch_offload(port,
-                   tunnel ? TxOffload::vxlan_segmentation | TxOffload::gre_segmentation : TxOffload::tcp_segmentation,
-                   args.number(1) != 0);
+    const TxOffload geneve =
+        has(port.info().tx_offloads, TxOffload::geneve_segmentation) ? TxOffload::geneve_segmentation : TxOffload::none;
+    switch_offload(
+        port,
+        tunnel ? TxOffload::vxlan_segmentation | TxOffload::gre_segmentation | geneve : TxOffload::tcp_segmentation,
+        args.number(1) != 0);
     (tunnel ? port.checksums.tunnel_segment_size : port.checksums.segment_size) = args.number(1);
     show_segmentation(port, args);
 }

@@ -1,4 +1,6 @@
 // The actions of a rule, and their settings.
+#include <millrace/detail/flow_driver.hpp>
+
 #include "flow/syntax.hpp"
 #include "hash_names.hpp"
 
@@ -6,24 +8,19 @@ namespace millrace::testpmd {
 
 namespace {
 
-constexpr std::string_view rewriting_actions =
-    "set_* of_* dec_* inc_* mac_swap modify_field vxlan_* nvgre_* l2_* mplso* raw_* ipv6_ext_* nat64";
 constexpr std::string_view switching_actions = "port_id port_representor represented_port pf vf phy_port";
 constexpr std::string_view other_actions =
-    "passthru meter* security age* sample indirect* shared* conntrack* color quota_* skip_cman";
+    "passthru meter* security indirect_list conntrack* color quota_* skip_cman jump_to_table_index mac_swap ipv6_ext_* "
+    "nat64 "
+    "of_set_mpls_ttl of_dec_* of_set_nw_ttl of_copy_* of_pop_mpls of_push_mpls age_update prog";
 
 void refuse_lacking(std::string_view word) {
     const auto refuse = [&](const char* reason, const char* remedy) {
         throw Error{ENOTSUP, format("the action {} {}", detail::printable(word), reason), remedy};
     };
-    if (is_listed(word, "jump jump_to_table_index"))
-        refuse("needs groups above 0, which are not supported", "order the rules by priority instead");
-    if (is_listed(word, rewriting_actions))
-        refuse("rewrites headers, which is not supported", "change them in software");
     if (is_listed(word, switching_actions))
         refuse("needs a transfer rule, which is not supported", "use tc on the host");
-    if (is_listed(word, other_actions))
-        refuse("is not supported", "use queue, rss, drop, mark, flag, count or send_to_kernel");
+    if (is_listed(word, other_actions)) refuse("is not supported", "do that on a core");
 }
 
 HashType read_types(Cursor& cursor) {
@@ -37,25 +34,39 @@ HashType read_types(Cursor& cursor) {
     }
 }
 
-std::vector<std::uint8_t> parse_key(std::string_view digits) {
-    if (digits.starts_with("0x")) digits.remove_prefix(2);
-    std::vector<std::uint8_t> key;
-    for (std::size_t i = 0; i < digits.size() || key.empty(); i += 2) {
-        const auto byte = detail::to_number(format("0x{}", digits.substr(i, 2)));
-        if (!byte || i + 2 > digits.size())
-            throw Error{EINVAL, "the key is malformed", "give two hexadecimal digits for each byte"};
-        key.push_back(*byte);
-    }
-    return key;
+std::uint16_t queue_number(std::size_t index, const ActionContext& context) {
+    const std::size_t hairpin = index - context.polled_queues;
+    if (hairpin < context.hairpins.size()) return context.hairpins[hairpin];
+    if (index < detail::first_hairpin_queue) return index;
+    throw Error{EINVAL, format("the port has no queue {}", index), "see: show config rxtx"};
 }
 
-flow::Rss read_rss(Cursor& cursor, HashType usual_types) {
-    flow::Rss rss{.types = usual_types};
+flow::Mirror read_mirror(Cursor& cursor, const ActionContext& context) {
+    std::uint32_t ratio = 0, index = 0;
+    for (std::string_view word; (word = cursor.choose({"/", "ratio", "index"})) != "/";)
+        (word == "ratio" ? ratio : index) = cursor.number(word, word == "ratio" ? UINT32_MAX : FlowSettings::lists - 1);
+    if (ratio != 1)
+        throw Error{ENOTSUP, format("the action sample cannot have the ratio {}", ratio),
+                    "give ratio 1, and all frames are copied"};
+    if (const auto queue = context.settings.samples[index]) return {{queue_number(*queue, context)}};
+    throw Error{EINVAL, format("there are no sample actions {}", index),
+                format("first type: set sample_actions {} queue index N / end", index)};
+}
+
+flow::Count read_indirect(Cursor& cursor, const ActionContext& context) {
+    const std::uint64_t number = cursor.number("id", UINT32_MAX);
+    cursor.choose({"/"});
+    if (const auto found = context.counters.find(number); found != context.counters.end()) return {found->second};
+    throw Error{ENOENT, format("the port has no indirect action {}", number), "see: help flow indirect_action"};
+}
+
+flow::Rss read_rss(Cursor& cursor, const ActionContext& context) {
+    flow::Rss rss{.types = context.usual_types};
     std::optional<std::size_t> key_length;
     for (std::string_view word;
          (word = cursor.choose({"/", "queues", "types", "key", "key_len", "func", "level"})) != "/";) {
         if (word == "types") rss.types = read_types(cursor);
-        if (word == "key") rss.key = cursor.value({"<key>"}, parse_key);
+        if (word == "key") rss.key = read_bytes(cursor, "key");
         if (word == "key_len") key_length = cursor.number("length", UINT8_MAX);
         if (word == "func" && is_listed(cursor.peek(), "simple_xor symmetric_toeplitz_sort")) {
             throw Error{ENOTSUP, format("the hash function {} is not supported", cursor.peek()),
@@ -63,11 +74,9 @@ flow::Rss read_rss(Cursor& cursor, HashType usual_types) {
         }
         if (word == "func")
             rss.symmetric = cursor.choose({"default", "toeplitz", "symmetric_toeplitz"}) == "symmetric_toeplitz";
-        if (word == "level" && cursor.number("level", UINT32_MAX) > 1) {
-            throw Error{ENOTSUP, "the action rss cannot hash inner headers", "give level 0 or 1"};
-        }
+        if (word == "level") rss.inner = cursor.number("level", 2) == 2;
         while (word == "queues" && !cursor.skip("end"))
-            rss.queues.push_back(cursor.number("queue", UINT16_MAX, {"end"}));
+            rss.queues.push_back(queue_number(cursor.number("queue", UINT16_MAX, {"end"}), context));
     }
     if (key_length == 0U) rss.key.clear();
     if (!rss.key.empty() && key_length.value_or(rss.key.size()) != rss.key.size()) {
@@ -77,36 +86,60 @@ flow::Rss read_rss(Cursor& cursor, HashType usual_types) {
     return rss;
 }
 
-// Up to the slash. As in DPDK, a setting that is left out is 0.
+flow::Action read_action(Cursor& cursor, std::string_view word, const ActionContext& context) {
+    constexpr std::uint32_t longest_timeout = 0xffffff;
+    if (word == "queue") return flow::Queue{queue_number(read_setting(cursor, "index", UINT16_MAX), context)};
+    if (word == "rss") return read_rss(cursor, context);
+    if (word == "jump") return flow::Jump{read_setting(cursor, "group", UINT32_MAX)};
+    if (word == "mark") return flow::Mark{read_setting(cursor, "id", UINT32_MAX)};
+    if (word == "age") return flow::Age{std::chrono::seconds{read_setting(cursor, "timeout", longest_timeout)}};
+    if (word == "sample") return read_mirror(cursor, context);
+    if (word == "indirect") return read_indirect(cursor, context);
+    if (word == "count") {
+        read_setting(cursor, "identifier", UINT32_MAX);  // each rule has its own counter, as in DPDK
+        return flow::Count{};
+    }
+    cursor.choose({"/"});
+    return word == "drop" ? flow::Action{flow::Drop{}} : word == "flag" ? flow::Action{flow::Flag{}} : flow::ToKernel{};
+}
+
+}  // namespace
+
 std::uint32_t read_setting(Cursor& cursor, std::string_view name, std::uint32_t most) {
     std::uint32_t value = 0;
     while (cursor.choose({"/", name}) == name) value = cursor.number(name, most);
     return value;
 }
 
-}  // namespace
+std::vector<std::uint8_t> read_bytes(Cursor& cursor, const char* what) {
+    return cursor.value({format("<{}>", what)}, [&](std::string_view digits) {
+        if (digits.starts_with("0x")) digits.remove_prefix(2);
+        std::vector<std::uint8_t> bytes;
+        for (std::size_t i = 0; i < digits.size() || bytes.empty(); i += 2) {
+            const auto byte = detail::to_number(format("0x{}", digits.substr(i, 2)));
+            if (!byte || i + 2 > digits.size())
+                throw Error{EINVAL, format("the {} is malformed", what), "give two hexadecimal digits for each byte"};
+            bytes.push_back(*byte);
+        }
+        return bytes;
+    });
+}
 
-std::vector<flow::Action> read_actions(Cursor& cursor, HashType usual_types) {
-    std::vector<flow::Action> actions;
-    for (;;) {
+std::vector<flow::Action> read_actions(Cursor& cursor, const ActionContext& context) {
+    static const std::vector<std::string_view> rewriting = rewriting_actions();
+    std::vector<std::string_view> words{"end",  "queue", "rss",      "drop", "send_to_kernel", "jump", "mark",
+                                        "flag", "count", "indirect", "age",  "sample",         "void"};
+    words.insert(words.end(), rewriting.begin(), rewriting.end());
+    for (detail::ActionList actions;;) {
         refuse_lacking(cursor.peek());
-        const std::string_view word =
-            cursor.choose({"end", "queue", "rss", "drop", "send_to_kernel", "mark", "flag", "count", "void"});
-        if (word == "end") return actions;
-        if (word == "queue") {
-            actions.emplace_back(flow::Queue{read_setting(cursor, "index", UINT16_MAX)});
-        } else if (word == "rss") {
-            actions.emplace_back(read_rss(cursor, usual_types));
-        } else if (word == "mark") {
-            actions.emplace_back(flow::Mark{read_setting(cursor, "id", UINT32_MAX)});
-        } else if (word == "count") {
-            read_setting(cursor, "identifier", UINT32_MAX);  // each rule has its own counter, as in DPDK
-            actions.emplace_back(flow::Count{});
-        } else {
+        const std::string_view word = cursor.choose(words);
+        if (word == "end") return actions.finish();
+        if (word == "void") {
             cursor.choose({"/"});
-            if (word == "drop") actions.emplace_back(flow::Drop{});
-            if (word == "send_to_kernel") actions.emplace_back(flow::ToKernel{});
-            if (word == "flag") actions.emplace_back(flow::Flag{});
+        } else if (std::ranges::count(rewriting, word) != 0) {
+            read_rewriting(cursor, word, context.settings, actions);
+        } else {
+            actions.add(read_action(cursor, word, context));
         }
     }
 }

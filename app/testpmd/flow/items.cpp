@@ -1,8 +1,6 @@
 // The items of a pattern. Their fields come from ethdev's table.
 #include <map>
 
-#include <millrace/detail/flow_fields.hpp>
-
 #include "flow/syntax.hpp"
 
 namespace millrace::testpmd {
@@ -14,11 +12,12 @@ using detail::FlowField;
 
 // Those of DPDK's that cannot be matched.
 constexpr std::string_view lacking_items =
-    "any invert raw sctp e_tag nvgre mpls fuzzy gtp* geneve* vxlan-gpe arp_eth_ipv4 ipv6_* icmp6_* meta mark tag pppo* "
-    "higig2 l2tp* esp ah pfcp ecpri integrity conntrack port_id port_representor represented_port flex ppp meter "
-    "gre_option pf vf phy_port random quota aggr_affinity tx_queue ib_bth ptype nsh compare end_set";
+    "any invert raw sctp e_tag nvgre fuzzy gtpc gtp_psc geneve-opt vxlan-gpe arp_eth_ipv4 ipv6_* icmp6_* pppo* higig2 "
+    "l2tp* ah pfcp "
+    "ecpri integrity conntrack port_id port_representor represented_port flex ppp meter gre_option pf vf phy_port "
+    "random quota "
+    "aggr_affinity tx_queue ib_bth ptype nsh compare";
 constexpr std::pair<std::string_view, std::string_view> lacking_fields[] = {
-    {"vlan", "has_more_vlan"},
     {"ipv4", "version_ihl packet_id length"},
     {"ipv6", "length ipv6_routing_ext"},
     {"icmp", "ident seq"},
@@ -31,14 +30,6 @@ FieldBits read_address(Cursor& cursor) {
     return bits;
 }
 
-FieldBits read_value(Cursor& cursor, const FlowField& field) {
-    if (field.kind == FlowField::Kind::mac) return read_address<MacAddress>(cursor);
-    if (field.kind == FlowField::Kind::ipv6) return read_address<Ipv6Address>(cursor);
-    if (field.kind == FlowField::Kind::ipv4 && !detail::to_number(cursor.peek()))
-        return read_address<Ipv4Address>(cursor);
-    return cursor.number(field.name, (std::uint64_t{1} << field.width) - 1);
-}
-
 void read_relation(Cursor& cursor, const FlowField& field, detail::FieldMatch& match) {
     const FieldBits all = ~FieldBits{0} >> (128 - field.width);
     const std::string_view relation = cursor.choose({"is", "spec", "mask", "prefix", "last"});
@@ -47,7 +38,7 @@ void read_relation(Cursor& cursor, const FlowField& field, detail::FieldMatch& m
         match.mask = length == field.width ? all : all & ~(all >> length);
         return;
     }
-    const FieldBits value = read_value(cursor, field);
+    const FieldBits value = read_value(cursor, field.name, field.kind, field.width);
     if (relation == "is") match.mask = all;
     if (relation == "is" || relation == "spec") match.first = value;
     if (relation == "mask") match.mask = value;
@@ -71,22 +62,40 @@ detail::HeaderMatch read_fields(Cursor& cursor, const detail::FlowHeader& header
     return match;
 }
 
-}  // namespace
-
-flow::Pattern read_pattern(Cursor& cursor) {
-    flow::Pattern pattern;
-    while (!cursor.skip("end")) {
+void read_items(Cursor& cursor, std::string_view end, const std::function<void(detail::HeaderMatch)>& take) {
+    while (!cursor.skip(end)) {
         if (is_listed(cursor.peek(), lacking_items)) {
             throw Error{ENOTSUP, format("the item {} is not supported", detail::printable(cursor.peek())),
-                        "match on eth, vlan, ipv4, ipv6, tcp, udp, icmp, icmp6, vxlan or gre"};
+                        "give eth, vlan, ipv4, ipv6, tcp, udp, icmp, icmp6, vxlan, gre, geneve, gtp, mpls, esp, tag, "
+                        "meta or mark"};
         }
-        if (const detail::FlowHeader* const header = cursor.choose_from(detail::flow_headers(), {"end", "void"})) {
-            read_fields(cursor, *header).add_to(pattern);
+        if (const detail::FlowHeader* const header = cursor.choose_from(detail::flow_headers(), {end, "void"})) {
+            take(read_fields(cursor, *header));
         } else {
             cursor.choose({"/"});
         }
     }
+}
+
+}  // namespace
+
+FieldBits read_value(Cursor& cursor, std::string_view name, FlowField::Kind kind, unsigned width) {
+    if (kind == FlowField::Kind::mac) return read_address<MacAddress>(cursor);
+    if (kind == FlowField::Kind::ipv6) return read_address<Ipv6Address>(cursor);
+    if (kind == FlowField::Kind::ipv4 && !detail::to_number(cursor.peek())) return read_address<Ipv4Address>(cursor);
+    return cursor.number(name, (std::uint64_t{1} << width) - 1);
+}
+
+flow::Pattern read_pattern(Cursor& cursor) {
+    flow::Pattern pattern;
+    read_items(cursor, "end", [&](const detail::HeaderMatch& match) { match.add_to(pattern); });
     return pattern;
+}
+
+std::vector<std::uint8_t> read_headers(Cursor& cursor) {
+    std::vector<detail::HeaderMatch> headers;
+    read_items(cursor, "end_set", [&](detail::HeaderMatch match) { headers.push_back(std::move(match)); });
+    return detail::assemble(headers, true);
 }
 
 }  // namespace millrace::testpmd

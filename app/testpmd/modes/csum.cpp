@@ -102,9 +102,10 @@ bool has_gre_checksum(const Mbuf& packet, const Layers& outer) noexcept {
            (packet.data<GreHeader>(outer.l4_offset())->flags_and_version & GreHeader::has_checksum) != 0;
 }
 
-std::uint64_t tunnel_flag(std::uint32_t packet_type) noexcept {
+std::uint64_t tunnel_flag(std::uint32_t packet_type, bool card_parses_geneve) noexcept {
     switch (packet_type & ptype::tunnel_mask) {
         case ptype::tunnel_vxlan: return tx_flag::tunnel_vxlan;
+        case ptype::tunnel_geneve: return card_parses_geneve ? tx_flag::tunnel_geneve : 0;
         case ptype::tunnel_gre:
         case ptype::tunnel_nvgre: return tx_flag::tunnel_gre;
         default: return 0;
@@ -117,7 +118,7 @@ BadChecksums redo_tunnel(Mbuf& packet, const ParsedFrame& parsed, const Checksum
     std::uint32_t outer_length = l4_coverage(packet, outer, true);
     const bool gre_checksum = has_gre_checksum(packet, outer);
     const bool in_software = gre_checksum || has_extensions(outer) || has_too_many_tags(outer, settings.offloads);
-    const std::uint64_t kind = in_software ? 0 : tunnel_flag(parsed.packet_type);
+    const std::uint64_t kind = in_software ? 0 : tunnel_flag(parsed.packet_type, settings.card_parses_geneve);
     std::uint64_t flags =
         kind == 0 ? 0
                   : work_for_card(packet, parsed.inner, inner_length, settings.offloads, settings.tunnel_segment_size);

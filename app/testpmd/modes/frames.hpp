@@ -22,6 +22,7 @@ struct ChecksumSettings {
     /// TCP payload bytes in a segment; 0 for no segmentation.
     std::uint16_t segment_size = 0;
     std::uint16_t tunnel_segment_size = 0;
+    bool card_parses_geneve = false;
 };
 
 /// What software found wrong while it recomputed.

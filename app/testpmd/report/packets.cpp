@@ -126,6 +126,7 @@ std::string describe(const Mbuf& packet, bool rx, unsigned queue) {
     if (has_flag(rx_flag::flagged)) text += " - FDIR matched ";
     if (has_flag(rx_flag::mark)) text += format("ID={:#x}", packet.hash.fdir.hi);
     if (has_flag(rx_flag::timestamp)) text += format(" - timestamp {} ", packet.timestamp);
+    if (has_flag(MetadataField{}.flag)) text += format(" - {} metadata: {:#x}", rx ? "Rx" : "Tx", packet.dynfield1[0]);
     if (has_flag(rx_flag::vlan | tx_flag::vlan)) text += format(" - VLAN tci={:#x}", packet.vlan_tci);
     if (packet.packet_type != 0) text += format(" - hw ptype: {}", type_names(packet.packet_type));
     return format("{}{} - {} queue={:#x}\n  ol_flags: {}", text, software_view(packet), rx ? "Receive" : "Send", queue,

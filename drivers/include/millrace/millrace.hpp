@@ -7,6 +7,7 @@
 #include <millrace/direct.hpp>
 #include <millrace/dma_memory.hpp>
 #include <millrace/eal.hpp>
+#include <millrace/hairpin.hpp>
 #include <millrace/headers.hpp>
 #include <millrace/parse.hpp>
 #include <millrace/port.hpp>

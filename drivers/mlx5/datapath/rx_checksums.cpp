@@ -18,9 +18,12 @@ bool knows_pseudo_header(const Layers& layers) noexcept {
            layers.destination_offset >= layers.l3_offset() + sizeof(Ipv6Header);
 }
 
-std::uint64_t certainly_bad(std::span<const std::uint8_t> frame) noexcept {
-    const Layers layers = parse_frame(frame).outer;
-    const bool ip = check_ip_checksum(frame, layers) == ChecksumStatus::bad;
+// Where the card has looked into a tunnel, it has checked both IP headers and the inner transport.
+std::uint64_t certainly_bad(std::span<const std::uint8_t> frame, bool tunnelled) noexcept {
+    const ParsedFrame parsed = parse_frame(frame);
+    const Layers& layers = tunnelled ? parsed.inner : parsed.outer;
+    const bool ip = check_ip_checksum(frame, layers) == ChecksumStatus::bad ||
+                    (tunnelled && check_ip_checksum(frame, parsed.outer) == ChecksumStatus::bad);
     const bool l4 = knows_pseudo_header(layers) && check_l4_checksum(frame, layers) == ChecksumStatus::bad;
     return (ip ? rx_flag::ip_checksum_bad : 0) | (l4 ? rx_flag::l4_checksum_bad : 0);
 }
@@ -32,7 +35,7 @@ std::uint64_t certainly_bad(std::span<const std::uint8_t> frame) noexcept {
     for (Mbuf* packet : packets) {
         if ((packet->ol_flags & bad_flags) == 0) continue;
         const auto frame = packet->next == nullptr ? packet->bytes() : std::span{joined, packet->copy_to(joined)};
-        packet->ol_flags &= ~bad_flags | certainly_bad(frame);
+        packet->ol_flags &= ~bad_flags | certainly_bad(frame, (packet->packet_type & ptype::inner_l3_mask) != 0);
         ++checked;
     }
     return checked;

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include <millrace/mbuf.hpp>
+#include <millrace/port_config.hpp>
 
 #include "prm/cqe.hpp"
 
@@ -71,6 +72,8 @@ struct RxFields {
     bool real_time_clock;
     /// Of all the packets since it was last cleared.
     std::uint64_t flags_seen = 0;
+    /// Only the scalar code carries it.
+    MetadataField metadata{0};
 
     static std::uint32_t packet_type(const prm::Cqe& cqe) noexcept {
         return rx_tables.packet_types[cqe.tunnel & 3][cqe.headers];
@@ -103,7 +106,11 @@ struct RxFields {
         packet.packet_type = packet_type(cqe);
         packet.hash.rss = cqe.hash;
         if (tag(cqe) != 0) mark(packet, tag(cqe));
+        if ((flag_mask & dynamic_flags) == 0) return;
         if ((flag_mask & detail::timestamp_flag()) != 0) detail::set_timestamp(packet, ticks(cqe.timestamp));
+        if (metadata.flag == 0) return;
+        metadata.of(packet) = cqe.metadata;
+        if (cqe.metadata == 0) packet.ol_flags &= ~metadata.flag;
     }
 };
 

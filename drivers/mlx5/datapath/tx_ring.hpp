@@ -29,7 +29,8 @@ struct TxRules {
     std::uint16_t multi_inline_limit;  // or into a multi-packet one
     bool multi_packet;
     bool card_inserts_vlan;
-    std::uint8_t tunnels_with_tso;  // bit N for the tunnel type N
+    std::uint8_t tunnels_with_tso;     // bit N for the tunnel type N
+    std::uint8_t metadata_offset = 0;  // in a packet that has a dynamic flag of flag_mask; for the scalar code only
 };
 
 struct TxRingSetup {

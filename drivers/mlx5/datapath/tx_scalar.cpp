@@ -43,7 +43,7 @@ public:
     }
 
     bool is_simple(const Mbuf& packet) const noexcept {
-        return packet.nb_segs == 1 && (packet.ol_flags & rules_.flag_mask & needs_own_wqe) == 0;
+        return packet.nb_segs == 1 && (packet.ol_flags & rules_.flag_mask & (needs_own_wqe | dynamic_flags)) == 0;
     }
 
     // One WQE for the leading packets that are simple, sendable as they are, and alike in checksums.
@@ -171,8 +171,13 @@ private:
     }
 
     // The card can insert a tag only where nothing is inlined. Otherwise the tag is put among the copied bytes.
-    [[gnu::always_inline]] static void write_header(const Draft& draft, const Mbuf& packet) noexcept {
+    [[gnu::always_inline]] void write_header(const Draft& draft, const Mbuf& packet) const noexcept {
         write_ethernet(draft.wqe, checksums_for(draft.flags), draft.mss, draft.inlined());
+        if ((draft.flags & dynamic_flags) != 0) [[unlikely]] {
+            reinterpret_cast<prm::EthernetSegment*>(draft.wqe + segment_bytes)->metadata =
+                *reinterpret_cast<const std::uint32_t*>(reinterpret_cast<const std::byte*>(&packet) +
+                                                        rules_.metadata_offset);
+        }
         if (draft.copied == 0) return draft.added != 0 ? ask_for_vlan_tag(draft.wqe, packet.vlan_tci) : void();
         std::byte* const header = draft.wqe + inline_offset;
         copy_front(header + draft.added, packet, draft.copied);

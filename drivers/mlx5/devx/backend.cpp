@@ -35,15 +35,25 @@ public:
     std::unique_ptr<SendQueue> create_send_queue(unsigned blocks) override {
         return devx::create_send_queue(domain_, blocks);
     }
-    std::unique_ptr<RssContext> create_rss_context(std::vector<ReceiveQueue*> queues, const RssConfig& rss,
-                                                   std::size_t room) override {
-        return devx::create_rss_context(domain_, std::move(queues), rss, room);
+    std::unique_ptr<RssContext> create_rss_context(std::vector<NumberedQueue*> queues, const RssConfig& rss,
+                                                   std::size_t room, Tunnels tunnels) override {
+        return devx::create_rss_context(domain_, std::move(queues), rss, room, tunnels);
     }
 
     std::optional<std::uint32_t> out_of_buffer() override { return read_drop_counter(domain_.drop_counter); }
 
+    std::unique_ptr<HairpinQueue> create_hairpin_queue(Direction end, unsigned log_bytes) override {
+        if (end == Direction::tx) return create_hairpin_sq(domain_, log_bytes);
+        if (!hairpin_counter_) hairpin_counter_ = create_drop_counter(domain_.context);
+        return create_hairpin_rq(domain_, log_bytes, hairpin_counter_);
+    }
+    std::optional<std::uint32_t> hairpin_out_of_buffer() override {
+        return read_drop_counter(hairpin_counter_).value_or(0);
+    }
+
 private:
     Domain domain_;
+    std::optional<Object> hairpin_counter_;
 };
 
 }  // namespace

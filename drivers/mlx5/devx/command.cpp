@@ -56,7 +56,7 @@ Error refusal(const Context& context, int error, const std::string& operation, s
 }  // namespace
 
 Object::Object(const Context& context, const char* kind, std::span<const std::uint8_t> create)
-    : context_{context}, kind_{kind} {
+    : context_{&context}, kind_{kind} {
     const prm::Buffer<prm::Created> reply;
     handle_.reset(mlx5dv_devx_obj_create(context.get(), create.data(), create.size(), reply.bytes().data(),
                                          reply.bytes().size()));
@@ -70,12 +70,12 @@ void Object::modify(std::span<const std::uint8_t> command) const {
     const prm::Buffer<prm::Reply> reply;
     const int error =
         mlx5dv_devx_obj_modify(get(), command.data(), command.size(), reply.bytes().data(), reply.bytes().size());
-    if (error != 0) throw refusal(context_, error, format("changing {}", kind_), command, reply.bytes());
+    if (error != 0) throw refusal(*context_, error, format("changing {}", kind_), command, reply.bytes());
 }
 
 void Object::query(std::span<const std::uint8_t> command, std::span<std::uint8_t> reply) const {
     const int error = mlx5dv_devx_obj_query(get(), command.data(), command.size(), reply.data(), reply.size());
-    if (error != 0) throw refusal(context_, error, format("querying {}", kind_), command, reply);
+    if (error != 0) throw refusal(*context_, error, format("querying {}", kind_), command, reply);
 }
 
 void ask(const Context& context, const char* subject, std::span<const std::uint8_t> command,

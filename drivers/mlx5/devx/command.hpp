@@ -25,8 +25,8 @@ public:
     void modify(std::span<const std::uint8_t> command) const;
 
     template <typename Reply>
-    prm::Buffer<Reply> query(std::span<const std::uint8_t> command) const {
-        prm::Buffer<Reply> reply;
+    prm::Buffer<Reply> query(std::span<const std::uint8_t> command, std::size_t list_bytes = 0) const {
+        prm::Buffer<Reply> reply{list_bytes};
         query(command, reply.bytes());
         return reply;
     }
@@ -42,7 +42,7 @@ public:
 private:
     void query(std::span<const std::uint8_t> command, std::span<std::uint8_t> reply) const;
 
-    const Context& context_;
+    const Context* context_;
     const char* kind_;
     Handle<mlx5dv_devx_obj, mlx5dv_devx_obj_destroy> handle_;
     std::uint32_t number_;

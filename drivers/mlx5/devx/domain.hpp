@@ -37,7 +37,10 @@ std::optional<std::uint32_t> read_drop_counter(const std::optional<Object>& coun
 
 std::unique_ptr<ReceiveQueue> create_receive_queue(const Domain& domain, const ReceiveShape& shape);
 std::unique_ptr<SendQueue> create_send_queue(const Domain& domain, unsigned blocks);
-std::unique_ptr<RssContext> create_rss_context(const Domain& domain, std::vector<ReceiveQueue*> queues,
-                                               const RssConfig& rss, std::size_t room);
+std::unique_ptr<HairpinQueue> create_hairpin_rq(const Domain& domain, unsigned log_bytes,
+                                                const std::optional<Object>& counter);
+std::unique_ptr<HairpinQueue> create_hairpin_sq(const Domain& domain, unsigned log_bytes);
+std::unique_ptr<RssContext> create_rss_context(const Domain& domain, std::vector<NumberedQueue*> queues,
+                                               const RssConfig& rss, std::size_t room, Tunnels tunnels);
 
 }  // namespace millrace::mlx5::devx

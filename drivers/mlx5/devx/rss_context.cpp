@@ -12,25 +12,31 @@ using prm::TirContext;
 
 namespace {
 
-void describe_hash(prm::View<TirContext> tir, HashType hashed, const RssConfig& rss) {
+void describe_hash(prm::View<TirContext> tir, HashType hashed, const RssConfig& rss, Tunnels tunnels) {
     tir.set(TirContext::rx_hash_fn, prm::HashFunction::toeplitz);
     std::copy(rss.key.begin(), rss.key.end(), tir.at(TirContext::rx_hash_toeplitz_key).begin());
     if (hashed == HashType::none) return;
-    const unsigned ports = has(hashed, HashType::ip) ? 0 : HashSelector::source_port | HashSelector::destination_port;
-    const auto selector = tir.at(TirContext::outer);
+    const auto selector = tir.at(tunnels == Tunnels::hashed ? TirContext::inner : TirContext::outer);
     selector.set(HashSelector::ipv6, has(hashed, any_ipv6));
     selector.set(HashSelector::udp, has(hashed, HashType::udp));
-    selector.set(HashSelector::selected_fields, HashSelector::source_ip | HashSelector::destination_ip | ports);
+    selector.set(HashSelector::selected_fields, hashed_fields(hashed, rss.types));
 }
 
 class DevxRssContext final : public RssContext {
 public:
-    DevxRssContext(const Domain& domain, std::vector<ReceiveQueue*> queues, RssConfig rss, std::size_t room)
-        : domain_{domain}, queues_{std::move(queues)}, rss_{std::move(rss)}, room_{room}, table_{create_table()} {}
+    DevxRssContext(const Domain& domain, std::vector<NumberedQueue*> queues, RssConfig rss, std::size_t room,
+                   Tunnels tunnels)
+        : domain_{domain},
+          queues_{std::move(queues)},
+          rss_{std::move(rss)},
+          room_{room},
+          tunnels_{tunnels},
+          table_{create_table()} {}
 
-    mlx5dv_flow_action_attr destination(HashType traffic) override {
+    Tir tir_for(HashType traffic) override {
         if (!tirs_.contains(traffic)) tirs_.emplace(traffic, create_tir(traffic));
-        return {.type = MLX5DV_FLOW_ACTION_DEST_DEVX, .obj = tirs_.at(traffic).get()};
+        const Object& tir = tirs_.at(traffic);
+        return {{.type = MLX5DV_FLOW_ACTION_DEST_DEVX, .obj = tir.get()}, tir.number()};
     }
 
     bool update(const RssConfig& rss) override {
@@ -77,7 +83,8 @@ private:
         tir.set(TirContext::indirect_table, table_.number());
         // Sharing the send queues' domain keeps our own frames out when a second context turns loopback on.
         tir.set(TirContext::transport_domain, domain_.transport_domain.number());
-        describe_hash(tir, hashed_part(traffic, rss_.types), rss_);
+        tir.set(TirContext::tunneled_offload_en, tunnels_ != Tunnels::ignored);
+        describe_hash(tir, hashed_part(traffic, rss_.types), rss_, tunnels_);
         return {domain_.context, "a receive interface (TIR)", create.bytes()};
     }
 
@@ -85,14 +92,15 @@ private:
         using Modify = prm::Modify<TirContext>;
         const auto modify = tir.command_on<Modify>(prm::Opcode::modify_tir);
         modify.set(Modify::changes, TirContext::change_hash);
-        describe_hash(modify.at(Modify::context), hashed_part(traffic, rss_.types), rss_);
+        describe_hash(modify.at(Modify::context), hashed_part(traffic, rss_.types), rss_, tunnels_);
         tir.modify(modify.bytes());
     }
 
     const Domain& domain_;
-    std::vector<ReceiveQueue*> queues_;
+    std::vector<NumberedQueue*> queues_;
     RssConfig rss_;
     std::size_t room_;
+    Tunnels tunnels_;
     bool half_updated_ = false;
     Object table_;
     std::map<HashType, Object> tirs_;
@@ -100,9 +108,9 @@ private:
 
 }  // namespace
 
-std::unique_ptr<RssContext> create_rss_context(const Domain& domain, std::vector<ReceiveQueue*> queues,
-                                               const RssConfig& rss, std::size_t room) {
-    return std::make_unique<DevxRssContext>(domain, std::move(queues), rss, room);
+std::unique_ptr<RssContext> create_rss_context(const Domain& domain, std::vector<NumberedQueue*> queues,
+                                               const RssConfig& rss, std::size_t room, Tunnels tunnels) {
+    return std::make_unique<DevxRssContext>(domain, std::move(queues), rss, room, tunnels);
 }
 
 }  // namespace millrace::mlx5::devx

@@ -40,6 +40,57 @@ prm::InlineMode inline_mode_for(const Context& context, prm::InlineRequirement r
     return devx::query_vport(context).at(prm::QueriedNicVport::context).get(prm::NicVportContext::min_wqe_inline_mode);
 }
 
+TableAbilities table_abilities(prm::View<prm::FlowTableCaps> page, Direction direction) {
+    using Caps = prm::TableCaps;
+    constexpr unsigned fewest_levels = 128, all_registers = 0x7f, whole_label = 0xf;
+    const bool sends = direction == Direction::tx;
+    const auto caps = page.at(sends ? prm::FlowTableCaps::nic_transmit : prm::FlowTableCaps::nic_receive);
+    if (!caps.get(Caps::ft_support) || caps.get(Caps::max_ft_level) < fewest_levels) return {};
+    // Cards say that they reformat in both directions, but Linux adds headers only on send and removes them on receive.
+    const bool adds_headers = sends && caps.get(Caps::reformat) && page.get(prm::FlowTableCaps::encap_general_header);
+    return {.exist = true,
+            .log_max_size = caps.get(Caps::log_max_ft_size),
+            .max_level = caps.get(Caps::max_ft_level),
+            .ignores_levels = caps.get(Caps::ignore_flow_level),
+            .max_modifications = caps.get(Caps::max_modify_header_actions),
+            .has_registers = caps.get(Caps::metadata_reg_c_7_to_1) == all_registers,
+            .pops_vlan = caps.get(Caps::pop_vlan),
+            .pushes_vlan = caps.get(Caps::push_vlan),
+            .decapsulates = !sends && caps.get(Caps::decap),
+            .encapsulates = adds_headers,
+            .unwraps_ip = !sends && caps.get(Caps::reformat_l3_tunnel_to_l2),
+            .wraps_ip = adds_headers && caps.get(Caps::reformat_l2_to_l3_tunnel),
+            .matches_geneve = caps.get(Caps::outer_geneve_vni),
+            .matches_esp = caps.get(Caps::outer_esp_spi),
+            .matches_mpls = caps.get(Caps::outer_first_mpls) == whole_label,
+            .matches_mpls_over_gre = caps.get(Caps::outer_first_mpls_over_gre) == whole_label,
+            .matches_mpls_over_udp = caps.get(Caps::outer_first_mpls_over_udp) == whole_label};
+}
+
+void ask_about_steering(const Context& context, prm::View<GeneralCaps> general, prm::View<EthernetCaps> offloads,
+                        SteeringAbilities& card) {
+    constexpr unsigned usual_vxlan_ports = 4, bulk_of_128 = 1, bulk_of_512 = 4;
+    const bool parses_icmp = general.get(GeneralCaps::steering_format_version) != 0;  // from ConnectX-6 Dx on
+    card.matches_icmp = parses_icmp || (general.get(GeneralCaps::flex_parser_protocols) & flex_parser_icmp) != 0;
+    card.matches_icmp6 = parses_icmp || (general.get(GeneralCaps::flex_parser_protocols) & flex_parser_icmp6) != 0;
+    card.matches_gtp = offloads.get(EthernetCaps::tunnel_stateless_gtp);
+    card.matches_ip_in_ip = offloads.get(EthernetCaps::tunnel_stateless_ip_over_ip) ||
+                            offloads.get(EthernetCaps::tunnel_stateless_ip_over_ip_rx);
+    card.vxlan_ports = offloads.get(EthernetCaps::max_vxlan_udp_ports);
+    if (card.vxlan_ports == 0) card.vxlan_ports = usual_vxlan_ports;
+    const unsigned bulks = general.get(GeneralCaps::flow_counter_bulk_alloc);
+    card.counter_bulk = (bulks & bulk_of_512) != 0 ? 512 : (bulks & bulk_of_128) != 0 ? 128 : 1;
+    if (general.get(GeneralCaps::hairpin)) card.hairpins = 1U << general.get(GeneralCaps::log_max_hairpin_queues);
+    card.log_hairpin_bytes = general.get(GeneralCaps::log_max_hairpin_wq_data_sz);
+    card.log_hairpin_packets = general.get(GeneralCaps::log_max_hairpin_num_packets);
+
+    const auto reply = devx::query_caps<prm::FlowTableCaps>(context);
+    const auto page = reply.at(prm::QueriedCaps<prm::FlowTableCaps>::page);
+    card.receive = table_abilities(page, Direction::rx);
+    card.send = table_abilities(page, Direction::tx);
+    card.max_encap_bytes = page.get(prm::FlowTableCaps::max_encap_header_size);
+}
+
 }  // namespace
 
 Capabilities::Capabilities(const Context& context, const Model& model)
@@ -62,6 +113,7 @@ void Capabilities::ask_verbs(const Context& context) {
     context.require_zero(mlx5dv_query_device(context.get(), &direct), "querying the device");
 
     firmware = device.orig_attr.fw_ver;
+    card_guid = device.orig_attr.sys_image_guid;
     max_rx_wqes = max_tx_blocks = std::bit_floor(std::min<unsigned>(device.orig_attr.max_qp_wr, largest_ring));
     max_rx_segments = std::bit_floor<unsigned>(device.orig_attr.max_sge + 2);  // which leaves room for RDMA's two
     max_tx_segments = largest_wqe;
@@ -89,6 +141,7 @@ void Capabilities::ask_verbs(const Context& context) {
     const bool checksums = (device.device_cap_flags_ex & IBV_DEVICE_RAW_IP_CSUM) != 0;
     const bool vxlan = (direct.tunnel_offloads_caps & MLX5DV_RAW_PACKET_CAP_TUNNELED_OFFLOAD_VXLAN) != 0;
     const bool gre = (direct.tunnel_offloads_caps & MLX5DV_RAW_PACKET_CAP_TUNNELED_OFFLOAD_GRE) != 0;
+    steering.looks_into_tunnels = vxlan || gre;
     offer(rx_offloads, checksums, RxOffload::checksums);
     offer(rx_offloads, (device.raw_packet_caps & IBV_RAW_PACKET_CAP_CVLAN_STRIPPING) != 0, RxOffload::vlan_strip);
     offer(rx_offloads, clock_hertz != 0, RxOffload::timestamp);
@@ -109,9 +162,7 @@ void Capabilities::ask_firmware(const Context& context) {
     enhanced_compression = general.get(GeneralCaps::enhanced_cqe_compression);
     minis_with_tag = general.get(GeneralCaps::mini_cqe_resp_flow_tag);
     minis_with_headers = general.get(GeneralCaps::mini_cqe_resp_l3_l4_tag);
-    const bool parses_icmp = general.get(GeneralCaps::steering_format_version) != 0;  // from ConnectX-6 Dx on
-    matches_icmp = parses_icmp || (general.get(GeneralCaps::flex_parser_protocols) & flex_parser_icmp) != 0;
-    matches_icmp6 = parses_icmp || (general.get(GeneralCaps::flex_parser_protocols) & flex_parser_icmp6) != 0;
+    vhca_id = general.get(GeneralCaps::vhca_id);
     address_lists = {1U << general.get(GeneralCaps::log_max_current_uc_list),
                      1U << general.get(GeneralCaps::log_max_current_mc_list)};
     can_bond = general.get(GeneralCaps::vport_group_manager) && general.get(GeneralCaps::lag_master);
@@ -128,6 +179,9 @@ void Capabilities::ask_firmware(const Context& context) {
     const auto offloads = ethernet.at(prm::QueriedCaps<EthernetCaps>::page);
     const auto requirement = offloads.get(EthernetCaps::wqe_inline_mode);
     inserts_vlan = offloads.get(EthernetCaps::wqe_vlan_insert) && requirement == prm::InlineRequirement::none;
+    if (has(tx_offloads, TxOffload::vxlan_segmentation) && offloads.get(EthernetCaps::tunnel_stateless_geneve_tx))
+        tx_offloads = tx_offloads | TxOffload::geneve_segmentation;
+    ask_about_steering(context, general, offloads, steering);
     inline_mode = inline_mode_for(context, requirement);
     inline_mode_from_vport = requirement == prm::InlineRequirement::ask_vport;
 }

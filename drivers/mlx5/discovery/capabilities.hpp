@@ -13,6 +13,35 @@ struct Model {
     bool virtual_function = false;
 };
 
+/// What flow tables of our own can do, in one direction. Without DevX there are none.
+struct TableAbilities {
+    bool exist = false;
+    unsigned log_max_size = 0;
+    unsigned max_level = 0;
+    bool ignores_levels = false;
+    unsigned max_modifications = 0;
+    bool has_registers = false;
+    bool pops_vlan = false, pushes_vlan = false;
+    bool decapsulates = false, encapsulates = false;  // a frame
+    bool unwraps_ip = false, wraps_ip = false;        // an IP packet
+    bool matches_geneve = false, matches_esp = false;
+    bool matches_mpls = false, matches_mpls_over_gre = false, matches_mpls_over_udp = false;
+};
+
+/// Verbs tells of little of this, and the rest is then not used.
+struct SteeringAbilities {
+    const TableAbilities& of(Direction direction) const noexcept { return direction == Direction::rx ? receive : send; }
+
+    TableAbilities receive, send;
+    bool looks_into_tunnels = false;
+    bool matches_icmp = false, matches_icmp6 = false;  // their types and codes
+    bool matches_gtp = false, matches_ip_in_ip = false;
+    unsigned max_encap_bytes = 0;
+    unsigned vxlan_ports = 0;
+    unsigned counter_bulk = 1;
+    unsigned hairpins = 0, log_hairpin_bytes = 0, log_hairpin_packets = 0;
+};
+
 /// What the card can do, as far as this context can reach it.
 struct Capabilities {
     Capabilities(const Context& context, const Model& model);
@@ -48,9 +77,10 @@ struct Capabilities {
     std::uint32_t longest_tso;
     std::uint32_t blueflame_bytes = 0;
 
-    // Verbs does not say, and then the type and code are not matched.
-    bool matches_icmp = false;
-    bool matches_icmp6 = false;
+    SteeringAbilities steering;
+    /// The first is the same for all functions of a card.
+    std::uint64_t card_guid;
+    std::uint32_t vhca_id = 0;
 
     /// How many addresses the kernel can list for the card's switch. Verbs does not say.
     struct AddressLists {

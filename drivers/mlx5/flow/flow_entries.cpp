@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "flow/counter.hpp"
+#include "flow/placement.hpp"
 
 namespace millrace::mlx5 {
 
@@ -17,17 +17,12 @@ struct Parameters {
     mlx5dv_flow_match_parameters* get() { return reinterpret_cast<mlx5dv_flow_match_parameters*>(this); }
 };
 
-std::uint8_t sections_in(const Match::Bytes& mask) {
-    std::uint8_t sections = 0;
-    for (std::size_t i = 0; i < mask.size(); ++i) {
-        if (mask[i] != 0) sections |= 1U << i / prm::MatchParameters::section_size;
-    }
-    return sections;
-}
-
-// The kernel joins like rules of two programs in one entry, and a card may allow an entry just one counter.
-bool may_be_the_counter(int refusal, const FlowEntries::Actions& actions) {
-    return (refusal == EINVAL || refusal == EOPNOTSUPP) && actions.back().type == MLX5DV_FLOW_ACTION_COUNTERS_DEVX;
+// As two gates are.
+bool are_alike(const FlowEntries::Actions& left, const FlowEntries::Actions& right) noexcept {
+    const auto is_gate = [](const auto& actions) {
+        return actions.size() == 1 && actions[0].type == MLX5DV_FLOW_ACTION_DEST_DEVX;
+    };
+    return is_gate(left) && is_gate(right) && left[0].obj == right[0].obj;
 }
 
 // Returns if it has nothing to add to the errno.
@@ -35,16 +30,17 @@ void explain_refusal(const Context& context, int refusal, const Match& match, co
     // Multicast rules share one table, whatever their priority.
     const char* const or_move = match.is_multicast() ? "" : ", or use another priority";
     if (refusal == ENOSPC) {
-        throw Error{ENOSPC, format("{}: the kernel's steering table for this rule is full", context.name()),
-                    format("use fewer rules or fewer different masks{}", or_move)};
+        throw FlowEntries::Full{ENOSPC, format("{}: the kernel's steering table for this rule is full", context.name()),
+                                format("use fewer rules or fewer different masks{}, or a group above 0", or_move)};
     }
-    if (refusal == EEXIST) {
-        throw Error{EEXIST, format("{}: another program has a rule for the same frames", context.name()),
-                    format("stop that program{}", or_move)};
-    }
-    if (may_be_the_counter(refusal, actions)) {
-        throw Error{refusal, format("{}: the kernel refuses a steering rule with a counter", context.name()),
-                    "if another program takes the same frames, stop it; or leave out the count action"};
+    // The kernel joins like rules of two programs in one entry. A card may allow that just one counter, or one table.
+    const bool names_devx_object =
+        actions.back().type == MLX5DV_FLOW_ACTION_COUNTERS_DEVX || actions.back().type == MLX5DV_FLOW_ACTION_DEST_DEVX;
+    if (refusal == EEXIST || (refusal == EINVAL && names_devx_object)) {
+        throw FlowEntries::Shared{refusal,
+                                  format("{}: another program {} a rule for the same frames", context.name(),
+                                         refusal == EEXIST ? "has" : "may have"),
+                                  format("stop that program{}", or_move)};
     }
 }
 
@@ -52,11 +48,11 @@ void explain_refusal(const Context& context, int refusal, const Match& match, co
 
 int destroy_flow(ibv_flow* flow) noexcept { return ibv_destroy_flow(flow); }
 
-FlowEntries::Claim FlowEntries::claim(Match match, const void* owner, Actions actions, bool needs_counter) {
-    if (match.is_multicast()) match.table = 0;  // they share one, whatever this says
+FlowEntries::Claim FlowEntries::claim(Match match, const void* owner, Actions actions) {
+    match.rank = match.is_multicast() ? 0 : kernel_priority_of(match);  // those share a table, whatever this says
     const auto place = entries_.try_emplace(match).first;
     Slot& slot = *place;
-    slot.second.claimants.push_back({owner, std::move(actions), needs_counter});
+    slot.second.claimants.push_back({owner, std::move(actions)});
     Claim held{&slot, {this, owner, place}};
     if (!slot.second.flow) install(slot);
     return held;
@@ -65,33 +61,25 @@ FlowEntries::Claim FlowEntries::claim(Match match, const void* owner, Actions ac
 void FlowEntries::install(Slot& slot) {
     const Match& match = slot.first;
     Entry& entry = slot.second;
-    entry.matcher = matchers_.get({match.table, match.mask}, [&] {
+    entry.matcher = matchers_.get({match.rank, match.mask}, [&] {
         Parameters mask{match.mask};
         mlx5dv_flow_matcher_attr request{.type = IBV_FLOW_ATTR_NORMAL,
-                                         .priority = static_cast<std::uint16_t>(match.table),
+                                         .priority = static_cast<std::uint16_t>(match.rank),
                                          .match_criteria_enable = sections_in(match.mask),
                                          .match_mask = mask.get()};
+        if (direction_ == Direction::tx) {
+            request.comp_mask = MLX5DV_FLOW_MATCHER_MASK_FT_TYPE;
+            request.ft_type = MLX5DV_FLOW_TABLE_TYPE_NIC_TX;
+        }
         return Handle<mlx5dv_flow_matcher, mlx5dv_destroy_flow_matcher>{
             context_.require(mlx5dv_create_flow_matcher(context_.get(), &request), "creating a rule's mask")};
     });
     Parameters value{match.value};
     Claimant& first = entry.claimants.front();
-    const auto create = [&] {
-        return mlx5dv_create_flow(entry.matcher.get(), value.get(), first.actions.size(), first.actions.data());
-    };
-    ibv_flow* flow = create();
-    const bool drops_counter = flow == nullptr && !first.needs_counter && may_be_the_counter(errno, first.actions);
-    if (drops_counter) {
-        first.actions.pop_back();
-        flow = create();
-    }
+    ibv_flow* const flow =
+        mlx5dv_create_flow(entry.matcher.get(), value.get(), first.actions.size(), first.actions.data());
     if (flow == nullptr) explain_refusal(context_, errno, match, first.actions);
     entry.flow.reset(context_.require(flow, "creating a steering rule"));
-    if (drops_counter && !lacks_a_counter_.exchange(true)) {
-        report_uncounted(
-            format("{}: the kernel refuses a rule its counter, as it may if another program takes the same frames",
-                   context_.name()));
-    }
 }
 
 // Dropping an owner's last claim, rather than its first, keeps its place in the line.
@@ -100,10 +88,11 @@ void FlowEntries::release(Entries::iterator place, const void* owner) noexcept {
     std::vector<Claimant>& line = slot.second.claimants;
     const auto own = std::find_if(line.rbegin(), line.rend(), [&](const Claimant& one) { return one.owner == owner; });
     const bool was_first = std::next(own) == line.rend();
+    const Actions released = std::move(own->actions);
     line.erase(std::next(own).base());
     if (line.empty()) {
         entries_.erase(place);
-    } else if (was_first) {
+    } else if (was_first && !are_alike(line.front().actions, released)) {
         slot.second.flow.reset();
         try {
             install(slot);

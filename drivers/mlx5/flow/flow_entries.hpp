@@ -1,7 +1,7 @@
 // Entries in the kernel's root tables. A hit takes the frame; a miss leaves it to the kernel's interface.
 #pragma once
 
-#include <atomic>
+#include <millrace/port_stats.hpp>
 
 #include "discovery/context.hpp"
 #include "flow/match.hpp"
@@ -20,12 +20,19 @@ void report_lost_rule(const std::exception& error) noexcept;
 class FlowEntries {
 public:
     using Actions = std::vector<mlx5dv_flow_action_attr>;
+    /// The kernel's table has no room.
+    struct Full : Error {
+        using Error::Error;
+    };
+    /// The entry cannot be joined with that of another program.
+    struct Shared : Error {
+        using Error::Error;
+    };
 
 private:
     struct Claimant {
         const void* owner;
         Actions actions;
-        bool needs_counter;
     };
     struct Entry {
         std::vector<Claimant> claimants;
@@ -44,21 +51,19 @@ private:
 public:
     using Claim = std::unique_ptr<Slot, Release>;
 
-    explicit FlowEntries(const Context& context) : context_{context} {}
+    FlowEntries(const Context& context, Direction direction) : context_{context}, direction_{direction} {}
 
     /// An owner may claim again what it holds, for the same actions, and then drop the older claim with no gap.
-    /// A counter comes last among them. Without `needs_counter`, it is left out if the kernel refuses it.
-    Claim claim(Match match, const void* owner, Actions actions, bool needs_counter);
-    bool lacks_a_counter() const noexcept { return lacks_a_counter_; }
+    Claim claim(Match match, const void* owner, Actions actions);
 
 private:
     void install(Slot& slot);
     void release(Entries::iterator place, const void* owner) noexcept;
 
     const Context& context_;
+    const Direction direction_;
     SharedObjects<std::pair<unsigned, Match::Bytes>, mlx5dv_flow_matcher> matchers_;
     Entries entries_;
-    std::atomic<bool> lacks_a_counter_{false};
 };
 
 }  // namespace millrace::mlx5

@@ -37,6 +37,29 @@ bool Match::narrow(const Match& other) noexcept {
 
 bool Match::is_multicast() const noexcept { return (value[group_byte] & group_bit) != 0; }
 
+PackedMatch::PackedMatch(const Match& match) : rank{match.rank} {
+    for (std::size_t i = 0; i < match.mask.size(); ++i) {
+        if (match.mask[i] != 0) bytes += static_cast<char32_t>(i << 16 | match.mask[i] << 8 | match.value[i]);
+    }
+}
+
+Match PackedMatch::unpack() const noexcept {
+    Match match{rank};
+    for (const char32_t byte : bytes) {
+        match.mask[byte >> 16] = byte >> 8;
+        match.value[byte >> 16] = byte;
+    }
+    return match;
+}
+
+std::uint8_t sections_in(const Match::Bytes& mask) noexcept {
+    std::uint8_t sections = 0;
+    for (std::size_t i = 0; i < mask.size(); ++i) {
+        if (mask[i] != 0) sections |= 1U << i / prm::MatchParameters::section_size;
+    }
+    return sections;
+}
+
 void subtract(std::vector<Match>& pieces, const Match& hole) {
     const auto cut =
         std::partition(pieces.begin(), pieces.end(), [&](const Match& piece) { return !piece.overlaps(hole); });

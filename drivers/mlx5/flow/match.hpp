@@ -2,6 +2,8 @@
 #pragma once
 
 #include <array>
+#include <optional>
+#include <string>
 
 #include "prm/match.hpp"
 
@@ -38,6 +40,13 @@ struct Match {
         return prm::ConstView<prm::MatchParameters>{mask}.at(section).get(field) != T{};
     }
 
+    /// The field's value, if all its bits matter.
+    template <typename Layout>
+    std::optional<std::uint32_t> exactly(Section<Layout> section, prm::Field<Layout> field) const {
+        if (prm::ConstView<prm::MatchParameters>{mask}.at(section).get(field) != field.max()) return std::nullopt;
+        return prm::ConstView<prm::MatchParameters>{value}.at(section).get(field);
+    }
+
     bool narrow(const Match& other) noexcept;
     bool overlaps(const Match& other) const noexcept;
     /// The kernel puts a rule for multicast MAC addresses behind all others, whatever its priority.
@@ -45,13 +54,27 @@ struct Match {
 
     auto operator<=>(const Match&) const = default;  // NOLINT(modernize-use-nullptr): the 0 is the compiler's own
 
-    unsigned table = 0;  // the kernel's priority; 0 is first
+    unsigned rank = 0;  // 0 is first
     Bytes mask{};
     Bytes value{};
 
 private:
     static prm::View<prm::MatchParameters> view(Bytes& bytes) { return prm::View<prm::MatchParameters>{bytes}; }
 };
+
+/// A Match in a tenth of the room, to keep one for each of many rules.
+struct PackedMatch {
+    explicit PackedMatch(const Match& match);
+
+    Match unpack() const noexcept;
+    auto operator<=>(const PackedMatch&) const = default;  // NOLINT(modernize-use-nullptr)
+
+    unsigned rank;
+    std::u32string bytes;  // for each that matters: its place, mask and value
+};
+
+/// A bit for each section that a mask uses.
+std::uint8_t sections_in(const Match::Bytes& mask) noexcept;
 
 /// Takes `hole` out of `pieces`, which stay disjoint. A multicast hole makes no piece multicast that was not.
 void subtract(std::vector<Match>& pieces, const Match& hole);

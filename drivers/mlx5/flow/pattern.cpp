@@ -1,18 +1,26 @@
 #include "flow/pattern.hpp"
 
+#include <bit>
+
 #include <millrace/detail/flow_driver.hpp>
+
+#include "flow/rewriting.hpp"
 
 namespace millrace::mlx5 {
 
 using flow::Masked;
 using prm::MatchMisc;
+using prm::MatchMisc2;
 using prm::MatchMisc3;
 using Headers = prm::MatchHeaders;
 using Sections = prm::MatchParameters;
 
 namespace {
 
-enum class Layer : std::uint8_t { none, link, vlan, network, transport };
+enum class Layer : std::uint8_t { none, link, vlan, second_vlan, network, transport, last };
+
+constexpr std::uint16_t geneve_port = 6081, gtpu_port = 2152, mpls_port = 6635, esp_port = 4500;
+constexpr std::uint8_t esp_protocol = 50;
 
 template <typename T>
 bool is_exactly(const Masked<T>& field, T value) {
@@ -21,15 +29,28 @@ bool is_exactly(const Masked<T>& field, T value) {
 
 class Translator {
 public:
-    Translator(const flow::Pattern& pattern, Parsers parsers) : pattern_{pattern}, parsers_{parsers} {}
+    Translator(const flow::Pattern& pattern, const SteeringAbilities& card, Direction direction)
+        : pattern_{pattern}, card_{card}, table_{card.of(direction)}, direction_{direction} {}
 
-    Match run() {
+    std::vector<Match> run() {
         for (; index_ < pattern_.size(); ++index_)
             std::visit([this](const auto& item) { add(item); }, pattern_[index_]);
-        return match_;
+        std::vector<Match> matches{match_};
+        for (const Range& range : ranges_) {
+            index_ = range.item;
+            matches = split(matches, range);
+        }
+        return matches;
     }
 
 private:
+    struct Range {
+        std::size_t item;
+        Match::Section<Headers> headers;
+        prm::Field<Headers> field;
+        flow::PortRange ports;
+    };
+
     [[noreturn]] void refuse(int number, const std::string& cause, const std::string& remedy) const {
         detail::refuse_item(pattern_, index_, number, cause, remedy);
     }
@@ -39,10 +60,39 @@ private:
             refuse(EINVAL, "contradicts the pattern so far", "check the types and protocols, as no frame has both");
     }
 
+    void require_parser(bool present, const char* since = "ConnectX-5") const {
+        if (!present) refuse(ENOTSUP, "is beyond this port", format("use DevX on a {} or later", since));
+    }
+
+    // Into the largest aligned blocks.
+    std::vector<Match> split(const std::vector<Match>& matches, const Range& range) const {
+        constexpr std::size_t most_matches = 1024;
+        std::vector<Match> pieces;
+        for (unsigned first = range.ports.first, size = 0; first <= range.ports.last; first += size) {
+            size = std::min(std::bit_floor(range.ports.last - first + 1), first != 0 ? first & -first : ~0U);
+            for (Match piece : matches) {
+                if (piece.require(range.headers, range.field, first, -size)) pieces.push_back(piece);
+            }
+        }
+        require(!pieces.empty());
+        if (pieces.size() > most_matches)
+            refuse(ENOSPC, format("brings the ranges to over {} entries", most_matches),
+                   "match some of them in another group");
+        return pieces;
+    }
+
+    void set_port(prm::Field<Headers> field, Masked<std::uint16_t> port, flow::PortRange range) {
+        if (range.first > range.last)
+            refuse(EINVAL, format("has a range from {} down to {}", range.first, range.last),
+                   "give the lower port first");
+        set(field, port);
+        if (range.first != 0 || range.last != UINT16_MAX) ranges_.push_back({index_, headers_, field, range});
+    }
+
     void enter(Layer layer) {
         if (layer <= layer_) {
             refuse(layer == layer_ ? ENOTSUP : EINVAL, format("cannot follow {}", name_of(pattern_[index_ - 1])),
-                   "give each layer once, from the outside in; inner headers follow vxlan or gre");
+                   "give each layer once, from the outside in; inner headers follow a tunnel's");
         }
         layer_ = layer;
     }
@@ -71,9 +121,12 @@ private:
         set(prm::Bytes<Headers>{field.offset, sizeof(Ipv4Address)}, wanted);
     }
 
-    // GRE says what it carries, and nothing else tells a bare inner IP header from an inner frame.
+    // GRE and Geneve say what they carry, and nothing else tells a bare inner IP header from an inner frame.
     void carried_as(std::uint16_t type) {
-        if (std::exchange(after_gre_, false)) require(match_.require(Sections::misc, MatchMisc::gre_protocol, type));
+        if (const auto field = std::exchange(carried_type_, std::nullopt))
+            require(match_.require(Sections::misc, *field, type));
+        if (carries_ip_ && type == ether_type::ethernet)
+            refuse(ENOTSUP, "cannot be found in that tunnel", "the card looks there for ipv4 or ipv6");
     }
 
     void set_ip_version(unsigned version) {
@@ -92,6 +145,20 @@ private:
 
     void refuse_second_tunnel() const {
         if (inner_) refuse(ENOTSUP, "is a tunnel within a tunnel", "the card looks into one only");
+    }
+
+    bool names_udp_port() const {
+        const auto is_for_it = [&](const Range& range) {
+            return range.headers.offset == headers_.offset && range.field.offset == Headers::udp_dport.offset;
+        };
+        return match_.names(headers_, Headers::udp_dport) || std::ranges::any_of(ranges_, is_for_it);
+    }
+
+    void over_udp(std::uint16_t usual_port) {
+        refuse_second_tunnel();
+        if (layer_ == Layer::last) enter(Layer::transport);
+        require(match_.require(headers_, Headers::ip_protocol, ip_protocol::udp));
+        if (!names_udp_port()) set(Headers::udp_dport, Masked{usual_port});
     }
 
     void enter_tunnel() {
@@ -117,20 +184,53 @@ private:
     prm::Flag<Headers> tag_flag() const { return service_tag_ ? Headers::svlan_tag : Headers::cvlan_tag; }
 
     void add(const flow::Vlan& vlan) {
-        enter(Layer::vlan);
-        if (is_exactly(vlan.inner_type, ether_type::vlan) || is_exactly(vlan.inner_type, ether_type::qinq)) {
-            refuse(ENOTSUP, "asks for a second tag", "match the first alone, with the type 0x88a8 in eth");
+        const bool names_tag =
+            is_exactly(vlan.inner_type, ether_type::vlan) || is_exactly(vlan.inner_type, ether_type::qinq);
+        const bool has_more = names_tag || (vlan.has_more_vlan.mask && vlan.has_more_vlan.value);
+        if (layer_ == Layer::vlan) {
+            if (has_more) refuse(ENOTSUP, "asks for a third tag", "the card matches two");
+            add_second_tag(vlan);
+        } else {
+            add_first_tag(vlan, has_more);
         }
+        if (!names_tag) set(Headers::ethertype, vlan.inner_type);
+    }
+
+    // Before a second tag, the first is of either kind unless eth has said which.
+    void add_first_tag(const flow::Vlan& vlan, bool has_more) {
+        enter(Layer::vlan);
         carried_as(ether_type::ethernet);
-        set(tag_flag(), Masked{true});
+        const bool is_followed =
+            has_more || (index_ + 1 < pattern_.size() && detail::is<flow::Vlan>(pattern_[index_ + 1]));
+        const auto customer = inner_ ? MatchMisc::inner_second_cvlan_tag : MatchMisc::outer_second_cvlan_tag;
+        const auto service = inner_ ? MatchMisc::inner_second_svlan_tag : MatchMisc::outer_second_svlan_tag;
+        if (vlan.has_more_vlan.mask && !vlan.has_more_vlan.value)
+            require(match_.require(Sections::misc, customer, 0) && match_.require(Sections::misc, service, 0));
+        require(is_followed ? match_.require(Sections::misc,
+                                             is_exactly(vlan.inner_type, ether_type::qinq) ? service : customer, 1)
+                            : match_.require(headers_, tag_flag(), 1));
         set(Headers::vlan_id, vlan.id);
         set(Headers::vlan_priority, vlan.priority);
         set(Headers::vlan_drop_eligible, vlan.drop_eligible);
-        set(Headers::ethertype, vlan.inner_type);
+    }
+
+    void add_second_tag(const flow::Vlan& vlan) {
+        enter(Layer::second_vlan);
+        const prm::Field<MatchMisc> tci = inner_ ? MatchMisc::inner_second_tci : MatchMisc::outer_second_tci;
+        set(Sections::misc, tci.part(0, 3), vlan.priority);
+        set(Sections::misc, tci.part(3, 1), vlan.drop_eligible);
+        set(Sections::misc, tci.part(4, 12), vlan.id);
     }
 
     template <typename Ip>
     void add_ip(const Ip& ip, unsigned version, Masked<std::uint8_t> traffic_class, Masked<std::uint8_t> hops) {
+        if (layer_ == Layer::network) {
+            refuse_second_tunnel();
+            require_parser(card_.matches_ip_in_ip);
+            require(
+                match_.require(headers_, Headers::ip_protocol, version == 4 ? ip_protocol::ipv4 : ip_protocol::ipv6));
+            enter_tunnel();
+        }
         enter(Layer::network);
         set_ip_version(version);
         set(Headers::ip_protocol, ip.protocol);
@@ -155,15 +255,15 @@ private:
 
     void add(const flow::Tcp& tcp) {
         enter_transport(ip_protocol::tcp);
-        set(Headers::tcp_sport, tcp.source_port);
-        set(Headers::tcp_dport, tcp.destination_port);
+        set_port(Headers::tcp_sport, tcp.source_port, tcp.source_ports);
+        set_port(Headers::tcp_dport, tcp.destination_port, tcp.destination_ports);
         set(Headers::tcp_flags, tcp.flags);
     }
 
     void add(const flow::Udp& udp) {
         enter_transport(ip_protocol::udp);
-        set(Headers::udp_sport, udp.source_port);
-        set(Headers::udp_dport, udp.destination_port);
+        set_port(Headers::udp_sport, udp.source_port, udp.source_ports);
+        set_port(Headers::udp_dport, udp.destination_port, udp.destination_ports);
     }
 
     template <typename Icmp>
@@ -180,19 +280,17 @@ private:
     void add(const flow::Icmp& icmp) {
         enter_transport(ip_protocol::icmp);
         set_ip_version(4);
-        add_icmp(icmp, parsers_.icmp, MatchMisc3::icmp_type, MatchMisc3::icmp_code);
+        add_icmp(icmp, card_.matches_icmp, MatchMisc3::icmp_type, MatchMisc3::icmp_code);
     }
 
     void add(const flow::Icmp6& icmp) {
         enter_transport(ip_protocol::icmpv6);
         set_ip_version(6);
-        add_icmp(icmp, parsers_.icmp6, MatchMisc3::icmpv6_type, MatchMisc3::icmpv6_code);
+        add_icmp(icmp, card_.matches_icmp6, MatchMisc3::icmpv6_type, MatchMisc3::icmpv6_code);
     }
 
     void add(const flow::Vxlan& vxlan) {
-        refuse_second_tunnel();
-        require(match_.require(headers_, Headers::ip_protocol, ip_protocol::udp));
-        if (!match_.names(headers_, Headers::udp_dport)) set(Headers::udp_dport, Masked{VxlanHeader::udp_port});
+        over_udp(VxlanHeader::udp_port);
         set(Sections::misc, MatchMisc::vxlan_vni, vxlan.vni);
         enter_tunnel();
     }
@@ -207,22 +305,118 @@ private:
         set(Sections::misc, MatchMisc::gre_key, gre.key);
         if (gre.key.mask != 0) set(Sections::misc, MatchMisc::gre_k_present, Masked{true});
         enter_tunnel();
-        after_gre_ = true;
+        carried_type_ = MatchMisc::gre_protocol;
+    }
+
+    void add(const flow::Geneve& geneve) {
+        require_parser(table_.matches_geneve);
+        over_udp(geneve_port);
+        set(Sections::misc, MatchMisc::geneve_vni, geneve.vni);
+        set(Sections::misc, MatchMisc::geneve_protocol_type, geneve.protocol);
+        set(Sections::misc, MatchMisc::geneve_opt_len, geneve.option_words);
+        set(Sections::misc, MatchMisc::geneve_oam, geneve.oam);
+        enter_tunnel();
+        carried_type_ = MatchMisc::geneve_protocol_type;
+    }
+
+    void add(const flow::Gtp& gtp) {
+        constexpr std::uint8_t e_s_and_pn = 7;
+        require_parser(card_.matches_gtp, "ConnectX-6 Dx");
+        if ((gtp.flags.mask & ~e_s_and_pn) != 0)
+            refuse(ENOTSUP, "can match only the flags E, S and PN", "give v_pt_rsv_flags the mask 7");
+        over_udp(gtpu_port);
+        set(Sections::misc3, MatchMisc3::gtpu_teid, gtp.teid);
+        set(Sections::misc3, MatchMisc3::gtpu_msg_type, gtp.message_type);
+        set(Sections::misc3, MatchMisc3::gtpu_msg_flags, gtp.flags);
+        enter_tunnel();
+        carries_ip_ = true;
+    }
+
+    void add(const flow::Mpls& mpls) {
+        const bool over_gre = carried_type_ && carried_type_->offset == MatchMisc::gre_protocol.offset;
+        const bool bare = !inner_ && layer_ < Layer::network;
+        if (inner_ && !over_gre)
+            refuse(ENOTSUP, "is a second label, or one within a tunnel", "the card matches only the first");
+        require_parser(over_gre ? table_.matches_mpls_over_gre
+                       : bare   ? table_.matches_mpls
+                                : table_.matches_mpls_over_udp,
+                       "ConnectX-6 Dx");
+        if (over_gre) {
+            carried_as(ether_type::mpls);
+        } else if (bare) {
+            enter(Layer::last);
+            require(match_.require(headers_, Headers::ethertype, ether_type::mpls));
+        } else {
+            over_udp(mpls_port);
+            enter_tunnel();
+        }
+        const prm::Field<MatchMisc2> label = over_gre ? MatchMisc2::outer_first_mpls_over_gre
+                                             : bare   ? MatchMisc2::outer_first_mpls
+                                                      : MatchMisc2::outer_first_mpls_over_udp;
+        set(Sections::misc2, label.part(0, 20), mpls.label);
+        set(Sections::misc2, label.part(20, 3), mpls.traffic_class);
+        set(Sections::misc2, label.part(23, 1), mpls.bottom_of_stack);
+        set(Sections::misc2, label.part(24, 8), mpls.time_to_live);
+        carries_ip_ = true;
+    }
+
+    void add(const flow::Esp& esp) {
+        if (inner_ && esp.spi.mask != 0) refuse(ENOTSUP, "names an SPI within a tunnel", "leave it out");
+        if (esp.spi.mask != 0) require_parser(table_.matches_esp);
+        if (layer_ == Layer::transport) {
+            require(match_.require(headers_, Headers::ip_protocol, ip_protocol::udp));
+            if (!names_udp_port()) set(Headers::udp_dport, Masked{esp_port});
+        } else {
+            enter_transport(esp_protocol);
+        }
+        enter(Layer::last);
+        set(Sections::misc, MatchMisc::outer_esp_spi, esp.spi);
+    }
+
+    void set_register(unsigned number, Masked<std::uint32_t> wanted) {
+        require_parser(table_.has_registers);
+        set(Sections::misc2, MatchMisc2::metadata_reg_c(number), wanted);
+    }
+
+    void add(const flow::HasTag& tag) {
+        if (tag.index >= tag_registers)
+            refuse(EINVAL, format("has the index {}", tag.index), format("give 0 to {}", tag_registers - 1));
+        set_register(first_tag_register + tag.index, tag.value);
+    }
+
+    void add(const flow::HasMeta& meta) {
+        if (direction_ == Direction::rx) return set_register(meta_register, meta.value);
+        require_parser(table_.has_registers);
+        set(Sections::misc2, MatchMisc2::metadata_reg_a, meta.value);
+    }
+
+    void add(const flow::HasMark& mark) {
+        if (direction_ == Direction::tx) refuse(EINVAL, "is for received frames", "match meta or a tag");
+        if ((mark.id.value & mark.id.mask) >= marked_bit)
+            refuse(EINVAL, "has an id of more than 24 bits", "give one that a rule can set");
+        set_register(mark_register,
+                     {marked_bit | (mark.id.value & mark.id.mask), marked_bit | mark.id.mask % marked_bit});
     }
 
     const flow::Pattern& pattern_;
-    Parsers parsers_;
+    const SteeringAbilities& card_;
+    const TableAbilities& table_;
+    const Direction direction_;
+    std::vector<Range> ranges_;
     std::size_t index_ = 0;
     Match match_;
     Match::Section<Headers> headers_ = Sections::outer;
     Layer layer_ = Layer::none;
     bool inner_ = false;
-    bool after_gre_ = false;
+    std::optional<prm::Field<MatchMisc>> carried_type_;
+    bool carries_ip_ = false;
     bool service_tag_ = false;
 };
 
 }  // namespace
 
-Match translate(const flow::Pattern& pattern, Parsers parsers) { return Translator{pattern, parsers}.run(); }
+std::vector<Match> translate(const flow::Pattern& pattern, const SteeringAbilities& card, Direction direction) {
+    return Translator{pattern, card, direction}.run();
+}
 
 }  // namespace millrace::mlx5

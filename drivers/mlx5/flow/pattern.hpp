@@ -3,17 +3,12 @@
 
 #include <millrace/flow.hpp>
 
+#include "discovery/capabilities.hpp"
 #include "flow/match.hpp"
 
 namespace millrace::mlx5 {
 
-/// The headers whose type and code the port can match.
-struct Parsers {
-    bool icmp = false;
-    bool icmp6 = false;
-};
-
-/// Throws a flow::RuleError that names the item at fault.
-Match translate(const flow::Pattern& pattern, Parsers parsers);
+/// One match, or for ranges of ports several that are disjoint. Throws a flow::RuleError that names the item at fault.
+std::vector<Match> translate(const flow::Pattern& pattern, const SteeringAbilities& card, Direction direction);
 
 }  // namespace millrace::mlx5

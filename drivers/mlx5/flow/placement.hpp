@@ -1,11 +1,11 @@
-// Which entries in which of the kernel's tables make a rule take its frames, in its turn.
+// Which entries, of which ranks, make a rule take its frames in its turn.
 //
-// Each priority has three tables, for matches that name an IP protocol, an EtherType, or neither. That lets a rule
-// which hashes have an entry for each class of traffic, and keeps DPDK's order among rules of one priority.
-//
-// A rule for multicast MAC addresses ends up in one last table, where entries have no dependable order. So its frames
-// are cut out of every rule that should come after it.
+// Within a priority, a match that names an IP protocol ranks first, then one that names an EtherType, then the rest;
+// and within those the same goes for inner headers. That lets a rule which hashes have an entry for each class of
+// traffic, and keeps DPDK's order among rules of one priority. The kernel has a table for each outer depth.
 #pragma once
+
+#include <map>
 
 #include <millrace/flow.hpp>
 
@@ -13,13 +13,20 @@
 
 namespace millrace::mlx5 {
 
-/// That of the port's filter, behind all flow rules.
+/// That of the port's filter, behind all flow rules of group 0.
 inline constexpr unsigned filter_priority = flow::Rule::priorities;
-inline constexpr unsigned tables_per_priority = 3;
+inline constexpr unsigned depths = 3;
 
-/// `match`, with its table chosen.
+/// `match`, with its rank chosen.
 Match at_priority(Match match, unsigned priority);
-inline unsigned priority_of(const Match& match) noexcept { return match.table / tables_per_priority; }
+inline unsigned priority_of(const Match& match) noexcept { return match.rank / (depths * depths); }
+inline unsigned kernel_priority_of(const Match& match) noexcept { return match.rank / depths; }
+
+/// The classes of traffic that need a TIR of their own.
+struct Classes {
+    HashType hashed = HashType::none;
+    bool inner = false;  // they are told apart by the inner headers
+};
 
 struct Piece {
     Match match;
@@ -33,8 +40,12 @@ struct Placement {
     std::size_t cuts = 0;
 };
 
-/// Gives up once there are more than `max_cuts`. Of `multicast_rules`, those in earlier tables make holes.
-Placement place(const Match& rule, HashType hashed, std::span<const Match* const> multicast_rules,
-                std::size_t max_cuts);
+/// Matches to cut out, in a dependable order.
+using Holes = std::map<std::uint64_t, Match>;
+
+/// In a table of our own.
+Placement place(const Match& rule, Classes classes);
+/// In the kernel's. Those of `holes` that rank before the rule are cut out. Gives up after `max_cuts`.
+Placement place_in_kernel(const Match& rule, Classes classes, const Holes& holes, std::size_t max_cuts);
 
 }  // namespace millrace::mlx5

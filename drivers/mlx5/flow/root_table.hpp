@@ -1,61 +1,51 @@
-// The receive table of group 0, which is the kernel's: a port's rules in order, and the entries that carry them out.
+// Group 0, which is the kernel's root table. A frame that none of its entries takes goes on to the kernel.
+//
+// With DevX, an entry there is only a gate to a table of our own, where the rule has the same match again and its real
+// actions. That table has all actions, counters that no other program shares, and an order that we choose.
+//
+// A direct entry has its actions itself. Verbs has no other kind, and only that kind can leave a frame to the kernel.
+// The kernel puts entries for multicast MAC addresses in one last table, in no dependable order. Among gates that does
+// no harm. But where either is direct, such a rule's frames are cut out of each rule that should come after it.
 #pragma once
 
-#include "flow/actions.hpp"
-#include "flow/flow_entries.hpp"
-#include "flow/placement.hpp"
-#include "queues/backend.hpp"
+#include "flow/rule_table.hpp"
 
 namespace millrace::mlx5 {
 
-class RootTable {
+class RootTable final : public RuleTable {
 public:
-    struct State {
-        std::string name;
-        RuleActions actions;
-        bool active = false;
-        std::shared_ptr<RssContext> rss_context{};
-        std::uint64_t age = 0;  // later rules have greater ones
-        std::size_t cuts = 0;
-        std::vector<FlowEntries::Claim> claims{};
-    };
-    using Rules = std::map<Match, State>;
-    using Rule = Rules::value_type;
+    RootTable(const Context& context, Direction direction, bool has_own_table)
+        : entries_{context, direction}, context_{context}, direction_{direction}, has_own_table_{has_own_table} {}
 
-    struct Remover {
-        RootTable* table;
-        Rules::iterator place;
-        void operator()(Rule* /*unused*/) const noexcept { table->remove(place); }
-    };
-    using Handle = std::unique_ptr<Rule, Remover>;
-
-    explicit RootTable(const Context& context) : entries_{context} {}
-
-    /// Throws a flow::RuleError if the rule repeats another, or would take too many entries.
-    void check(const Match& match, HashType hashed) const;
-    /// Checks it too. An inactive rule only keeps its place.
-    Handle add(const Match& match, State state);
-    /// Those that take a frame first come first.
-    Rules& rules() noexcept { return rules_; }
-
-    /// Puts the rule on the card. It needs an RssContext if its destination is queues.
-    void activate(Rule& rule, std::shared_ptr<RssContext> rss_context);
-    static void deactivate(Rule& rule) noexcept;
-
-    bool lacks_a_counter() const noexcept { return entries_.lacks_a_counter(); }
+    void check(const Match& match, const RuleActions& actions) const override;
+    /// Such a rule needs no Targets::home, and a counter that is alone.
+    bool must_be_direct(const RuleActions& actions) const noexcept {
+        return !has_own_table_ || actions.destination == RuleActions::Destination::kernel;
+    }
+    bool lacks_a_counter() const noexcept { return lacks_a_counter_; }
 
 private:
     enum class Hole : std::uint8_t { opens, closes };
 
-    void remove(Rules::iterator place) noexcept;
+    void put_on_card(Rule& rule) override;
+    void enrol(Rule& rule) override;
+    void make_way_for(Rule& rule) override;
+    void forget(Rule& rule) noexcept override;
+
+    const Holes& holes_in(bool direct) const noexcept { return direct ? all_holes_ : direct_holes_; }
+    std::vector<Rule*> those_cut_by(const Match& hole, bool direct) const;
+    void go_direct(Rule& rule);
     void update(Rule& rule);
-    void update_those_behind(const Match& match, Hole hole);
+    void update_those_behind(const Rule& rule, Hole hole);
 
     FlowEntries entries_;
-    Rules rules_;
-    std::vector<const Match*> multicast_rules_;
+    const Context& context_;
+    const Direction direction_;
+    const bool has_own_table_;
+    Holes all_holes_, direct_holes_;
+    std::map<std::uint64_t, Rule*> all_rules_, direct_rules_;  // by age
     std::size_t cuts_ = 0;
-    std::uint64_t rules_added_ = 0;
+    std::atomic<bool> lacks_a_counter_{false};
 };
 
 }  // namespace millrace::mlx5

@@ -22,6 +22,8 @@ public:
         return shared;
     }
 
+    const std::map<Key, std::weak_ptr<T>>& all() const noexcept { return objects_; }
+
 private:
     std::map<Key, std::weak_ptr<T>> objects_;
 };

@@ -1,10 +1,8 @@
 #include "flow/steering.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "flow/default_rules.hpp"
-#include "flow/pattern.hpp"
 
 namespace millrace::mlx5 {
 
@@ -12,133 +10,214 @@ namespace {
 
 class PlacedRule final : public detail::RuleDriver {
 public:
-    /// `sum`, unless null, takes in the rule's own counter.
-    PlacedRule(RootTable::Handle rule, CounterSum* sum)
-        : counter_{rule->second.actions.counter}, rule_{std::move(rule)}, sum_{sum} {
-        if (sum_ != nullptr) sum_->include(counter_);
-    }
     ~PlacedRule() override {
-        rule_.reset();  // first, so that the last reading has all its frames
-        if (sum_ != nullptr) sum_->retire(counter_);
+        while (!matches.empty()) matches.pop_back();
     }
 
-    flow::Hits hits() override { return counter_->read(); }
+    std::optional<flow::Hits> hits(detail::ReadSince since) override {
+        const RuleTable::State& rule = matches.back()->second;
+        if (!has_own_counter || (rule.direct && !rule.actions->needs_counter)) return std::nullopt;
+        return rule.actions->counter->read(since);
+    }
 
-private:
-    std::shared_ptr<FlowCounter> counter_;
-    RootTable::Handle rule_;
-    CounterSum* sum_;
+    bool has_own_counter = false;
+    std::shared_ptr<void> jump;
+    std::vector<std::shared_ptr<RuleTable>> tables;
+    std::vector<RuleTable::Handle> matches;
 };
 
 }  // namespace
 
-RootTable& Steering::table_for(const flow::Table& table) {
-    const auto refuse = [](const char* cause, const char* remedy) {
-        throw flow::RuleError{flow::RuleError::Part::table, 0, ENOTSUP, cause, remedy};
-    };
-    if (table.group != 0) refuse("groups above 0 are not supported", "order the rules by priority instead");
-    if (table.direction != Direction::rx) refuse("egress rules are not supported", "give ingress");
-    return root_;
-}
+Steering::Steering(const Context& context, const Capabilities& capabilities, Backend& backend, bool counts)
+    : context_{context},
+      capabilities_{capabilities},
+      backend_{backend},
+      delivered_{context, capabilities.steering.counter_bulk, counts},
+      dropped_{context, capabilities.steering.counter_bulk, counts},
+      dropped_on_send_{context, capabilities.steering.counter_bulk, counts},
+      missed_groups_{context, capabilities.steering.counter_bulk, counts},
+      hairpinned_{context, capabilities.steering.counter_bulk, counts},
+      others_{context, capabilities.steering.counter_bulk, counts},
+      root_{std::static_pointer_cast<RootTable>(table_for({}))} {}
 
-Match Steering::match_for(const flow::Rule& rule) const {
-    return at_priority(translate(rule.pattern, {capabilities_.matches_icmp, capabilities_.matches_icmp6}),
-                       rule.priority);
-}
-
-const Steering::AttachedQueue* Steering::attached_queue_of(const RuleActions& actions) const noexcept {
-    const auto found = actions.queues.empty() ? attached_.end() : attached_.find(actions.queues.front());
-    return found != attached_.end() ? &found->second : nullptr;
-}
-
-std::shared_ptr<RssContext> Steering::rss_context_for(const RootTable::State& rule) {
-    const RuleActions& actions = rule.actions;
-    if (actions.destination != RuleActions::Destination::queues) return nullptr;
-    std::vector<unsigned> numbers = actions.queues;
-    if (numbers.empty()) {
-        numbers.resize(std::max<std::size_t>(queues_.size(), 1));
-        std::iota(numbers.begin(), numbers.end(), 0);
-    }
-    return rss_contexts_.get({numbers, actions.hashed, actions.key}, [&] {
-        std::vector<ReceiveQueue*> queues;
-        std::vector<std::uint16_t> places;
-        for (const unsigned number : numbers) {
-            if (number >= queues_.size() && !attached_.contains(number)) {
-                throw Error{EINVAL,
-                            format("{}: {} names queue {}, but the port now has {} receive queues", context_.name(),
-                                   rule.name, number, queues_.size()),
-                            "destroy the rule, or configure more queues"};
-            }
-            places.push_back(queues.size());
-            queues.push_back(number < queues_.size() ? queues_[number] : attached_.at(number).queue);
-        }
-        const RssConfig rss{.types = actions.hashed,
-                            .key = actions.key,
-                            .table = detail::rss_table_over(places, capabilities_.max_rss_table)};
-        return backend_.create_rss_context(std::move(queues), rss, rss.table.size());
+std::shared_ptr<RuleTable> Steering::table_for(flow::Table which) {
+    return tables_.get({which.direction, which.group}, [&]() -> std::unique_ptr<RuleTable> {
+        if (which.group != 0) return std::make_unique<RuleTable>();
+        return std::make_unique<RootTable>(context_, which.direction, capabilities_.steering.of(which.direction).exist);
     });
 }
 
-CounterSum* Steering::sum_for(const RuleActions& actions) noexcept {
-    if (actions.destination == RuleActions::Destination::kernel) return nullptr;
-    if (actions.destination == RuleActions::Destination::drop) return actions.needs_counter ? nullptr : &dropped_;
-    const AttachedQueue* const attached = attached_queue_of(actions);
-    return attached != nullptr ? attached->steered : &delivered_;
-}
-
-void Steering::validate(const flow::Rule& rule) {
-    const RootTable& table = table_for(rule.table);
-    const Match match = match_for(rule);
-    table.check(match, translate_actions(rule, context_.has_devx()).hashed);
-}
-
-std::unique_ptr<detail::RuleDriver> Steering::create(const flow::Rule& rule) {
-    RootTable& table = table_for(rule.table);
-    const Match match = match_for(rule);
-    RootTable::State state{rule.name, translate_actions(rule, context_.has_devx())};
-    const bool counts_for_itself = state.actions.needs_counter;
-    CounterSum* const sum = sum_for(state.actions);
-    if (counts_for_itself) state.actions.counter = std::make_shared<FlowCounter>(context_);
-    if (!counts_for_itself && sum != nullptr) state.actions.counter = sum->common();
-    state.active = started_ || attached_queue_of(state.actions) != nullptr;
-    if (state.active) state.rss_context = rss_context_for(state);
-    return std::make_unique<PlacedRule>(table.add(match, std::move(state)), counts_for_itself ? sum : nullptr);
-}
-
-std::shared_ptr<void> Steering::attach(unsigned number, ReceiveQueue& queue, CounterSum* steered) {
-    attached_[number] = {&queue, steered};
-    return {nullptr, [this, number](void* /*unused*/) { attached_.erase(number); }};
-}
-
-void Steering::apply(const detail::PortSetup& setup, const MacAddress& own, std::vector<ReceiveQueue*> queues) {
-    if (!started_) {
-        queues_ = std::move(queues);
-        start_rules();
+std::vector<RulePlan> Steering::checked_plans(const flow::Rule& rule) {
+    std::vector<RulePlan> plans = plan_rule(rule, capabilities_.steering, destinations_, rules_made_);
+    jumps_.check(rule);
+    for (const RulePlan& plan : plans) {
+        const auto table = table_for(plan.table);
+        for (const Match& match : plan.matches) table->check(match, plan.actions);
     }
-    if (!queues_.empty()) apply_filter(setup, own);
+    return plans;
 }
 
-// In their order, so that meanwhile no frame goes to a later rule than its own.
-void Steering::start_rules() {
-    std::map<std::pair<unsigned, std::uint64_t>, RootTable::Rule*> in_order;
-    for (RootTable::Rule& rule : root_.rules()) {
-        if (!rule.second.active) in_order[{rule.first.table, rule.second.age}] = &rule;
+void Steering::validate(const flow::Rule& rule) { checked_plans(rule); }
+
+// Where counters come in bulks, each rule has its own, as that takes no command.
+void Steering::give_counter(const flow::Rule& rule, RuleActions& actions, SharedCounter* shared) {
+    using Destination = RuleActions::Destination;
+    const Destinations::Attached* const attached = destinations_.find(actions);
+    const unsigned polled_copies = (actions.destination == Destination::queues && attached == nullptr ? 1 : 0) +
+                                   (actions.mirror && destinations_.find(*actions.mirror) == nullptr ? 1 : 0);
+    CounterSum* sum = attached != nullptr && attached->steered != nullptr ? attached->steered : &others_;
+    if (actions.destination == Destination::drop && detail::action_in<flow::Count>(rule) == nullptr)
+        sum = rule.table.direction == Direction::rx ? &dropped_ : &dropped_on_send_;
+    if (polled_copies != 0) sum = &delivered_;
+
+    const unsigned weight = std::max(polled_copies, 1U);
+    const bool direct = root_->must_be_direct(actions);
+    if (shared != nullptr) {
+        actions.counter = shared->part_in(*sum, weight);
+    } else if (actions.needs_counter ||
+               (sum->enabled() && !direct && (capabilities_.steering.counter_bulk > 1 || weight > 1))) {
+        actions.counter = sum->take(weight, direct);
+    } else if (sum != &others_ && !direct) {
+        actions.counter = sum->common();
     }
-    for (const auto& [place, rule] : in_order) root_.activate(*rule, rss_context_for(rule->second));
-    started_ = true;
+}
+
+std::unique_ptr<detail::RuleDriver> Steering::create(const flow::Rule& rule, detail::CounterDriver* shared) {
+    std::vector<RulePlan> plans = checked_plans(rule);
+    ++rules_made_;
+    auto placed = std::make_unique<PlacedRule>();
+    RuleActions& own = plans.back().actions;
+    give_counter(rule, own, static_cast<SharedCounter*>(shared));
+    placed->has_own_counter = own.counter.use_count() == 1;
+    placed->jump = jumps_.add(rule);
+    for (RulePlan& plan : plans) {
+        RuleTable& table = *placed->tables.emplace_back(table_for(plan.table));
+        const auto actions = std::make_shared<const RuleActions>(std::move(plan.actions));
+        const auto targets =
+            is_due(*actions) ? std::optional{targets_for(plan.table, *actions, rule.name)} : std::nullopt;
+        for (const Match& match : plan.matches)
+            placed->matches.push_back(table.add(match, rule.name, actions, targets));
+    }
+    return placed;
+}
+
+void Steering::require_devx(const char* feature) const {
+    if (context_.has_devx()) return;
+    throw Error{ENOTSUP, format("{}: {} needs DevX, and this port uses Verbs", context_.name(), feature),
+                "allow DevX, and do not give dv_flow_en=0"};
+}
+
+std::unique_ptr<detail::CounterDriver> Steering::create_counter() {
+    require_devx("a shared counter");
+    return std::make_unique<SharedCounter>();
+}
+
+std::shared_ptr<void> Steering::add_vxlan_port(std::uint16_t port) {
+    require_devx("another port for VXLAN");
+    try {
+        return std::make_shared<devx::Object>(devx::add_vxlan_port(context_, port));
+    } catch (const Error& error) {
+        if (error.code().value() != EREMOTEIO) throw;
+        throw Error{
+            ENOSPC, error.cause(),
+            format("the card has room for {} with 4789, and the kernel or another program may have added this one",
+                   capabilities_.steering.vxlan_ports)};
+    }
+}
+
+std::vector<NamedCounter> Steering::read_counts() {
+    return {{"rx_rule_drops", dropped_.frames_afresh()},
+            {"tx_rule_drops", dropped_on_send_.frames_afresh()},
+            {"rx_group_misses", missed_groups_.frames()},
+            {"rx_hairpin_packets", hairpinned_.frames_afresh()}};
+}
+
+std::shared_ptr<void> Steering::attach(unsigned number, NumberedQueue& queue, CounterSum* steered) {
+    destinations_.attached[number] = {&queue, steered};
+    return {&queue, [this, number](void* /*unused*/) { destinations_.attached.erase(number); }};
+}
+
+std::shared_ptr<void> Steering::attach_hairpin(unsigned number, NumberedQueue& queue) {
+    std::shared_ptr<void> attachment = attach(number, queue, &hairpinned_);
+    destinations_.attached.at(number).is_hairpin = true;
+    return attachment;
+}
+
+void Steering::set_hairpin(unsigned number, bool up, std::optional<std::uint32_t> own_sender) {
+    Destinations::Attached& hairpin = destinations_.attached.at(number);
+    hairpin.own_sender = own_sender;
+    if (std::exchange(hairpin.up, up) == up) return;
+    try {
+        if (up) activate_due_rules();
+    } catch (...) {
+        hairpin.up = false;
+        deactivate_undue_rules();
+        throw;
+    }
+    if (!up) deactivate_undue_rules();
+}
+
+bool Steering::is_due(const RuleActions& actions) const noexcept {
+    const auto is_up = [this](unsigned number) {
+        const Destinations::Attached* const queue = destinations_.find(number);
+        return queue == nullptr || queue->up;
+    };
+    const Destinations::Attached* const first = destinations_.find(actions);
+    if (first != nullptr && !first->is_hairpin) return true;
+    return started_ && std::ranges::all_of(actions.queues, is_up) && (!actions.mirror || is_up(*actions.mirror));
+}
+
+Targets Steering::targets_for(flow::Table table, const RuleActions& actions, const std::string& name) {
+    Targets targets = destinations_.targets_for(actions, table.direction, name);
+    if (!root_->must_be_direct(actions)) targets.home = destinations_.table(table);
+    return targets;
+}
+
+// Receive's group 0 comes last, which lets frames into the others. Each table goes in its order, so that meanwhile no
+// frame goes to a later rule than its own.
+void Steering::activate_due_rules() {
+    for (auto each = tables_.all().rbegin(); each != tables_.all().rend(); ++each) {
+        const flow::Table which{each->first.first, each->first.second};
+        const auto table = each->second.lock();
+        std::map<std::pair<unsigned, std::uint64_t>, RuleTable::Rule*> in_order;
+        for (RuleTable::Rule& rule : table->rules()) {
+            if (!rule.second.active && is_due(*rule.second.actions))
+                in_order[{rule.first.rank, rule.second.age}] = &rule;
+        }
+        for (const auto& [place, rule] : in_order)
+            table->activate(*rule, targets_for(which, *rule->second.actions, rule->second.name));
+    }
+}
+
+// The other way round, for the same reasons.
+void Steering::deactivate_undue_rules() noexcept {
+    for (const auto& [which, table] : tables_.all()) {
+        RuleTable::Rules& rules = table.lock()->rules();
+        for (auto rule = rules.rbegin(); rule != rules.rend(); ++rule) {
+            if (!is_due(*rule->second.actions)) RuleTable::deactivate(*rule);
+        }
+    }
+}
+
+void Steering::apply(const detail::PortSetup& setup, const MacAddress& own, std::vector<NumberedQueue*> queues) {
+    if (!std::exchange(started_, true)) {
+        destinations_.polled = std::move(queues);
+        activate_due_rules();
+    }
+    if (!destinations_.polled.empty()) apply_filter(setup, own);
 }
 
 void Steering::apply_filter(const detail::PortSetup& setup, const MacAddress& own) {
     const FilterRules wanted = default_rules(setup, own);
     if (!port_rss_ || !port_rss_->update(setup.config.rss)) {
-        std::shared_ptr<RssContext> next =
-            backend_.create_rss_context(queues_, setup.config.rss, capabilities_.max_rss_table);
+        std::shared_ptr<RssContext> next = backend_.create_rss_context(destinations_.polled, setup.config.rss,
+                                                                       capabilities_.max_rss_table, Tunnels::ignored);
         filter_.clear();
         port_rss_ = std::move(next);
     }
     // A rule cannot change what it hashes, so it goes first. That is rare, and concerns only tagged group addresses.
     std::erase_if(filter_, [&](const auto& rule) {
-        return wanted.contains(rule.first) && wanted.at(rule.first) != rule.second->second.actions.hashed;
+        return wanted.contains(rule.first) && wanted.at(rule.first) != rule.second->second.actions->classes.hashed;
     });
     for (const auto& [match, hashed] : wanted) {
         if (!filter_.contains(match)) add_to_filter(match, hashed);
@@ -147,25 +226,22 @@ void Steering::apply_filter(const detail::PortSetup& setup, const MacAddress& ow
 }
 
 void Steering::add_to_filter(const Match& match, HashType hashed) try {
-    const RuleActions actions{.hashed = hashed, .counter = delivered_.common()};
-    filter_.emplace(match, root_.add(match, {"the port's filter", actions, true, port_rss_}));
-} catch (const flow::RuleError&) {
-    throw;
-} catch (const Error& error) {
-    if (error.code().value() != ENOSPC) throw;
+    const auto actions =
+        std::make_shared<const RuleActions>(RuleActions{.classes = {hashed}, .counter = delivered_.common()});
+    const Targets targets{.home = root_->must_be_direct(*actions) ? nullptr : destinations_.table({}),
+                          .queues = port_rss_};
+    filter_.emplace(match, root_->add(match, "the port's filter", actions, targets));
+} catch (const FlowEntries::Full&) {
     throw Error{ENOSPC, format("{}: the kernel's steering tables have no room for the port's filter", context_.name()),
                 "list fewer addresses or VLANs, or use all-multicast or promiscuous mode"};
 }
 
-// From the back, for the same reason as in start_rules().
 void Steering::stop() noexcept {
     filter_.clear();
     port_rss_.reset();
-    for (auto rule = root_.rules().rbegin(); rule != root_.rules().rend(); ++rule) {
-        if (attached_queue_of(rule->second.actions) == nullptr) RootTable::deactivate(*rule);
-    }
-    queues_.clear();
     started_ = false;
+    deactivate_undue_rules();
+    destinations_.polled.clear();
 }
 
 }  // namespace millrace::mlx5

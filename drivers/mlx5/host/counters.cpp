@@ -9,7 +9,7 @@ namespace {
 constexpr std::chrono::seconds longest_unread{5};
 constexpr unsigned attempts_to_settle = 3;
 // Each takes a firmware command. A failed queue waits for the first few, and the port's lock is held for a step.
-constexpr std::size_t counters_at_once = 8, counters_in_a_step = 64;
+constexpr std::size_t bulks_at_once = 8, bulks_in_a_step = 64;
 
 // From the kernel's name to ours. DPDK lacks the pause and oversize counters.
 std::map<std::string, std::string> counter_names() {
@@ -70,8 +70,10 @@ Counters::Counters(Backend& backend, const KernelPort& port, Steering& steering,
     : port_{port},
       steering_{steering},
       missed_{[&backend] { return backend.out_of_buffer(); }},
+      missed_hairpins_{[&backend] { return backend.hairpin_out_of_buffer(); }},
       outages_{[&steering] { return steering.delivered().frames(); },
-               [this, taken] { return missed_.read_afresh() + taken(); }} {}
+               [this, taken] { return missed_.read_afresh() + taken(); }},
+      last_rule_counts_{steering.read_counts()} {}
 
 void Counters::settle(std::uint64_t unread_at_most, std::size_t most_counters) noexcept {
     settling_ = false;
@@ -83,10 +85,10 @@ void Counters::settle(std::uint64_t unread_at_most, std::size_t most_counters) n
 
 void Counters::settle_outages(std::uint64_t unread_at_most) noexcept {
     steering_.delivered().outdate();
-    settle(unread_at_most, counters_at_once);
+    settle(unread_at_most, bulks_at_once);
 }
 
-void Counters::go_on_settling(std::uint64_t unread_at_most) noexcept { settle(unread_at_most, counters_in_a_step); }
+void Counters::go_on_settling(std::uint64_t unread_at_most) noexcept { settle(unread_at_most, bulks_in_a_step); }
 
 void Counters::settle_outages_in_full() noexcept {
     steering_.delivered().outdate();
@@ -96,10 +98,12 @@ void Counters::settle_outages_in_full() noexcept {
 std::vector<NamedCounter> Counters::all() {
     static const auto names = counter_names();
     if (auto fresh = port_.statistics(); !fresh.empty()) last_statistics_ = std::move(fresh);
-    std::vector<NamedCounter> counters{{"rx_out_of_buffer", missed_.read()}};
+    std::vector<NamedCounter> counters{{"rx_out_of_buffer", missed_.read()},
+                                       {"hairpin_out_of_buffer", missed_hairpins_.read()}};
     if (steering_.counts()) {
-        try_to([this] { dropped_by_rule_ = steering_.dropped(); });
-        counters.insert(counters.end(), {{"rx_queue_down", outages_.total()}, {"rx_rule_drops", dropped_by_rule_}});
+        try_to([this] { last_rule_counts_ = steering_.read_counts(); });
+        counters.push_back({"rx_queue_down", outages_.total()});
+        counters.insert(counters.end(), last_rule_counts_.begin(), last_rule_counts_.end());
     }
     for (const NamedCounter& counter : last_statistics_) {
         if (const auto name = names.find(counter.name); name != names.end())

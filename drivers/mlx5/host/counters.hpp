@@ -66,8 +66,8 @@ public:
     /// `taken` counts what the receive queues have delivered or dropped.
     Counters(Backend& backend, const KernelPort& port, Steering& steering, const OutageLosses::Count& taken);
 
-    std::uint64_t missed() { return missed_.read() + outages_.total(); }
-    /// Takes a bounded time. Where many rules have counters of their own, go_on_settling() reads the rest in steps.
+    std::uint64_t missed() { return missed_.read() + missed_hairpins_.read() + outages_.total(); }
+    /// Takes a bounded time. Where there are many rules, go_on_settling() reads the rest in steps.
     void settle_outages(std::uint64_t unread_at_most) noexcept;
     bool is_settling() const noexcept { return settling_; }
     void go_on_settling(std::uint64_t unread_at_most) noexcept;
@@ -75,17 +75,20 @@ public:
     void settle_outages_in_full() noexcept;
     /// The port's counts include the kernel's traffic.
     std::vector<NamedCounter> all();
-    void outrun_wrap() { missed_.outrun_wrap(); }
+    void outrun_wrap() {
+        missed_.outrun_wrap();
+        missed_hairpins_.outrun_wrap();
+    }
 
 private:
     void settle(std::uint64_t unread_at_most, std::size_t most_counters) noexcept;
 
     const KernelPort& port_;
     Steering& steering_;
-    MissedFrames missed_;
+    MissedFrames missed_, missed_hairpins_;
     OutageLosses outages_;
     bool settling_ = false;
-    std::uint64_t dropped_by_rule_ = 0;
+    std::vector<NamedCounter> last_rule_counts_;
     std::vector<NamedCounter> last_statistics_;
 };
 

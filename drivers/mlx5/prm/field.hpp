@@ -18,6 +18,13 @@ struct Field {
     consteval Field(unsigned bit_offset, unsigned bit_width) : offset{bit_offset}, width{bit_width} {
         if (width == 0 || offset % 32 + width > 32) throw std::logic_error{"a field cannot cross a 32-bit word"};
     }
+    /// Some of its bits, counted from its highest.
+    constexpr Field part(unsigned first, unsigned bits) const {
+        Field smaller = *this;
+        smaller.offset += first;
+        smaller.width = bits;
+        return smaller;
+    }
     constexpr unsigned byte() const { return offset / 32 * 4; }
     constexpr unsigned shift() const { return 32 - offset % 32 - width; }
     constexpr std::uint32_t max() const { return ~std::uint32_t{0} >> (32 - width); }

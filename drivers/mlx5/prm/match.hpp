@@ -62,7 +62,10 @@ struct MatchMisc2 {
     static constexpr Field<MatchMisc2> outer_first_mpls_over_gre{0x40, 32};
     static constexpr Field<MatchMisc2> outer_first_mpls_over_udp{0x60, 32};
     static constexpr Field<MatchMisc2> metadata_reg_a{0x180, 32};
-    static constexpr Bytes<MatchMisc2> metadata_reg_c(unsigned number) { return {0x160 - 32 * number, 4}; }
+    static constexpr Field<MatchMisc2> metadata_reg_c_7{0x80, 32};  // and down to 0 in the words that follow
+    static constexpr Field<MatchMisc2> metadata_reg_c(unsigned number) {
+        return metadata_reg_c_7.part(32 * (7 - number), 32);
+    }
 };
 
 struct MatchMisc3 {

@@ -29,11 +29,23 @@ struct ReceiveShape {
     unsigned wqe_bytes() const noexcept { return striding ? sizeof(prm::StridingWqe) : segments * prm::segment_bytes; }
 };
 
-/// A ring of WQEs with a completion queue of its own. It is made in the reset state.
-class WorkQueue {
-public:
-    virtual ~WorkQueue() = default;
+/// An RQ or SQ, by its number.
+struct NumberedQueue {
+    virtual ~NumberedQueue() = default;
 
+    std::uint32_t number = 0;
+};
+
+/// The receive or the send queue of a hairpin. It is made in the reset state.
+class HairpinQueue : public NumberedQueue {
+public:
+    /// Makes it ready.
+    virtual void connect(std::uint32_t peer_vhca, std::uint32_t peer_queue) = 0;
+};
+
+/// A ring of WQEs with a completion queue of its own. It is made in the reset state.
+class WorkQueue : public NumberedQueue {
+public:
     /// From any state. The card lets go of all buffers, and counts WQEs from 0 again.
     virtual void reset() = 0;
     /// From the reset state, with the doorbell record at 0.
@@ -45,7 +57,6 @@ public:
     std::byte* wqes = nullptr;
     be32* doorbell_record = nullptr;
     std::uint32_t entries = 0;
-    std::uint32_t number = 0;
     std::uint32_t cq_number = 0;
 };
 
@@ -99,13 +110,39 @@ constexpr HashType hashed_part(HashType traffic, HashType chosen) noexcept {
     return traffic != HashType::none && has(chosen, addresses) ? addresses : HashType::none;
 }
 
+/// Which of a hashed part's fields count, as prm::HashSelector's bits.
+constexpr unsigned hashed_fields(HashType part, HashType chosen) noexcept {
+    using Selector = prm::HashSelector;
+    const auto pair = [&](HashType source_only, HashType destination_only, unsigned source, unsigned destination) {
+        return has(chosen, source_only) == has(chosen, destination_only) ? source | destination
+               : has(chosen, source_only)                                ? source
+                                                                         : destination;
+    };
+    if (part == HashType::none) return 0;
+    const unsigned addresses =
+        pair(HashType::source_only, HashType::destination_only, Selector::source_ip, Selector::destination_ip);
+    if (has(part, HashType::ip)) return addresses;
+    return addresses | pair(HashType::source_port_only, HashType::destination_port_only, Selector::source_port,
+                            Selector::destination_port);
+}
+
+/// What a TIR does with a tunnel: nothing; report the inner packet's type and checksums; or hash that too.
+enum class Tunnels : std::uint8_t { ignored, parsed, hashed };
+
+struct Tir {
+    /// For the kernel's tables.
+    mlx5dv_flow_action_attr action;
+    /// For our own, which only DevX has.
+    std::uint32_t number = 0;
+};
+
 /// A table of receive queues (RQT), and the receive interfaces (TIRs) that spread frames over it by their hash.
 class RssContext {
 public:
     virtual ~RssContext() = default;
 
     /// For a rule that matches only this class of traffic. It lasts as long as this does.
-    virtual mlx5dv_flow_action_attr destination(HashType traffic) = 0;
+    virtual Tir tir_for(HashType traffic) = 0;
     /// Changes key, types and table under the rules. False if that takes a new one.
     virtual bool update(const RssConfig& rss) = 0;
 };
@@ -118,10 +155,16 @@ public:
     /// With a completion slot for each block, so that even a flush cannot overrun.
     virtual std::unique_ptr<SendQueue> create_send_queue(unsigned blocks) = 0;
     /// The numbers in the RSS table index `queues`. The card reserves `room` entries, for an update to a larger table.
-    virtual std::unique_ptr<RssContext> create_rss_context(std::vector<ReceiveQueue*> queues, const RssConfig& rss,
-                                                           std::size_t room) = 0;
+    virtual std::unique_ptr<RssContext> create_rss_context(std::vector<NumberedQueue*> queues, const RssConfig& rss,
+                                                           std::size_t room, Tunnels tunnels) = 0;
+    /// Only where the capabilities offer hairpins.
+    virtual std::unique_ptr<HairpinQueue> create_hairpin_queue(Direction /*end*/, unsigned /*log_bytes*/) {
+        return nullptr;
+    }
     /// Frames dropped for want of a buffer, modulo 2^32; nothing if that cannot be read.
     virtual std::optional<std::uint32_t> out_of_buffer() = 0;
+    /// The same, of all hairpins.
+    virtual std::optional<std::uint32_t> hairpin_out_of_buffer() { return 0; }
 };
 
 std::unique_ptr<Backend> make_devx_backend(Environment& environment, const Context& context,

@@ -16,7 +16,7 @@ std::uint64_t rx_flags_for(const detail::QueueSetup& setup) {
                                           rx_flag::l4_checksum_bad) |
            when(RxOffload::vlan_strip, rx_flag::vlan | rx_flag::vlan_stripped) |
            when(RxOffload::timestamp, detail::timestamp_flag()) | (uses_hash(setup.config) ? rx_flag::rss_hash : 0) |
-           setup.pool->buffer_flags();
+           setup.pool->buffer_flags() | (setup.config.metadata ? setup.config.metadata->flag : 0);
 }
 
 // As many again as are posted can be out with the application. Beyond that, frames are copied.
@@ -58,14 +58,16 @@ RxQueue::RxQueue(const QueueParts& parts, const detail::QueueSetup& setup, const
         .completions = {queue_->completions, compression.enhanced, compression.format},
         .fields = {{.data_off = pool.headroom(), .port = static_cast<std::uint16_t>(setup.port)},
                    rx_flags_for(setup),
-                   parts.capabilities.rx_clock == prm::TimestampFormat::real_time},
+                   parts.capabilities.rx_clock == prm::TimestampFormat::real_time,
+                   0,
+                   setup.config.metadata.value_or(MetadataField{0})},
         .wqes = queue_->wqes,
         .doorbell_record = queue_->doorbell_record,
         .wqe_count = queue_->entries,
         .pool = &pool,
         .key = range.empty() ? be32{0} : parts.keys.key_of(range),
         .regions = range.empty() ? &parts.keys.regions() : nullptr};
-    const bool vector = parts.arguments.rx_vec_en == 1U;
+    const bool vector = parts.arguments.rx_vec_en == 1U && !setup.config.metadata;
     if (shape.striding) {
         auto striding =
             std::make_unique<StridingRing>(ring_setup, *shape.striding, *parts.arguments.mprq_max_memcpy_len,

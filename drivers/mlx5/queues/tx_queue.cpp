@@ -19,8 +19,8 @@ constexpr unsigned fewest_blocks = 64;
 constexpr unsigned inline_overhead = 3 * prm::segment_bytes + 2;
 
 std::uint64_t tx_flags_for(TxOffload offloads) {
-    constexpr auto segmentation =
-        TxOffload::tcp_segmentation | TxOffload::vxlan_segmentation | TxOffload::gre_segmentation;
+    constexpr auto segmentation = TxOffload::tcp_segmentation | TxOffload::vxlan_segmentation |
+                                  TxOffload::gre_segmentation | TxOffload::geneve_segmentation;
     std::uint64_t flags = has(offloads, TxOffload::vlan_insert) ? tx_flag::vlan : 0;
     if (has(offloads, segmentation)) flags |= tx_flag::tcp_segmentation;
     if (has(offloads, segmentation | TxOffload::checksums | TxOffload::outer_ipv4_checksum)) {
@@ -89,11 +89,12 @@ static TxRules choose_send_rules(const QueueParts& parts, const detail::QueueSet
     const unsigned most = *setup.config.tx_queues >= *arguments.txqs_min_inline
                               ? card.max_tx_segments * prm::segment_bytes - inline_overhead
                               : 0;
+    const MetadataField metadata = setup.config.metadata.value_or(MetadataField{0});
     const auto bit = [&](TxOffload offload, std::uint64_t tunnel) {
         return has(setup.tx_offloads, offload) ? 1U << tunnel / tx_flag::tunnel_vxlan : 0;
     };
     return {
-        .flag_mask = tx_flags_for(setup.tx_offloads),
+        .flag_mask = tx_flags_for(setup.tx_offloads) | metadata.flag,
         .longest_tso = card.longest_tso,
         .max_segments = static_cast<std::uint16_t>(card.max_tx_segments),
         .must_inline = static_cast<std::uint16_t>(must_inline),
@@ -103,7 +104,9 @@ static TxRules choose_send_rules(const QueueParts& parts, const detail::QueueSet
         .card_inserts_vlan = card.inserts_vlan && must_inline == 0,
         .tunnels_with_tso = static_cast<std::uint8_t>(bit(TxOffload::tcp_segmentation, 0) |
                                                       bit(TxOffload::vxlan_segmentation, tx_flag::tunnel_vxlan) |
-                                                      bit(TxOffload::gre_segmentation, tx_flag::tunnel_gre))};
+                                                      bit(TxOffload::gre_segmentation, tx_flag::tunnel_gre) |
+                                                      bit(TxOffload::geneve_segmentation, tx_flag::tunnel_geneve)),
+        .metadata_offset = static_cast<std::uint8_t>(metadata.offset)};
 }
 
 TxQueue::TxQueue(const QueueParts& parts, const detail::QueueSetup& setup)
@@ -116,7 +119,7 @@ TxQueue::TxQueue(const QueueParts& parts, const detail::QueueSetup& setup, const
           TxRingSetup{queue_->completions, queue_->wqes, queue_->entries, setup.descriptors, queue_->number,
                       queue_->doorbell_record, queue_->doorbell, queue_->write_combining, &parts.keys.regions(), rules},
           setup.slot)},
-      vector_{parts.arguments.tx_vec_en == 1U && simd::available()} {}
+      vector_{parts.arguments.tx_vec_en == 1U && simd::available() && !setup.config.metadata} {}
 
 BurstFunction TxQueue::start() {
     renew_for_start();

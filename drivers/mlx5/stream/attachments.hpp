@@ -1,4 +1,4 @@
-// Makes a port's stream rings and direct queues.
+// Makes a port's stream rings, direct queues and hairpins.
 #pragma once
 
 #include <millrace/detail/attachment_driver.hpp>
@@ -22,6 +22,8 @@ public:
     StreamLayout plan_stream(const StreamConfig& config) override;
     std::unique_ptr<detail::StreamDriver> open_stream(const StreamConfig& config, unsigned queue) override;
     std::unique_ptr<detail::DirectDriver> open_direct(const DirectConfig& config, unsigned queue) override;
+    std::unique_ptr<detail::HairpinDriver> open_hairpin(Direction end, const HairpinConfig& config,
+                                                        unsigned queue) override;
 
 private:
     Parts parts_;

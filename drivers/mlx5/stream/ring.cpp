@@ -56,7 +56,7 @@ public:
               const auto own = queue_->out_of_buffer();
               return own ? own : backend.out_of_buffer();
           }},
-          steered_{parts.context, parts.steering.counts()},
+          steered_{parts.context, parts.capabilities.steering.counter_bulk, parts.steering.counts()},
           destination_{parts.steering.attach(number, *queue_, &steered_)} {
         renew_for_start();
         reader_.post();
@@ -108,12 +108,6 @@ private:
     void clear(DropReason) noexcept override { reader_.clear(); }
     void restock() noexcept override { outages_.settle(0); }  // the reader does the posting
 
-    std::uint64_t steered() {
-        steered_.outdate();
-        steered_.read_due(SIZE_MAX);
-        return steered_.frames();
-    }
-
     std::uint64_t accounted_for() {
         const StreamStats read = reader_.stats();
         return read.packets + read.errors() + missed_.read_afresh();
@@ -131,7 +125,7 @@ private:
     MissedFrames missed_;
     CounterSum steered_;
     const std::shared_ptr<void> destination_;
-    OutageLosses outages_{[this] { return steered(); }, [this] { return accounted_for(); }};
+    OutageLosses outages_{[this] { return steered_.frames_afresh(); }, [this] { return accounted_for(); }};
 };
 
 }  // namespace

@@ -17,9 +17,9 @@ public:
     std::unique_ptr<SendQueue> create_send_queue(unsigned blocks) override {
         return verbs::create_send_queue(context_, blocks);
     }
-    std::unique_ptr<RssContext> create_rss_context(std::vector<ReceiveQueue*> queues, const RssConfig& rss,
-                                                   std::size_t /*room*/) override {
-        return verbs::create_rss_context(context_, queues, rss);
+    std::unique_ptr<RssContext> create_rss_context(std::vector<NumberedQueue*> queues, const RssConfig& rss,
+                                                   std::size_t /*room*/, Tunnels tunnels) override {
+        return verbs::create_rss_context(context_, queues, rss, tunnels);
     }
 
     // The kernel puts all Verbs queues of the port, other processes' too, on one counter.

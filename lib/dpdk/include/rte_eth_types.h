@@ -38,6 +38,7 @@
 #define RTE_ETH_TX_OFFLOAD_QINQ_INSERT RTE_BIT64(8)
 #define RTE_ETH_TX_OFFLOAD_VXLAN_TNL_TSO RTE_BIT64(9)
 #define RTE_ETH_TX_OFFLOAD_GRE_TNL_TSO RTE_BIT64(10)
+#define RTE_ETH_TX_OFFLOAD_GENEVE_TNL_TSO RTE_BIT64(12)
 #define RTE_ETH_TX_OFFLOAD_MT_LOCKFREE RTE_BIT64(14)
 #define RTE_ETH_TX_OFFLOAD_MULTI_SEGS RTE_BIT64(15)
 #define RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE RTE_BIT64(16)
@@ -134,12 +135,35 @@
 enum rte_eth_rx_mq_mode { RTE_ETH_MQ_RX_NONE, RTE_ETH_MQ_RX_RSS };
 #define RTE_ETH_MQ_RX_RSS_FLAG 1
 enum rte_eth_tx_mq_mode { RTE_ETH_MQ_TX_NONE };
+struct rte_eth_hairpin_peer {
+    uint16_t port, queue;
+};
+
+/* Rules for the send side are always allowed, so tx_explicit makes no difference. */
+struct rte_eth_hairpin_conf {
+    uint32_t peer_count : 16, tx_explicit : 1, manual_bind : 1, use_locked_device_memory : 1, use_rte_memory : 1,
+        force_memory : 1, reserved : 11;
+    struct rte_eth_hairpin_peer peers[32];
+};
+
+struct rte_eth_hairpin_cap {
+    uint16_t max_nb_queues, max_rx_2_tx, max_tx_2_rx, max_nb_desc;
+};
+
+enum rte_eth_tunnel_type { RTE_ETH_TUNNEL_TYPE_NONE, RTE_ETH_TUNNEL_TYPE_VXLAN, RTE_ETH_TUNNEL_TYPE_GENEVE };
+
+struct rte_eth_udp_tunnel {
+    uint16_t udp_port;
+    uint8_t prot_type;
+};
+
 enum rte_eth_event_type {
     RTE_ETH_EVENT_UNKNOWN,
     RTE_ETH_EVENT_INTR_LSC,
     RTE_ETH_EVENT_INTR_RMV = 6,
     RTE_ETH_EVENT_NEW,
-    RTE_ETH_EVENT_DESTROY
+    RTE_ETH_EVENT_DESTROY,
+    RTE_ETH_EVENT_FLOW_AGED = 10
 };
 enum rte_eth_fc_mode { RTE_ETH_FC_NONE, RTE_ETH_FC_RX_PAUSE, RTE_ETH_FC_TX_PAUSE, RTE_ETH_FC_FULL };
 

@@ -35,6 +35,19 @@ int rte_eth_rx_queue_setup(uint16_t port, uint16_t queue, uint16_t descriptors, 
                            const struct rte_eth_rxconf* conf, struct rte_mempool* pool);
 int rte_eth_tx_queue_setup(uint16_t port, uint16_t queue, uint16_t descriptors, unsigned socket,
                            const struct rte_eth_txconf* conf);
+/* Hairpin queues take the last numbers. Each receive queue has one send queue, on its own port or another of the card.
+ */
+int rte_eth_dev_hairpin_capability_get(uint16_t port, struct rte_eth_hairpin_cap* limits);
+int rte_eth_rx_hairpin_queue_setup(uint16_t port, uint16_t queue, uint16_t descriptors,
+                                   const struct rte_eth_hairpin_conf* conf);
+int rte_eth_tx_hairpin_queue_setup(uint16_t port, uint16_t queue, uint16_t descriptors,
+                                   const struct rte_eth_hairpin_conf* conf);
+int rte_eth_hairpin_bind(uint16_t tx_port, uint16_t rx_port);
+int rte_eth_hairpin_unbind(uint16_t tx_port, uint16_t rx_port);
+int rte_eth_hairpin_get_peer_ports(uint16_t port, uint16_t* peers, size_t room, uint32_t of_sending);
+/* For VXLAN alone. */
+int rte_eth_dev_udp_tunnel_port_add(uint16_t port, struct rte_eth_udp_tunnel* tunnel);
+int rte_eth_dev_udp_tunnel_port_delete(uint16_t port, struct rte_eth_udp_tunnel* tunnel);
 /* A hint, as in DPDK. `kept` gets RTE_PTYPE_UNKNOWN: nothing is promised. */
 int rte_eth_dev_set_ptypes(uint16_t port, uint32_t mask, uint32_t* kept, unsigned count);
 int rte_eth_dev_start(uint16_t port);

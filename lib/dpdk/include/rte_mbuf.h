@@ -30,6 +30,7 @@
 
 #define RTE_MBUF_F_TX_TUNNEL_VXLAN (UINT64_C(1) << 45)
 #define RTE_MBUF_F_TX_TUNNEL_GRE (UINT64_C(2) << 45)
+#define RTE_MBUF_F_TX_TUNNEL_GENEVE (UINT64_C(4) << 45)
 #define RTE_MBUF_F_TX_TUNNEL_MASK (UINT64_C(15) << 45)
 #define RTE_MBUF_F_TX_TCP_SEG RTE_BIT64(50)
 #define RTE_MBUF_F_TX_L4_NO_CKSUM 0
@@ -205,6 +206,8 @@ static inline const void* rte_pktmbuf_read(const struct rte_mbuf* packet, uint32
 #define RTE_MBUF_DYNFIELD(packet, offset, type) ((type)((uintptr_t)(packet) + (offset)))
 #define RTE_MBUF_DYNFIELD_TIMESTAMP_NAME "rte_dynfield_timestamp"
 #define RTE_MBUF_DYNFLAG_RX_TIMESTAMP_NAME "rte_dynflag_rx_timestamp"
+#define RTE_MBUF_DYNFIELD_METADATA_NAME "rte_flow_dynfield_metadata"
+#define RTE_MBUF_DYNFLAG_METADATA_NAME "rte_flow_dynflag_metadata"
 typedef uint64_t rte_mbuf_timestamp_t;
 
 struct rte_mbuf_dynfield {

@@ -1,6 +1,5 @@
 // The operations that DPDK's ethdev calls. It has checked their arguments against the port's info.
 #include <rte_alarm.h>
-#include <rte_flow_driver.h>
 #include <rte_malloc.h>
 #include <rte_mbuf_dyn.h>
 
@@ -20,12 +19,6 @@ using enum Direction;
 
 // ethdev lists these itself: rx_good_packets to rx_mbuf_allocation_errors.
 constexpr std::size_t basic_xstats = 8;
-
-EthPort& port_of(rte_eth_dev* ethdev) {
-    void* const port = __atomic_load_n(&ethdev->process_private, __ATOMIC_ACQUIRE);
-    if (port == nullptr) throw Error{ENODEV, "the port is being closed"};
-    return *static_cast<EthPort*>(port);
-}
 
 /// An operation that calls `Function` with the port, then any `Leading` values, and then its own arguments.
 template <auto Function, auto... Leading>
@@ -60,11 +53,12 @@ template <rte_eth_event_type Event>
 void announce(void* argument) {
     auto* const ethdev = static_cast<rte_eth_dev*>(argument);
     if (__atomic_load_n(&ethdev->process_private, __ATOMIC_ACQUIRE) == nullptr) return;
-    op<store_link>(ethdev, 0);
+    if (Event != RTE_ETH_EVENT_FLOW_AGED) op<store_link>(ethdev, 0);
     rte_eth_dev_callback_process(ethdev, Event, nullptr);
 }
 constexpr rte_eal_alarm_callback announce_link = announce<RTE_ETH_EVENT_INTR_LSC>;
 constexpr rte_eal_alarm_callback announce_removal = announce<RTE_ETH_EVENT_INTR_RMV>;
+constexpr rte_eal_alarm_callback announce_ageing = announce<RTE_ETH_EVENT_FLOW_AGED>;
 
 void describe(EthPort& eth, rte_eth_dev_info* info) {
     eth.describe(info);
@@ -105,6 +99,14 @@ void setup_tx_queue(EthPort& eth, unsigned queue, unsigned descriptors, unsigned
     ethdev_of(eth).data->tx_queues[queue] = std::bit_cast<void*>(eth.port.tx(queue));
 }
 
+// ethdev takes a queue with no pointer for one that is not set up.
+void setup_hairpin_queue(EthPort& eth, Direction direction, unsigned queue, unsigned descriptors,
+                         const rte_eth_hairpin_conf* conf) {
+    static detail::QueueSlot idle;
+    eth.setup_hairpin_queue(direction, queue, descriptors, conf);
+    (direction == rx ? ethdev_of(eth).data->rx_queues : ethdev_of(eth).data->tx_queues)[queue] = &idle;
+}
+
 // ethdev has no way to tell of a failure here.
 template <Direction Way, typename Info>
 void describe_queue(rte_eth_dev* ethdev, std::uint16_t queue, Info* info) {
@@ -129,8 +131,8 @@ void store_queue_states(EthPort& eth) {
         const bool runs = slot != nullptr && static_cast<detail::QueueSlot*>(slot)->running();
         return runs ? RTE_ETH_QUEUE_STATE_STARTED : RTE_ETH_QUEUE_STATE_STOPPED;
     };
-    std::transform(data.rx_queues, data.rx_queues + data.nb_rx_queues, data.rx_queue_state, state);
-    std::transform(data.tx_queues, data.tx_queues + data.nb_tx_queues, data.tx_queue_state, state);
+    std::transform(data.rx_queues, data.rx_queues + eth.port.queue_count(rx), data.rx_queue_state, state);
+    std::transform(data.tx_queues, data.tx_queues + eth.port.queue_count(tx), data.tx_queue_state, state);
 }
 
 void switch_queue(EthPort& eth, Direction direction, bool on, unsigned queue) {
@@ -226,30 +228,6 @@ const std::uint32_t* packet_types(rte_eth_dev* /*ethdev*/, Count*... count) {
     return types;
 }
 
-constexpr rte_flow_ops flow_ops{
-    .validate =
-        [](rte_eth_dev* ethdev, auto* attr, auto* pattern, auto* actions, rte_flow_error* error) {
-            return or_flow_error(error, [&] { port_of(ethdev).validate_flow(attr, pattern, actions); });
-        },
-    .create =
-        [](rte_eth_dev* ethdev, auto* attr, auto* pattern, auto* actions, rte_flow_error* error) {
-            rte_flow* created = nullptr;
-            or_flow_error(error, [&] { created = port_of(ethdev).create_flow(attr, pattern, actions); });
-            return created;
-        },
-    .destroy = [](rte_eth_dev* ethdev, rte_flow* flow,
-                  rte_flow_error* error) { return or_flow_error(error, [&] { port_of(ethdev).destroy_flow(flow); }); },
-    .flush = [](rte_eth_dev* ethdev,
-                rte_flow_error* error) { return or_flow_error(error, [&] { port_of(ethdev).port.flush_flows(); }); },
-    .query =
-        [](rte_eth_dev* ethdev, rte_flow* flow, auto* action, void* result, rte_flow_error* error) {
-            return or_flow_error(error, [&] { port_of(ethdev).query_flow(flow, action, result); });
-        },
-    .isolate =
-        [](rte_eth_dev* ethdev, int on, rte_flow_error* error) {
-            return or_flow_error(error, [&] { port_of(ethdev).port.isolate(on != 0); });
-        }};
-
 eth_dev_ops make_ops() {
     eth_dev_ops ops{};
     ops.dev_infos_get = op<describe>;
@@ -277,6 +255,13 @@ eth_dev_ops make_ops() {
     ops.rx_queue_intr_disable = [](rte_eth_dev*, std::uint16_t) { return 0; };  // one arming gives one event
     ops.tx_done_cleanup = [](void* slot, std::uint32_t wanted) { return clean_up(handle<TxQueue>(slot), wanted); };
 
+    ops.hairpin_cap_get = op<&EthPort::get_hairpin_limits>;
+    ops.rx_hairpin_queue_setup = op<setup_hairpin_queue, rx>;
+    ops.tx_hairpin_queue_setup = op<setup_hairpin_queue, tx>;
+    ops.hairpin_bind = op<&EthPort::bind_hairpins, true>;
+    ops.hairpin_unbind = op<&EthPort::bind_hairpins, false>;
+    ops.hairpin_get_peer_ports = op<&EthPort::list_hairpin_peers>;
+
     ops.link_update = op<store_link>;
     ops.dev_set_link_up = op<set_link, true>;
     ops.dev_set_link_down = op<set_link, false>;
@@ -303,7 +288,9 @@ eth_dev_ops make_ops() {
     ops.rss_hash_conf_get = op<&EthPort::get_hash>;
     ops.reta_update = op<&EthPort::set_reta>;
     ops.reta_query = op<&EthPort::get_reta>;
-    ops.flow_ops_get = [](rte_eth_dev*, const rte_flow_ops** found) { return *found = &flow_ops, 0; };
+    ops.udp_tunnel_port_add = op<&EthPort::change_tunnel_port, true>;
+    ops.udp_tunnel_port_del = op<&EthPort::change_tunnel_port, false>;
+    ops.flow_ops_get = [](rte_eth_dev*, const rte_flow_ops** found) { return *found = &flow_ops(), 0; };
 
     ops.stats_get = get_stats;
     ops.xstats_get = get_xstats;
@@ -323,7 +310,11 @@ Count count_waiting(void* slot) {
 void connect(rte_eth_dev& ethdev, Port port) {
     static const eth_dev_ops ops = make_ops();
     auto eth = std::make_unique<EthPort>(std::move(port), *ethdev.device, [&ethdev](rte_eth_event_type event) {
-        rte_eal_alarm_set(1, event == RTE_ETH_EVENT_INTR_LSC ? announce_link : announce_removal, &ethdev);
+        rte_eal_alarm_set(1,
+                          event == RTE_ETH_EVENT_INTR_LSC   ? announce_link
+                          : event == RTE_ETH_EVENT_INTR_RMV ? announce_removal
+                                                            : announce_ageing,
+                          &ethdev);
     });
     rte_eth_dev_data& data = *ethdev.data;
     data.mac_addrs =
@@ -351,7 +342,8 @@ void connect(rte_eth_dev& ethdev, Port port) {
 
 int disconnect(rte_eth_dev* ethdev) noexcept {
     const auto withdraw_events = [ethdev] {  // and waits for one that another thread is delivering
-        for (const auto callback : {announce_link, announce_removal}) rte_eal_alarm_cancel(callback, ethdev);
+        for (const auto callback : {announce_link, announce_removal, announce_ageing})
+            rte_eal_alarm_cancel(callback, ethdev);
     };
     std::unique_ptr<EthPort> eth{
         static_cast<EthPort*>(__atomic_exchange_n(&ethdev->process_private, nullptr, __ATOMIC_ACQ_REL))};

@@ -53,7 +53,8 @@ plugin_parts = [
   static_library('plugin_host', mbuf_shared_sources, '../../eal/pci.cpp', '../../../drivers/netdev/netdev.cpp',
     kwargs: slow),
   static_library('plugin_driver', translation_sources,
-    'environment.cpp', 'ethdev.cpp', 'external_memory.cpp', 'pci_driver.cpp', 'pools.cpp', kwargs: slow),
+    'environment.cpp', 'ethdev.cpp', 'external_memory.cpp', 'flow.cpp', 'pci_driver.cpp', 'pools.cpp',
+    kwargs: slow),
   base_lib, ring_lib]
 shared_module('plugin-for-' + dpdk_release, link_whole: plugin_parts,
   dependencies: [dpdk, declare_dependency(link_args: dpdk_libdir / 'librte_bus_pci.so')], kwargs: plugin_module)

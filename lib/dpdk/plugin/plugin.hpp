@@ -3,6 +3,7 @@
 
 #include <bus_pci_driver.h>
 #include <ethdev_driver.h>
+#include <rte_flow_driver.h>
 #include <rte_version.h>
 
 #include <millrace/environment.hpp>
@@ -17,6 +18,14 @@ inline bool covers(std::span<const std::byte> whole, std::span<const std::byte> 
 
 /// DPDK's heap and control threads.
 Environment& environment();
+
+inline EthPort& port_of(rte_eth_dev* ethdev) {
+    void* const port = __atomic_load_n(&ethdev->process_private, __ATOMIC_ACQUIRE);
+    if (port == nullptr) throw Error{ENODEV, "the port is being closed"};
+    return *static_cast<EthPort*>(port);
+}
+
+const rte_flow_ops& flow_ops();
 
 /// Makes `ethdev` the way to that port.
 void connect(rte_eth_dev& ethdev, Port port);

@@ -6,7 +6,8 @@
 #include <rte_flow.h>
 #include <rte_string_fns.h>
 
-#include <millrace/port.hpp>
+#include <millrace/detail/flow_driver.hpp>
+#include <millrace/hairpin.hpp>
 
 #include "errors.hpp"
 
@@ -16,6 +17,7 @@ namespace millrace::dpdk {
 struct EthPort {
     /// `deliver` gets the events that the program has asked for, on the port's own thread.
     EthPort(Port opened, rte_device& of, std::function<void(rte_eth_event_type)> deliver);
+    ~EthPort() { offer_to_hairpins(false); }
 
     std::string name() const { return format("port {}", id); }
     /// An empty one before rte_eth_dev_configure().
@@ -63,12 +65,37 @@ struct EthPort {
     void get_reta(rte_eth_rss_reta_entry64* entries, std::uint16_t size) const;
 
     // flow.cpp
-    void validate_flow(const rte_flow_attr* attr, const rte_flow_item* pattern, const rte_flow_action* actions) const;
+    void validate_flow(const rte_flow_attr* attr, const rte_flow_item* pattern, const rte_flow_action* actions);
     rte_flow* create_flow(const rte_flow_attr* attr, const rte_flow_item* pattern, const rte_flow_action* actions);
     void destroy_flow(const rte_flow* handle);
     void query_flow(const rte_flow* handle, const rte_flow_action* action, void* result);
     /// For a port that now has `count` receive queues.
     void drop_flows_beyond(unsigned count);
+    int list_aged_flows(void** contexts, std::uint32_t room) const;
+    /// All of them, for a null handle.
+    void dump_flows(const rte_flow* handle, FILE* file);
+    rte_flow_action_handle* create_shared_action(const rte_flow_action* action);
+    void destroy_shared_action(const rte_flow_action_handle* handle);
+    void query_shared_action(const rte_flow_action_handle* handle, void* result);
+    void change_tunnel_port(bool add, const rte_eth_udp_tunnel* tunnel);
+
+    // hairpin.cpp
+    struct HairpinQueue {
+        rte_eth_hairpin_peer peer;
+        bool binds_by_hand;
+        /// Once a rule names it, or it is bound.
+        std::optional<Hairpin> hairpin{};
+    };
+    /// Closes the hairpins from and to this port, and says whether others can find it.
+    void offer_to_hairpins(bool open) noexcept;
+    void get_hairpin_limits(rte_eth_hairpin_cap* limits) const;
+    void setup_hairpin_queue(Direction direction, unsigned queue, unsigned descriptors,
+                             const rte_eth_hairpin_conf* asked);
+    /// Those that send on this port. RTE_MAX_ETHPORTS stands for every receiving one.
+    void bind_hairpins(bool bound, unsigned receiving_port);
+    int list_hairpin_peers(std::uint16_t* ports, std::size_t room, std::uint32_t of_sending) const;
+    /// What a rule calls the program's receive queue.
+    unsigned number_of_queue(unsigned queue);
 
     rte_device& device;
     const unsigned id;
@@ -82,6 +109,10 @@ struct EthPort {
     /// Those of the port's further addresses that rte_eth_dev_set_mc_addr_list() gave.
     std::vector<MacAddress> groups;
     bool started_since_configure = false;
+    /// With the hairpin queues.
+    unsigned configured_rx_queues = 0, configured_tx_queues = 0;
+    std::map<unsigned, HairpinQueue> rx_hairpins;
+    std::map<unsigned, rte_eth_hairpin_peer> tx_hairpins;
     /// Whether the port has stopped since its newest rule was made.
     std::atomic<bool> flows_predate_stop{false};
     Port port;  // last, so that its thread ends first

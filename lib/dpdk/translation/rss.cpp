@@ -15,6 +15,10 @@ constexpr std::pair<HashType, std::uint64_t> hash_names[] = {
     {HashType::ipv6, RTE_ETH_RSS_IPV6 | RTE_ETH_RSS_FRAG_IPV6 | RTE_ETH_RSS_NONFRAG_IPV6_OTHER | RTE_ETH_RSS_IPV6_EX},
     {HashType::ipv6_tcp, RTE_ETH_RSS_NONFRAG_IPV6_TCP | RTE_ETH_RSS_IPV6_TCP_EX},
     {HashType::ipv6_udp, RTE_ETH_RSS_NONFRAG_IPV6_UDP | RTE_ETH_RSS_IPV6_UDP_EX},
+    {HashType::source_only, RTE_ETH_RSS_L3_SRC_ONLY},
+    {HashType::destination_only, RTE_ETH_RSS_L3_DST_ONLY},
+    {HashType::source_port_only, RTE_ETH_RSS_L4_SRC_ONLY},
+    {HashType::destination_port_only, RTE_ETH_RSS_L4_DST_ONLY},
 };
 
 const EthPort& with_rss(const EthPort& eth) {

@@ -71,6 +71,19 @@ void register_timestamps(std::uint64_t offloads) {
     }
 }
 
+// As in DPDK's mlx5, a port carries it if the program has registered its field before the start.
+void carry_metadata(EthPort& eth) {
+    const int saved = rte_errno;
+    const int offset = rte_mbuf_dynfield_lookup(RTE_MBUF_DYNFIELD_METADATA_NAME, nullptr);
+    const int bit = rte_mbuf_dynflag_lookup(RTE_MBUF_DYNFLAG_METADATA_NAME, nullptr);
+    rte_errno = saved;
+    if (offset < 0 || bit < 0 || !eth.port.info().has_metadata || eth.port.started()) return;
+    PortConfig config = eth.port.config();
+    if (config.metadata) return;
+    config.metadata = {RTE_BIT64(bit), static_cast<unsigned>(offset)};
+    eth.port.configure(config);
+}
+
 std::atomic<std::uint16_t> openings{0};
 
 }  // namespace
@@ -83,7 +96,9 @@ EthPort::EthPort(Port opened, rte_device& of, std::function<void(rte_eth_event_t
         if ((event.kind == Kind::link_up || event.kind == Kind::link_down) && wanted.lsc != 0)
             deliver(RTE_ETH_EVENT_INTR_LSC);
         if (event.kind == Kind::removed && wanted.rmv != 0) deliver(RTE_ETH_EVENT_INTR_RMV);
+        if (event.kind == Kind::flows_aged) deliver(RTE_ETH_EVENT_FLOW_AGED);
     });
+    offer_to_hairpins(true);
 }
 
 void EthPort::describe(rte_eth_dev_info* info) const {
@@ -126,6 +141,9 @@ void EthPort::configure(unsigned rx_queues, unsigned tx_queues, const rte_eth_co
     conf = asked;
     interrupts = asked.intr_conf;
     started_since_configure = false;
+    configured_rx_queues = rx_queues;
+    configured_tx_queues = tx_queues;
+    offer_to_hairpins(true);
     drop_flows_beyond(rx_queues);
 }
 
@@ -148,6 +166,7 @@ void EthPort::setup_tx_queue(unsigned queue, unsigned descriptors, const rte_eth
 }
 
 void EthPort::start() {
+    carry_metadata(*this);
     renumbering(ENOBUFS, ENOMEM, [&] { port.start(); });
     started_since_configure = true;
 }

@@ -1,4 +1,5 @@
-// What stream rings and direct queues share: they belong to a port, and get only the frames that they ask for.
+// What stream rings, direct queues and hairpins share: they belong to a port, and get only the frames that they ask
+// for.
 #pragma once
 
 #include <millrace/port.hpp>
@@ -27,7 +28,7 @@ public:
 protected:
     using Opener = std::function<std::unique_ptr<detail::AttachmentDriver>(Port::State&, unsigned queue)>;
 
-    Attachment(const Port& port, const Opener& open);
+    Attachment(const Port& port, const Opener& open, bool is_hairpin = false);
     Attachment(Attachment&& other) noexcept;
     Attachment& operator=(Attachment&& other) noexcept;
     ~Attachment();

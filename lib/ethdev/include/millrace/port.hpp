@@ -106,6 +106,25 @@ public:
     std::map<flow::Id, flow::Rule> flows() const;
     /// What a rule with flow::Count has taken since it was created, or last queried with `reset`.
     flow::Hits query_flow(flow::Id id, bool reset = false);
+    /// The same for all such rules. The card is asked for hundreds of counters at once.
+    std::map<flow::Id, flow::Hits> query_flows(bool reset = false);
+    /// For people to read: each table, and its rules in order with their counts.
+    std::string dump_flows();
+    std::string dump_flow(flow::Id id);
+
+    /// A counter for the flow::Count of several rules. It cannot be destroyed before them.
+    flow::CounterId create_counter();
+    void destroy_counter(flow::CounterId id);
+    flow::Hits query_counter(flow::CounterId id, bool reset = false);
+
+    /// The rules with flow::Age that have aged, until they are destroyed. PortEvent::Kind::flows_aged tells of new
+    /// ones. A started port looks four times a second.
+    std::map<flow::Id, flow::Age> aged_flows() const;
+    flow::Idleness query_age(flow::Id id) const;
+
+    /// Has the card take another UDP port for VXLAN, besides 4789: in rules, checksums and TSO, for all programs.
+    void add_vxlan_port(std::uint16_t udp_port);
+    void remove_vxlan_port(std::uint16_t udp_port);
 
     /// Since the port was opened or reset_stats() was called. The totals include the port's stream rings. It does not
     /// wait for a start or a stop: meanwhile, what only the card can count is as last read.

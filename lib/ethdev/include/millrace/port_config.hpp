@@ -37,6 +37,7 @@ enum class TxOffload : std::uint64_t {
     outer_ipv4_checksum = 1U << 7,
     vxlan_segmentation = 1U << 9,
     gre_segmentation = 1U << 10,
+    geneve_segmentation = 1U << 12,
     multi_segment = 1U << 15,  ///< chains are sent with or without it
     fast_free = 1U << 16,      ///< unshared packets of one pool are freed in bulk with or without it
 };
@@ -54,6 +55,12 @@ enum class HashType : std::uint64_t {
     tcp = ipv4_tcp | ipv6_tcp,
     udp = ipv4_udp | ipv6_udp,
     all = ip | tcp | udp,
+    // With any of those: of the two addresses, or of the two ports, only one. Both of a pair are the same as neither.
+    destination_port_only = 1ULL << 60,
+    source_port_only = 1ULL << 61,
+    destination_only = 1ULL << 62,
+    source_only = 1ULL << 63,
+    one_sided = destination_port_only | source_port_only | destination_only | source_only,
 };
 
 template <typename T>
@@ -124,6 +131,17 @@ struct QueueConfig {
     TxOffload tx_offloads = TxOffload::none;
 };
 
+/// Where a packet keeps the 32 bits that flow rules know as meta. By default, that is dynfield1[0].
+struct MetadataField {
+    std::uint32_t& of(Mbuf& packet) const noexcept {
+        return *reinterpret_cast<std::uint32_t*>(reinterpret_cast<std::byte*>(&packet) + offset);
+    }
+
+    /// In ol_flags: the field is valid. Receive sets it unless meta is 0, and send heeds it.
+    std::uint64_t flag = 1ULL << 40;
+    unsigned offset = 88;
+};
+
 struct PortConfig {
     /// Receive buffers come from here. Without one, a port that is given tx_queues and no rx_queues only sends.
     PoolRef pool{};
@@ -147,6 +165,9 @@ struct PortConfig {
     /// By queue number; later queues may be left out.
     std::vector<QueueConfig> each_rx_queue{};
     std::vector<QueueConfig> each_tx_queue{};
+
+    /// Carries meta between flow rules and packets. The port's queues then do without their vector code.
+    std::optional<MetadataField> metadata{};
 
     /// One queue's own settings, with the port's for all that it leaves out.
     QueueConfig of_queue(Direction direction, unsigned queue) const;
@@ -204,6 +225,8 @@ struct DeviceInfo {
     HashType hash_types = HashType::none;
     unsigned rss_key_bytes = 0;
     unsigned max_rss_table = 0;
+    unsigned max_hairpins = 0;
+    bool has_metadata = false;
 };
 
 /// What a frame may have beyond the MTU: the Ethernet header and one VLAN tag.

@@ -74,10 +74,10 @@ struct QueueError {
 };
 
 struct PortEvent {
-    enum class Kind : std::uint8_t { link_up, link_down, removed, queue_failed, queue_recovered };
+    enum class Kind : std::uint8_t { link_up, link_down, removed, queue_failed, queue_recovered, flows_aged };
 
     Kind kind{};
-    std::optional<QueueError> error{};  ///< for the last two
+    std::optional<QueueError> error{};  ///< for a queue that has failed or recovered
 };
 
 /// A port's clock, and one moment at which it was read together with the system's.

@@ -21,6 +21,7 @@ inline constexpr std::uint64_t timestamp = 1U << 23;  ///< timestamp is valid
 namespace millrace::tx_flag {
 inline constexpr std::uint64_t tunnel_vxlan = 1ULL << 45;
 inline constexpr std::uint64_t tunnel_gre = 2ULL << 45;
+inline constexpr std::uint64_t tunnel_geneve = 4ULL << 45;
 inline constexpr std::uint64_t tunnel_mask = 15ULL << 45;
 inline constexpr std::uint64_t tcp_segmentation = 1ULL << 50;  ///< needs the header lengths and tso_segsz
 inline constexpr std::uint64_t tcp_checksum = 1ULL << 52;
@@ -35,6 +36,11 @@ inline constexpr std::uint64_t outer_ipv4 = 1ULL << 59;
 inline constexpr std::uint64_t outer_ipv6 = 1ULL << 60;
 inline constexpr std::uint64_t mask = (1ULL << 61) - (1ULL << 41);
 }  // namespace millrace::tx_flag
+
+namespace millrace {
+/// Those that DPDK gives out while a program runs, as for timestamps and metadata.
+inline constexpr std::uint64_t dynamic_flags = (1ULL << 41) - (1ULL << 23);
+}  // namespace millrace
 
 /// Kept by the library, to say whose buffer a segment shows. An application that assigns ol_flags must keep them.
 namespace millrace::buffer_flag {

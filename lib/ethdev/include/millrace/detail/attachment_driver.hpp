@@ -1,7 +1,9 @@
-// What a driver implements to offer stream rings and direct queues. ethdev serialises these with the port's calls.
+// What a driver implements to offer stream rings, direct queues and hairpins. ethdev serialises these with the port's
+// calls.
 #pragma once
 
 #include <millrace/direct.hpp>
+#include <millrace/hairpin.hpp>
 #include <millrace/stream.hpp>
 
 #pragma GCC visibility push(default)
@@ -39,6 +41,22 @@ public:
     virtual void down() = 0;
 };
 
+/// The receive or the send queue of a hairpin.
+class HairpinDriver : public AttachmentDriver {
+public:
+    struct Address {
+        std::uint64_t card;
+        std::uint32_t function;
+        std::uint32_t queue;
+    };
+
+    virtual Address address() const noexcept = 0;
+    /// The send queue first.
+    virtual void connect(const Address& peer) = 0;
+    /// Of the receive queue: whether the rules that name it are in force.
+    virtual void set_up(bool up) = 0;
+};
+
 /// ethdev has checked each configuration as far as DeviceInfo allows. Rules name the new receive queue as `queue`.
 class AttachmentMaker {
 public:
@@ -47,6 +65,7 @@ public:
     virtual StreamLayout plan_stream(const StreamConfig& config) = 0;
     virtual std::unique_ptr<StreamDriver> open_stream(const StreamConfig& config, unsigned queue) = 0;
     virtual std::unique_ptr<DirectDriver> open_direct(const DirectConfig& config, unsigned queue) = 0;
+    virtual std::unique_ptr<HairpinDriver> open_hairpin(Direction end, const HairpinConfig& config, unsigned queue) = 0;
 };
 
 }  // namespace millrace::detail

@@ -8,7 +8,7 @@
 namespace millrace::detail {
 
 /// Wide enough for any field.
-using FieldBits = __uint128_t;
+using FieldBits = flow::Value::Bits;
 
 /// A field matches from `first` to `last`, in the bits of `mask`.
 struct FieldMatch {
@@ -26,6 +26,7 @@ struct FlowField {
     Kind kind = Kind::number;
     /// Null if it only gives one name to several of the fields that follow.
     void (*store)(flow::Item& item, const FieldMatch& match) = nullptr;
+    FieldMatch (*load)(const flow::Item& item) = nullptr;
     bool takes_range = false;
     /// The mask that goes with a bare value.
     FieldBits usual_mask = ~FieldBits{0} >> (128 - width);
@@ -33,14 +34,16 @@ struct FlowField {
 
 struct FlowHeader {
     std::string_view name;
-    /// Of DPDK's item: the header, and in two cases some flags behind it.
+    /// Of DPDK's item: the header, and in three cases some flags behind it.
     std::size_t bytes;
+    /// 0 for what is no header.
+    std::size_t bytes_on_wire;
     /// Without one, the fields belong to the GRE header before.
     std::optional<flow::Item> blank;
     std::span<const FlowField> fields;
 };
 
-/// Those with a blank come first, in the order of flow::Item.
+/// The first are in the order of flow::Item.
 std::span<const FlowHeader> flow_headers() noexcept;
 
 /// What a HeaderMatch asks for cannot be matched.
@@ -53,6 +56,7 @@ struct FieldError : Error {
 
 struct HeaderMatch {
     explicit HeaderMatch(const FlowHeader& of) : header{of}, first(of.bytes), last(of.bytes), mask(of.bytes) {}
+    explicit HeaderMatch(const flow::Item& item);
 
     /// A `last` of 0 makes no range.
     void set(const FlowField& field, const FieldMatch& match);
@@ -63,6 +67,9 @@ struct HeaderMatch {
     std::vector<std::uint8_t> last;
     std::vector<std::uint8_t> mask;
 };
+
+/// By its name.
+const FlowHeader& flow_header(std::string_view name) noexcept;
 
 }  // namespace millrace::detail
 #pragma GCC visibility pop
