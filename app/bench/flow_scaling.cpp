@@ -11,7 +11,6 @@ namespace millrace::bench {
 
 namespace {
 
-constexpr unsigned rule_counts[] = {1000, 2000, 5000, 10000};
 constexpr unsigned rounds = 5;
 constexpr unsigned queues = 4;
 
@@ -43,10 +42,13 @@ struct Cost {
     double heap_bytes = 0;
 };
 
-flow::Rule rule_number(unsigned number) {
-    const Ipv4Address address{{10, 1, static_cast<std::uint8_t>(number >> 8), static_cast<std::uint8_t>(number)}};
+flow::Rule rule_number(unsigned number, unsigned group) {
+    const Ipv4Address address{{10, static_cast<std::uint8_t>(number >> 16), static_cast<std::uint8_t>(number >> 8),
+                               static_cast<std::uint8_t>(number)}};
     return {{flow::Ipv4{.destination = address}, flow::Udp{.destination_port = 9999}},
-            {flow::Mark{number}, flow::Queue{number % queues}}};
+            {flow::Mark{number}, flow::Queue{number % queues}},
+            0,
+            {.group = group}};
 }
 
 double heap_in_use() {
@@ -54,18 +56,18 @@ double heap_in_use() {
     return static_cast<double>(heap.uordblks + heap.hblkhd);
 }
 
-void measure(Port& port, unsigned count, Cost& cost) {
+void measure(Port& port, unsigned group, unsigned count, Cost& cost) {
     std::vector<flow::Id> ids(count);
     const double heap_before = heap_in_use();
-    cost.create.measure(count, [&](unsigned number) { ids[number] = port.create_flow(rule_number(number)); });
+    cost.create.measure(count, [&](unsigned number) { ids[number] = port.create_flow(rule_number(number, group)); });
     cost.heap_bytes = (heap_in_use() - heap_before) / count;
     cost.destroy.measure(count, [&](unsigned number) { port.destroy_flow(ids[number]); });
 }
 
-std::string run(Port& port) {
-    std::array<Cost, std::size(rule_counts)> costs;
+std::string run(Port& port, unsigned group, const std::vector<unsigned>& rule_counts) {
+    std::vector<Cost> costs(rule_counts.size());
     for (unsigned round = 0; round < rounds; ++round) {
-        for (std::size_t i = 0; i < costs.size(); ++i) measure(port, rule_counts[i], costs[i]);
+        for (std::size_t i = 0; i < costs.size(); ++i) measure(port, group, rule_counts[i], costs[i]);
     }
     std::string rows;
     for (std::size_t i = 0; i < costs.size(); ++i) {
@@ -74,9 +76,9 @@ std::string run(Port& port) {
                        costs[i].heap_bytes);
     }
     const Cost &few = costs.front(), &many = costs.back();
-    return format(R"({{"per_rule": [{}], "create_ratio": {:.2f}, "destroy_ratio": {:.2f}, "heap_ratio": {:.2f}}})",
-                  rows, many.create.per_rule() / few.create.per_rule(),
-                  many.destroy.per_rule() / few.destroy.per_rule(), many.heap_bytes / few.heap_bytes);
+    return format(R"("per_rule": [{}], "create_ratio": {:.2f}, "destroy_ratio": {:.2f}, "heap_ratio": {:.2f})", rows,
+                  many.create.per_rule() / few.create.per_rule(), many.destroy.per_rule() / few.destroy.per_rule(),
+                  many.heap_bytes / few.heap_bytes);
 }
 
 }  // namespace
@@ -90,7 +92,8 @@ int main(int argc, char** argv) try {
     PacketPool pool{eal, {.packets = 1023}};
     Port port = Devices{eal, builtin_drivers()}.start(
         0, {.pool = pool, .queues = bench::queues, .rx_descriptors = 64, .tx_descriptors = 64, .isolated = true});
-    std::puts(bench::run(port).c_str());
+    const std::string in_root = bench::run(port, 0, {1000, 2000, 5000, 10000});
+    std::puts(format(R"({{{}, "in_group_1": {{{}}}}})", in_root, bench::run(port, 1, {1000, 10000, 100000})).c_str());
 } catch (const std::exception& error) {
     millrace::log::error("{}", error.what());
     return 1;

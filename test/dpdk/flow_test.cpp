@@ -120,7 +120,6 @@ TEST(a_hairpin_that_is_bound_by_hand_carries_frames_only_meanwhile) {
     const rte_eth_conf plain{};
     rte_eth_hairpin_conf conf{.peer_count = 1, .tx_explicit = 1, .manual_bind = 1, .peers = {{far, 2}}};
     CHECK(rte_eth_dev_stop(far) == 0 && rte_eth_dev_configure(far, 3, 3, &plain) == 0);
-    CHECK_EQ(rte_eth_rx_hairpin_queue_setup(far, 0, 0, &conf), -EINVAL);
     CHECK(rte_eth_rx_hairpin_queue_setup(far, 2, 0, &conf) == 0 &&
           rte_eth_tx_hairpin_queue_setup(far, 2, 0, &conf) == 0);
     CHECK_EQ(rte_eth_dev_start(far), 0);
@@ -135,6 +134,8 @@ TEST(a_hairpin_that_is_bound_by_hand_carries_frames_only_meanwhile) {
     CHECK_EQ(udp_port_of(carry(udp_packet(5), near, 0)), 77);
     CHECK_EQ(rte_eth_hairpin_unbind(far, far), 0);
     CHECK_EQ(udp_port_of(carry(udp_packet(5), far, 0)), 5);
+    CHECK_EQ(rte_eth_dev_stop(far), 0);
+    CHECK_EQ(rte_eth_rx_hairpin_queue_setup(far, 0, 0, &conf), -EINVAL);  // before an ordinary queue
 }
 
 // Last, since the field stays.

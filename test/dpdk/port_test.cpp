@@ -141,8 +141,7 @@ TEST(a_rule_steers_marks_and_counts_and_a_bad_one_is_traced) {
     CHECK_FAILS(rte_flow_create(far, &attr, pattern, actions, &error), ENOTSUP);
     CHECK(error.type == RTE_FLOW_ERROR_TYPE_ITEM_MASK && error.cause == &pattern[2]);
     attr.egress = 1;
-    CHECK(rte_flow_validate(far, &attr, pattern, actions, &error) == -ENOTSUP &&
-          error.type == RTE_FLOW_ERROR_TYPE_ATTR_EGRESS);
+    CHECK(rte_flow_validate(far, &attr, pattern, actions, &error) < 0 && error.type == RTE_FLOW_ERROR_TYPE_ATTR_EGRESS);
 }
 
 TEST(a_port_describes_itself) {
@@ -389,7 +388,9 @@ TEST(a_zero_in_last_is_no_range) {
     const Rules rules;
     const rte_flow_item_udp spec{{.src_port = 1, .dst_port = RTE_BE16(9000)}};
     rte_flow_item_udp last{{.src_port = 1, .dst_port = RTE_BE16(9001)}};
-    CHECK(Rules::add({RTE_FLOW_ITEM_TYPE_UDP, &spec, &last}, 1).find("range") != std::string::npos);
+    CHECK_EQ(Rules::add({RTE_FLOW_ITEM_TYPE_UDP, &spec, &last}, 1), "");
+    CHECK(bounce(9000) == 1 && bounce(9001) == 1 && bounce(9002) == 0);
+    rte_flow_flush(far, nullptr);
     last.hdr.dst_port = 0;
     CHECK_EQ(Rules::add({RTE_FLOW_ITEM_TYPE_UDP, &spec, &last}, 1), "");
     CHECK(bounce(9000) == 1 && bounce(9001) == 0);

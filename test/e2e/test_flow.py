@@ -72,7 +72,8 @@ def test_the_memory_of_a_rule_does_not_grow_with_their_number(sim):
     run.finish()
     result = json.loads(run.output[run.output.index("{"):])
     assert [row["rules"] for row in result["per_rule"]] == [1000, 2000, 5000, 10000]
-    assert result["heap_ratio"] < 1.05
+    assert result["in_group_1"]["per_rule"][-1]["rules"] == 100_000
+    assert result["heap_ratio"] < 1.05 and result["in_group_1"]["heap_ratio"] < 1.05
 
 
 def test_the_prompt_speaks_as_dpdk_does(sim):

@@ -1,8 +1,11 @@
 // The driver and the simulated card share these layouts, so a wrong offset would cancel out wherever DPDK's driver
 // does not use the field too. The expected bytes are worked out from Linux's include/linux/mlx5/mlx5_ifc.h.
 #include "host/counters.hpp"
+#include "prm/capabilities.hpp"
 #include "prm/commands.hpp"
+#include "prm/cqe.hpp"
 #include "prm/match.hpp"
+#include "prm/steering.hpp"
 #include "support/unit.hpp"
 
 using namespace millrace::prm;
@@ -111,6 +114,45 @@ TEST(the_fields_that_the_default_rules_match) {
     CHECK_EQ(ones(MatchHeaders::ip_protocol), "16:ff");
     CHECK_EQ(ones(MatchHeaders::cvlan_tag), "18:80");
     CHECK_EQ(ones(MatchHeaders::frag), "18:20");
+}
+
+TEST(an_entry_that_pushes_a_tag_and_jumps_backwards) {
+    const Buffer<SetFte> entry;
+    entry.set(SetFte::ignore_flow_level, true);
+    entry.set(SetFte::pushed_tag, 0x88a8a064);
+    entry.set(SetFte::action, SetFte::push_vlan | SetFte::pop_vlan);
+    CHECK_EQ(written(entry), "24:80 64:88 65:a8 66:a0 67:64 78:01 79:80");
+    CHECK_EQ(ones(TableCaps::pop_vlan), "1:20");
+    CHECK_EQ(ones(TableCaps::push_vlan), "1:10");
+    CHECK_EQ(ones(TableCaps::ignore_flow_level), "2:04");
+}
+
+TEST(registers_and_copies_between_fields) {
+    const Buffer<Modification> copy;
+    copy.set(Modification::action_type, Modification::copy);
+    copy.set(Modification::field, ModifyField::reg_c_0);
+    copy.set(Modification::offset, 1);
+    copy.set(Modification::length, 2);
+    copy.set(Modification::dst_field, ModifyField::first_vid);
+    copy.set(Modification::dst_offset, 3);
+    CHECK_EQ(written(copy), "0:30 1:51 2:01 3:02 5:17 6:03");
+    CHECK(ModifyField::reg_a == ModifyField{0x49} && ModifyField::reg_b == ModifyField{0x50});
+    CHECK_EQ(ones(MatchMisc2::metadata_reg_c(1)), "40:ff 41:ff 42:ff 43:ff");
+    CHECK_EQ(ones(MatchMisc2::metadata_reg_a), "48:ff 49:ff 50:ff 51:ff");
+    CHECK_EQ(ones(TableCaps::metadata_reg_c_7_to_1), "47:fe");
+    CHECK_EQ(offsetof(Cqe, metadata), 36);
+}
+
+TEST(a_second_tag_a_bulk_of_counters_and_another_vxlan_port) {
+    CHECK_EQ(ones(MatchMisc::outer_second_tci), "8:ff 9:ff");
+    CHECK_EQ(ones(MatchMisc::inner_second_tci), "10:ff 11:ff");
+    CHECK_EQ(ones(MatchMisc::outer_second_cvlan_tag), "12:80");
+    CHECK_EQ(ones(MatchMisc::inner_second_svlan_tag), "12:10");
+    CHECK_EQ(ones(MatchMisc2::outer_first_mpls), "0:ff 1:ff 2:ff 3:ff");
+    CHECK_EQ(ones(GeneralCaps::flow_counter_bulk_alloc), "98:ff");
+    CHECK_EQ(ones(AllocFlowCounter::flow_counter_bulk), "15:ff");
+    CHECK_EQ(ones(AddVxlanPort::vxlan_udp_port), "14:ff 15:ff");
+    CHECK_EQ(Opcode::add_vxlan_udp_dport, Opcode{0x827});
 }
 
 TEST(the_32_bit_drop_counter_is_followed_across_its_wraps) {

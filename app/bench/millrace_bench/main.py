@@ -119,7 +119,7 @@ def main(programs: Path, parts: Path, words: list[str]) -> int:
             print(startup.render(costs))
         elif arguments.subject == "rules":
             results = {"rules": harness.run_on_card(Job("flow-scaling"))}
-            print(as_rule_table(results["rules"]))
+            print(as_rule_table(results["rules"], 0), as_rule_table(results["rules"]["in_group_1"], 1), sep="\n\n")
         else:
             results = measure(harness, runnable(harness, races, not arguments.no_dpdk), arguments)
             print(as_table(results))

@@ -54,8 +54,8 @@ def as_table(results: Results) -> str:
     return "\n".join(lines)
 
 
-def as_rule_table(result: Result) -> str:
-    lines = [f"{'Rules':>8}{'create, ns':>14}{'destroy, ns':>14}{'heap, bytes':>14}   (for each rule)"]
+def as_rule_table(result: Result, group: int) -> str:
+    lines = [f"{'Rules':>8}{'create, ns':>14}{'destroy, ns':>14}{'heap, bytes':>14}   (for each, in group {group})"]
     lines += ["{rules:>8}{create_ns:>14}{destroy_ns:>14}{heap_bytes:>14}".format_map(row) for row in result["per_rule"]]
     ratios = "".join(f"{result[name + '_ratio']:>13.2f}x" for name in ("create", "destroy", "heap"))
     return "\n".join([*lines, f"{'growth':>8}{ratios}"])

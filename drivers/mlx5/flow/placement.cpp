@@ -51,7 +51,7 @@ void for_each_class(const Match& rule, Classes classes, const auto& unordered, c
         if (!needs_class(rule, classes, traffic)) continue;
         Match match = rule;
         if (!narrow_to(match, classes.inner, traffic)) continue;
-        match = at_priority(match, priority_of(rule));
+        if (traffic != HashType::none) match = at_priority(match, priority_of(rule));
         std::vector<Match> pieces{match};
         for (const Match& earlier : earlier_classes) {
             if (unordered(match, earlier)) subtract(pieces, earlier);
@@ -64,8 +64,8 @@ void for_each_class(const Match& rule, Classes classes, const auto& unordered, c
 }  // namespace
 
 Match at_priority(Match match, unsigned priority) {
-    match.rank = (priority * depths + depth_of(match, prm::MatchParameters::outer)) * depths +
-                 depth_of(match, prm::MatchParameters::inner);
+    match.rank = (priority * depths + depth_of(match, prm::MatchParameters::outer)) * ranks_per_depth +
+                 depth_of(match, prm::MatchParameters::inner) + 1;
     return match;
 }
 

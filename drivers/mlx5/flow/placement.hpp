@@ -16,11 +16,13 @@ namespace millrace::mlx5 {
 /// That of the port's filter, behind all flow rules of group 0.
 inline constexpr unsigned filter_priority = flow::Rule::priorities;
 inline constexpr unsigned depths = 3;
+/// One more than the inner depths, which leaves rank 0 to the driver's own rules.
+inline constexpr unsigned ranks_per_depth = depths + 1;
 
 /// `match`, with its rank chosen.
 Match at_priority(Match match, unsigned priority);
-inline unsigned priority_of(const Match& match) noexcept { return match.rank / (depths * depths); }
-inline unsigned kernel_priority_of(const Match& match) noexcept { return match.rank / depths; }
+inline unsigned priority_of(const Match& match) noexcept { return match.rank / (depths * ranks_per_depth); }
+inline unsigned kernel_priority_of(const Match& match) noexcept { return match.rank / ranks_per_depth; }
 
 /// The classes of traffic that need a TIR of their own.
 struct Classes {

@@ -93,6 +93,8 @@ struct EthernetCaps {
     static constexpr Field<EthernetCaps> rss_ind_tbl_cap{0x14, 4};
     static constexpr Flag<EthernetCaps> scatter_fcs{0x19, 1};
     static constexpr Flag<EthernetCaps> enhanced_multi_pkt_send_wqe{0x1a, 1};
+    static constexpr Flag<EthernetCaps> tunnel_stateless_mpls_over_udp{0x19, 1};
+    static constexpr Flag<EthernetCaps> tunnel_stateless_mpls_over_gre{0x1a, 1};
     static constexpr Flag<EthernetCaps> tunnel_stateless_gre{0x1e, 1};
     static constexpr Flag<EthernetCaps> tunnel_stateless_vxlan{0x1f, 1};
     static constexpr Flag<EthernetCaps> tunnel_stateless_geneve_tx{0x24, 1};
@@ -105,6 +107,7 @@ struct EthernetCaps {
 
 /// What the flow tables of one type can do.
 struct TableCaps {
+    static constexpr std::size_t size = 64;
     static constexpr Flag<TableCaps> ft_support{0x00, 1};
     static constexpr Flag<TableCaps> flow_counter{0x02, 1};
     static constexpr Flag<TableCaps> reformat{0x07, 1};

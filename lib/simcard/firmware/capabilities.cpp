@@ -123,7 +123,9 @@ void fill_ethernet(prm::View<prm::EthernetCaps> page) {
     for (const auto flag :
          {Caps::tunnel_stateless_geneve_rx, Caps::tunnel_stateless_geneve_tx, Caps::tunnel_stateless_ip_over_ip})
         page.set(flag, model().processes_packets);
-    page.set(Caps::tunnel_stateless_gtp, model().parses_more_tunnels());
+    for (const auto flag :
+         {Caps::tunnel_stateless_gtp, Caps::tunnel_stateless_mpls_over_udp, Caps::tunnel_stateless_mpls_over_gre})
+        page.set(flag, model().parses_more_tunnels());
     page.set(Caps::max_vxlan_udp_ports, limits::vxlan_ports);
     page.set(Caps::max_lso_cap, limits::log_tso_bytes);
     page.set(Caps::rss_ind_tbl_cap, limits::log_rqt_size);

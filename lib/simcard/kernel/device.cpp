@@ -102,6 +102,8 @@ void query_device_extended(Request& request) {
     driver.mlx5_ib_support_multi_pkt_send_wqes = MLX5_IB_ALLOW_MPW | (model().enhanced_mpw ? MLX5_IB_SUPPORT_EMPW : 0);
     driver.striding_rq_caps = {6, 13, model().min_log_strides(), 16, raw_packet_type};
     driver.tunnel_offloads_caps = MLX5_IB_TUNNELED_OFFLOADS_VXLAN | MLX5_IB_TUNNELED_OFFLOADS_GRE;
+    if (model().parses_more_tunnels())
+        driver.tunnel_offloads_caps |= MLX5_IB_TUNNELED_OFFLOADS_MPLS_GRE | MLX5_IB_TUNNELED_OFFLOADS_MPLS_UDP;
     request.write(UVERBS_ATTR_UHW_OUT, driver);
 }
 
