@@ -479,8 +479,8 @@ TEST(the_link_is_taken_down_and_up_with_an_event_each_time) {
 TEST(what_a_rule_cannot_heed_is_refused) {
     const Ports ports;
     const Rules rules;
-    const rte_flow_item_vlan stacked{.has_more_vlan = 1};
-    CHECK(Rules::add({RTE_FLOW_ITEM_TYPE_VLAN, &stacked, nullptr, &stacked}, 1).find("has_more_vlan") !=
+    const rte_flow_item_udp checksum{{.dgram_cksum = 1}};
+    CHECK(Rules::add({RTE_FLOW_ITEM_TYPE_UDP, &checksum, nullptr, &checksum}, 1).find("cannot match") !=
           std::string::npos);
     const rte_flow_attr attr{.ingress = 1};
     const rte_flow_item pattern[] = {{}};

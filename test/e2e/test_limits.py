@@ -160,6 +160,13 @@ TRIALS = {
     "Packets in a stream ring": Trial(2**31, library("stream_ring", ON_CARD), at_the_limit=NO_MEMORY),
     "Priorities": Trial(4, lambda count: run_testpmd(
         script=f"flow create 0 priority {count - 1} pattern end actions drop / end"), "to {last}"),
+    "Priorities in other groups": Trial(65536, lambda count: run_testpmd(
+        script=f"flow create 0 group 1 priority {count - 1} pattern end actions drop / end"), "to {last}"),
+    "Tags": Trial(5, lambda count: run_testpmd(
+        script=f"flow create 0 pattern end actions set_tag index {count - 1} data 1 / jump group 1 / end"), "to {last}"),
+    "Changes to fields in one rule": Trial(16, lambda count: run_testpmd(
+        script=f"flow create 0 egress pattern ipv4 / end actions {'dec_ttl / ' * count}end")),
+    "Bytes of headers that a rule adds": Trial(128, library("encap_bytes", ON_CARD)),
     "Entries in a steering table": Trial(65536, library("rules", ON_CARD), "is full; use fewer", slow=True),
     "Entries for ordering multicast rules": Trial(8192, library("multicast_entries", ON_CARD)),
     "Highest mark": Trial(16777213, lambda mark: run_testpmd(

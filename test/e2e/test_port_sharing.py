@@ -89,10 +89,11 @@ def test_a_lowered_mtu_is_put_back(card):
 
 
 @simulated_kernel_only("one process as both users; test_linux_hosts.py has two")
-def test_a_second_user_of_the_port_is_told_once_that_it_has_no_counter():
-    result = run(installed("millrace-sim"), "--manual", "--port", "sink", "--", BUILD / "test/flow/flow_test",
-                 "a_second_user_of_the_port", FLOW_TEST_DEVICE=pci(0))
-    assert result.returncode == 0 and result.stderr.count("going on without") == 1, result.stdout + result.stderr
+@pytest.mark.parametrize("model, warnings", [("cx6dx", 0), ("cx4lx", 1)])
+def test_a_second_user_of_the_port_counts_too_or_is_told_once(model, warnings):
+    result = run(installed("millrace-sim"), "--manual", "--model", model, "--port", "sink", "--",
+                 BUILD / "test/flow/flow_test", "two_users_of_the_port", FLOW_TEST_DEVICE=pci(0))
+    assert result.returncode == 0 and result.stderr.count("going on without") == warnings, result.stdout + result.stderr
 
 
 @simulated_kernel_only("a trace of the program's commands alone")

@@ -76,7 +76,7 @@ def test_an_option_is_refused_by_name(arguments, says):
 
 @pytest.mark.parametrize("line, says", [
     ("show port meter cap 0", "show port meter is DPDK's command for metering, which Millrace lacks"),
-    ("flow dump 0 all", "flow dump is DPDK's command for dumps"),
+    ("flow group 0", "flow group is DPDK's command for the miss action"),
     ("set fwd noisy", "set fwd noisy is DPDK's command for"),
     ("port config all rss sctp", "port config all rss sctp is DPDK's command for that kind of hash"),
 ])

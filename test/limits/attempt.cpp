@@ -135,13 +135,21 @@ void multicast_entries(Eal& eal, std::size_t count) {
     Rig rig{eal};
     rig.port.configure({.pool = rig.pool, .isolated = true});
     constexpr MacAddress group{{1}};
-    rig.port.create_flow({{flow::Eth{.destination = group}}, {flow::Drop{}}});
+    rig.port.create_flow({{flow::Eth{.destination = group}}, {flow::ToKernel{}}});
     for (std::uint16_t type = 0x1000; count != 0; ++type) {
         const std::size_t more = std::min<std::size_t>(count, 39);
         const flow::Eth later{.destination = format("{}/{}", group.to_string(), 47 - more), .type = type};
         rig.port.create_flow({{later}, {flow::Drop{}}, 1});
         count -= more;
     }
+}
+
+void encap_bytes(Eal& eal, std::size_t bytes) {
+    Rig rig{eal};
+    rig.port.configure({.pool = rig.pool});
+    std::vector<std::uint8_t> headers = flow::headers({flow::Eth{}, flow::Ipv4{}, flow::Udp{}, flow::Geneve{}});
+    headers.resize(bytes);
+    rig.port.create_flow({.actions = {flow::Encap{headers}}, .table = {Direction::tx}});
 }
 
 void stream_ring(Eal& eal, std::size_t packets) {
@@ -183,6 +191,7 @@ const std::map<std::string, void (*)(Eal&, Count)> attempts{
     {"filter_entries", filter_entries},
     {"rules", rules},
     {"multicast_entries", multicast_entries},
+    {"encap_bytes", encap_bytes},
     {"stream_ring", stream_ring},
     {"request", [](Eal&, Count bytes) { ask(bytes, 100); }},
     {"reply", [](Eal&, Count bytes) { ask(3, bytes); }},

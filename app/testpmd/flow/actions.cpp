@@ -10,9 +10,9 @@ namespace {
 
 constexpr std::string_view switching_actions = "port_id port_representor represented_port pf vf phy_port";
 constexpr std::string_view other_actions =
-    "passthru meter* security indirect_list conntrack* color quota_* skip_cman jump_to_table_index mac_swap ipv6_ext_* "
+    "passthru meter* security indirect_list shared_indirect conntrack* color quota_* skip_cman jump_to_table_index "
     "nat64 "
-    "of_set_mpls_ttl of_dec_* of_set_nw_ttl of_copy_* of_pop_mpls of_push_mpls age_update prog";
+    "mac_swap ipv6_ext_* of_set_mpls_ttl of_dec_* of_set_nw_ttl of_copy_* of_pop_mpls of_push_mpls age_update prog";
 
 void refuse_lacking(std::string_view word) {
     const auto refuse = [&](const char* reason, const char* remedy) {

@@ -203,7 +203,7 @@ static inline const void* rte_pktmbuf_read(const struct rte_mbuf* packet, uint32
 
 /* Dynamic fields and flags. */
 #define RTE_MBUF_DYN_NAMESIZE 64
-#define RTE_MBUF_DYNFIELD(packet, offset, type) ((type)((uintptr_t)(packet) + (offset)))
+#define RTE_MBUF_DYNFIELD(packet, offset, type) ((type)((uintptr_t)(packet) + (uintptr_t)(offset)))
 #define RTE_MBUF_DYNFIELD_TIMESTAMP_NAME "rte_dynfield_timestamp"
 #define RTE_MBUF_DYNFLAG_RX_TIMESTAMP_NAME "rte_dynflag_rx_timestamp"
 #define RTE_MBUF_DYNFIELD_METADATA_NAME "rte_flow_dynfield_metadata"
