@@ -93,11 +93,11 @@ struct EthernetCaps {
     static constexpr Field<EthernetCaps> rss_ind_tbl_cap{0x14, 4};
     static constexpr Flag<EthernetCaps> scatter_fcs{0x19, 1};
     static constexpr Flag<EthernetCaps> enhanced_multi_pkt_send_wqe{0x1a, 1};
-    static constexpr Flag<EthernetCaps> tunnel_stateless_mpls_over_udp{0x19, 1};
-    static constexpr Flag<EthernetCaps> tunnel_stateless_mpls_over_gre{0x1a, 1};
     static constexpr Flag<EthernetCaps> tunnel_stateless_gre{0x1e, 1};
     static constexpr Flag<EthernetCaps> tunnel_stateless_vxlan{0x1f, 1};
     static constexpr Flag<EthernetCaps> tunnel_stateless_geneve_tx{0x24, 1};
+    static constexpr Flag<EthernetCaps> tunnel_stateless_mpls_over_udp{0x25, 1};
+    static constexpr Flag<EthernetCaps> tunnel_stateless_mpls_over_gre{0x26, 1};
     static constexpr Flag<EthernetCaps> tunnel_stateless_ip_over_ip{0x29, 1};
     static constexpr Flag<EthernetCaps> tunnel_stateless_gtp{0x2b, 1};
     static constexpr Flag<EthernetCaps> tunnel_stateless_ip_over_ip_rx{0x2c, 1};
