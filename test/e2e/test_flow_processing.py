@@ -1,6 +1,6 @@
-"""The card as a packet processor, at three prompts: DPDK's own driver as the witness, millrace-testpmd, and the plug-in.
+"""The card as a packet processor, under DPDK's own driver as the witness, millrace-testpmd, and the plug-in.
 
-Each frame goes in, through the ingress rules to a queue, and back out through the egress rules. Scapy says what comes."""
+Each frame passes the ingress rules to a queue, and goes back out through the egress rules. Scapy says what comes."""
 import os
 import re
 from collections import Counter
@@ -107,8 +107,9 @@ WITNESSED = {
         ["set raw_decap 0 eth / end_set", f"set raw_encap 1 {OUTER_WORDS} ttl is 64 / gre protocol is 0x0800 / end_set",
          "egress: eth / ipv4 => raw_decap index 0 / raw_encap index 1"], UDP4, OUTER4 / GRE() / UDP4[IP]),
     "Ethernet in place of GRE": (
-        ["set raw_decap 0 eth / ipv4 / gre / end_set", f"set raw_encap 0 eth src is {NEAR} dst is {FAR} type is 0x86dd / "
-         "end_set", f"ingress: eth / ipv4 / gre / ipv6 => raw_decap index 0 / raw_encap index 0 / {QUEUE}"],
+        ["set raw_decap 0 eth / ipv4 / gre / end_set",
+         f"set raw_encap 0 eth src is {NEAR} dst is {FAR} type is 0x86dd / end_set",
+         f"ingress: eth / ipv4 / gre / ipv6 => raw_decap index 0 / raw_encap index 0 / {QUEUE}"],
         ether() / ipv4() / GRE() / UDP6[IPv6], OUTER / UDP6[IPv6]),
     "Geneve off": (["set raw_decap 2 eth / ipv4 / udp / geneve / end_set",
                     f"ingress: eth / ipv4 / udp / geneve vni is 7 / eth => raw_decap index 2 / {QUEUE}"],
@@ -136,9 +137,11 @@ UNWITNESSED = {
         ["ingress: eth / ipv6 / udp => modify_field op set dst_type ipv6_src dst_offset 24 src_type mac_dst width 48 / "
          f"modify_field op set dst_type udp_port_dst src_type value src_value 0035 width 16 / {QUEUE}"],
         UDP6, ether() / ipv6(src="2001:db8:0:2:0:0:100:1") / udp(dport=53) / DATA),
-    "an addition": ([f"ingress: eth / ipv4 => modify_field op add dst_type ipv4_ttl src_type value src_value 03 width 8 / {QUEUE}"],
+    "an addition": (["ingress: eth / ipv4 => modify_field op add dst_type ipv4_ttl src_type value "
+                     f"src_value 03 width 8 / {QUEUE}"],
                     TCP4, ether() / ipv4(ttl=67) / tcp() / DATA),
-    "a miss in an egress group": (["egress: eth / ipv4 => dec_ttl / jump group 1", "egress group 1: eth / ipv6 => drop"],
+    "a miss in an egress group": (["egress: eth / ipv4 => dec_ttl / jump group 1",
+                                   "egress group 1: eth / ipv6 => drop"],
                                   UDP4, ether() / ipv4(ttl=63) / udp() / DATA),
 }
 
@@ -235,8 +238,8 @@ def test_a_hairpin_on_one_port_rewrites_and_counts(sim, tap, line):
          "ingress: eth / ipv4 / udp => count / dec_ttl / rss types udp end queues 1 2 end")
     frames = [ether() / ipv4() / udp(sport=port) / DATA for port in range(200)]
     assert tap.exchange(list(map(bytes, frames))) == [
-        bytes(OUTER4 / UDP(sport=77, dport=4789, chksum=0) / VXLAN(flags=8, vni=42) / ether() / ipv4(ttl=63) / each[UDP])
-        for each in frames]
+        bytes(OUTER4 / UDP(sport=77, dport=4789, chksum=0) / VXLAN(flags=8, vni=42) / ether() / ipv4(ttl=63) /
+              each[UDP]) for each in frames]
     wait_for(lambda: "hits: 200\n" in session.ask("flow query 0 1 count"), "the count")
     report = session.quit()
     assert report["objects_alive"] == {} and report["ports"][0]["delivered"] == 0
@@ -279,10 +282,12 @@ def test_mirrors_shared_counts_ageing_and_the_dump_at_the_prompt(sim, tap, line)
     assert session.xstats(0)["rx_group_misses"] == 1
     wait_for(lambda: "flow aged event" in session.run.output, "the event")
     assert " aged: 1\n" in session.ask("flow query 0 2 age")
-    assert re.search(r"Ingress group 1, .* dropped:\n.*udp => count in shared counter 0 / sample to queue 1 / queue index 0\n"
+    assert re.search(r"Ingress group 1, .* dropped:\n"
+                     r".*udp => count in shared counter 0 / sample to queue 1 / queue index 0\n"
                      r" +3 packets.*\n.*tcp dst is 1 => age timeout 1 / drop\n +0 packets, 0 bytes, aged\n",
                      session.ask("flow dump 0 all"))
-    assert re.search(r"total aged flows: 1\n.*Flow +\t2\t[01]\t0\ti--.*1 flows destroyed", session.ask("flow aged 0 destroy"), re.S)
+    assert re.search(r"total aged flows: 1\n.*Flow +\t2\t[01]\t0\ti--.*1 flows destroyed",
+                     session.ask("flow aged 0 destroy"), re.S)
     assert "total aged flows: 0" in session.ask("flow aged 0")
     assert session.quit()["objects_alive"] == {}
 
@@ -291,7 +296,8 @@ def test_mirrors_shared_counts_ageing_and_the_dump_at_the_prompt(sim, tap, line)
 def test_tso_and_inner_checksums_in_geneve(sim, tap, line):
     session = start(sim, line, [tap])
     session.ask("port stop 0", "csum set ip hw 0", "csum set tcp hw 0", "csum set udp hw 0", "csum set outer-ip hw 0",
-                "csum parse-tunnel on 0", "tunnel_tso set 500 0", "port start 0", "set fwd csum", "csum mac-swap off 0", "start")
+                "csum parse-tunnel on 0", "tunnel_tso set 500 0", "port start 0", "set fwd csum",
+                "csum mac-swap off 0", "start")
     tap.wait_until_forwarding()
 
     def in_geneve(inner, number=0):
@@ -321,7 +327,8 @@ def test_a_rule_takes_one_command_each_way_and_a_repair_few(sim, tap, tmp_path, 
     rules = 6000
     session = start(sim, ours, [tap], "--flow-isolate-all", options=["--model", model, "--fault", "rx-error@1"])
     script = tmp_path / "rules"
-    script.write_text("".join(create(f"ingress group 1: eth / ipv4 / udp dst is {n} => {counted}{QUEUE}") + "\n" for n in range(rules)))
+    script.write_text("".join(create(f"ingress group 1: eth / ipv4 / udp dst is {n} => {counted}{QUEUE}") + "\n"
+                              for n in range(rules)))
     make(session, "ingress: eth => jump group 1", "start")
     _, mark = commands_for(session.run, 0)
     assert session.ask(f"load {script}").count(" created") == rules
@@ -352,9 +359,10 @@ def test_the_nat_example_learns_a_flow_leaves_it_to_hairpin_and_forgets_it(sim, 
         inside.send(outward)
         outside.expect(translated)
         assert outside.exchange([bytes(outward)] * 50, source=inside) == [bytes(translated)] * 50
-        outside.send(*(ether(dst=mac(1)) / ipv4(src="8.8.8.8", dst="203.0.113.1") / transport(sport=2000, dport=each) / DATA
-                       for each in (999, port)))
-        inside.expect(ether(dst=mac(1)) / ipv4(src="8.8.8.8", dst="10.0.0.1") / transport(sport=2000, dport=1000) / DATA)
+        outside.send(*(ether(dst=mac(1)) / ipv4(src="8.8.8.8", dst="203.0.113.1") /
+                       transport(sport=2000, dport=each) / DATA for each in (999, port)))
+        inside.expect(ether(dst=mac(1)) / ipv4(src="8.8.8.8", dst="10.0.0.1") /
+                      transport(sport=2000, dport=1000) / DATA)
     for _ in range(2):
         run.wait_for_output("has aged, after 50 packets by hairpin")
     inside.send(outward)
@@ -369,10 +377,11 @@ def test_the_vxlan_example_spreads_inner_flows_and_answers_in_the_tunnel(sim, ta
     run = sim(console.wires(tap.wire), [BUILD / "app/examples/vxlan_endpoint", f"--lcores=(0-3)@({CPUS})", *EAL])
     run.wait_for_output("on 3 queues")
     flows = [ipv4() / udp(sport=port) / DATA for port in range(60)]
-    answers = tap.exchange([bytes(ether() / ipv4(src="192.0.2.1", dst="192.0.2.2") / udp(dport=4789) / VXLAN(flags=8, vni=42) /
-                                  Ether(src=FAR, dst=overlay) / flow) for flow in flows])
-    expected = {bytes(Ether(src=mac(0), dst=PEER) / IP(src="192.0.2.2", dst="192.0.2.1", id=0) / UDP(sport=0, dport=4789, chksum=0) /
-                      VXLAN(flags=8, vni=42) / Ether(src=overlay, dst=FAR) / flow) for flow in flows}
+    inward = ether() / ipv4(src="192.0.2.1", dst="192.0.2.2") / udp(dport=4789) / VXLAN(flags=8, vni=42)
+    outward = Ether(src=mac(0), dst=PEER) / IP(src="192.0.2.2", dst="192.0.2.1", id=0) / \
+        UDP(sport=0, dport=4789, chksum=0) / VXLAN(flags=8, vni=42)
+    answers = tap.exchange([bytes(inward / Ether(src=FAR, dst=overlay) / flow) for flow in flows])
+    expected = {bytes(outward / Ether(src=overlay, dst=FAR) / flow) for flow in flows}
     assert {answer[:34] + bytes(2) + answer[36:] for answer in answers} == expected
     assert len({answer[34:36] for answer in answers}) > 30, "the card chooses the source port by the inner flow"
     run.interrupt()

@@ -163,7 +163,7 @@ TRIALS = {
     "Priorities in other groups": Trial(65536, lambda count: run_testpmd(
         script=f"flow create 0 group 1 priority {count - 1} pattern end actions drop / end"), "to {last}"),
     "Tags": Trial(5, lambda count: run_testpmd(
-        script=f"flow create 0 pattern end actions set_tag index {count - 1} data 1 / jump group 1 / end"), "to {last}"),
+        script=f"flow create 0 pattern end actions set_tag index {count - 1} data 1 / drop / end"), "to {last}"),
     "Changes to fields in one rule": Trial(16, lambda count: run_testpmd(
         script=f"flow create 0 egress pattern ipv4 / end actions {'dec_ttl / ' * count}end")),
     "Bytes of headers that a rule adds": Trial(128, library("encap_bytes", ON_CARD)),

@@ -86,7 +86,7 @@ def test_a_second_program_with_default_settings_starts_on_a_port(guest):
               "until grep -q 'testpmd>' /run/first; do sleep 0.1; done",
         second=f"{TESTPMD} -a mlx5_0",
         end="exec 3>&-; wait $!")
-    assert seen["second"].count("going on without") == 1 and seen["second"].endswith("status 0\n"), seen
+    assert "going on without" not in seen["second"] and seen["second"].endswith("status 0\n"), seen
     assert seen["end"] == "status 0\n"
 
 
