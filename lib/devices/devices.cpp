@@ -122,6 +122,24 @@ const PciDevice& check_named(const DeviceRequest& request, std::span<const PciDe
     return *device;
 }
 
+/// With a hardware bond's name for any of its members. Naming several of them is naming it once.
+std::vector<DeviceRequest> by_bond(std::span<const DeviceRequest> requests, std::span<const PciDevice> bus,
+                                   Drivers drivers) {
+    std::vector<DeviceRequest> merged;
+    for (DeviceRequest request : requests) {
+        const auto bond = HardwareBond::of(check_named(request, bus, drivers));
+        if (bond) request.name = bond->members.front().address.to_string();
+        const auto earlier = std::ranges::find(merged, request.name, &DeviceRequest::name);
+        if (!bond || earlier == merged.end()) {
+            merged.push_back(std::move(request));
+        } else if (earlier->arguments != request.arguments) {
+            throw Error{EINVAL, format("the members of {} are one port, and have different arguments", bond->interface),
+                        format("give them once, with -a {}", bond->interface)};
+        }
+    }
+    return merged;
+}
+
 // A host may have a million routes, so they are read once, and only if a card is found.
 bool is_the_hosts(const PciDevice& device, std::optional<HostNetwork>& host) {
     if (!host) host.emplace();
@@ -139,12 +157,12 @@ Devices::Devices(Eal& eal, Drivers drivers) : eal_{eal} {
     telemetry::serve(eal);
     const EalConfig& config = eal.config();
     const std::vector<PciDevice> bus = config.no_pci ? std::vector<PciDevice>{} : scan_pci();
-    for (const DeviceRequest& request : config.allow) check_named(request, bus, drivers);
+    const std::vector<DeviceRequest> allowed = by_bond(config.allow, bus, drivers);
 
     std::optional<HostNetwork> host;
     for (const PciDevice& device : bus) {
         const Driver* const driver = driver_for(device, drivers);
-        const DeviceRequest* const named = request_for(device, config.allow);
+        const DeviceRequest* const named = request_for(device, allowed);
         if (driver == nullptr || request_for(device, config.block) != nullptr) continue;
         if (named == nullptr && (!config.allow.empty() || is_the_hosts(device, host))) continue;
         const DeviceRequest request = named != nullptr ? *named : DeviceRequest{device.address.to_string()};
@@ -222,14 +240,15 @@ Port Devices::open(unsigned id) {
 std::vector<unsigned> Devices::attach_all(const DeviceRequest& wanted, Drivers drivers) {
     DeviceRequest request = wanted;
     if (const auto address = PciAddress::find(request.name)) request.name = address->to_string();
+    const bool is_virtual = request.name.starts_with("net_") || request.name.starts_with("eth_");
+    const std::vector<PciDevice> bus = is_virtual ? std::vector<PciDevice>{} : scan_pci();
+    if (!is_virtual) request = by_bond({&request, 1}, bus, drivers).front();
     for (unsigned id = 0; id < count(); ++id) {
         if (entries_[id].detached || entries_[id].source->request.name != request.name) continue;
         require_closed(id);
         entries_[id].probed.reset();
     }
-    if (request.name.starts_with("net_") || request.name.starts_with("eth_"))
-        return probe({driver_for(request, drivers), {}, request});
-    const std::vector<PciDevice> bus = scan_pci();
+    if (is_virtual) return probe({driver_for(request, drivers), {}, request});
     const PciDevice& device = check_named(request, bus, drivers);
     return probe({driver_for(device, drivers), device, request});
 }

@@ -44,7 +44,29 @@ PciDevice read_device(PciAddress address, const std::string& path) {
             .path = path};
 }
 
+std::string master_of(const PciDevice& device) {
+    for (const std::string& interface : detail::list_folder(device.path + "/net")) {
+        std::string master = link_name(format("{}/net/{}/master", device.path, interface));
+        if (!master.empty()) return master;
+    }
+    return {};
+}
+
 }  // namespace
+
+// udev may have renamed the RDMA device. In a software bond each port keeps its own.
+std::optional<HardwareBond> HardwareBond::of(const PciDevice& device) {
+    HardwareBond bond{master_of(device), {}};
+    if (bond.interface.empty()) return std::nullopt;
+    std::size_t rdma_devices = 0;
+    for (const PciDevice& each : scan_pci()) {
+        if (each.kernel_driver != device.kernel_driver || master_of(each) != bond.interface) continue;
+        const std::size_t own = detail::list_folder(each.path + "/infiniband").size();
+        bond.members.insert(own != 0 ? bond.members.begin() : bond.members.end(), each);
+        rdma_devices += own;
+    }
+    return bond.members.size() > 1 && rdma_devices == 1 ? std::optional{bond} : std::nullopt;
+}
 
 std::optional<PciAddress> PciAddress::parse(std::string_view text) {
     auto fields = detail::split(text, ':');
@@ -67,6 +89,10 @@ std::optional<PciAddress> PciAddress::find(std::string_view name) {
         for (const PciDevice& device : bus) {
             if (std::ranges::count(detail::list_folder(device.path + kind), name) != 0) return device.address;
         }
+    }
+    for (const PciDevice& device : bus) {
+        const auto bond = HardwareBond::of(device);
+        if (bond && bond->interface == name) return bond->members.front().address;
     }
     return std::nullopt;
 }

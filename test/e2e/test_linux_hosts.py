@@ -115,20 +115,23 @@ def test_a_port_that_is_down_needs_the_right_to_bring_it_up(guest):
 
 
 @pytest.mark.full
-def test_a_hardware_bond_is_refused_under_any_name(guest):
+def test_a_hardware_bond_is_one_port_under_any_name(guest):
     seen = guest(
         bond="ip link add bond7 type bond mode active-backup miimon 100 && "
              "for port in sim0 sim1; do ip link set $port down && ip link set $port master bond7; done && "
              "ip link set bond7 up && until rdma dev set mlx5_bond_0 name rocep0 2>/dev/null; do sleep 0.2; done",
-        first=f"{TESTPMD} -a sim0",
         second=f"{TESTPMD} -a sim1",
+        both=f"{TESTPMD} -a sim0 -a sim1",
+        verbs=f"{TESTPMD} -a bond7,dv_flow_en=0",
         pod=f"{IN_A_POD} {TESTPMD} -a rocep0",
         second_in_a_pod=f"{IN_A_POD} {TESTPMD} -a 10000:00:00.1",
-        check=CHECK)
+        check=CHECK,
+        status=f"{installed('millrace-devbind')} -s")
     assert "hardware bond" in error_in(seen["second_in_a_pod"])
-    for name in ("first", "second", "pod"):
-        assert "part of a hardware bond" in error_in(seen[name]) and "other cards" not in error_in(seen[name]), name
-    assert stops_in(seen["check"]).count("hardware bond") == 2
+    for name in ("second", "both", "verbs", "pod"):
+        assert seen[name].endswith("status 0\n") and "Port 0" in seen[name] and "Port 1" not in seen[name], seen[name]
+    assert stops_in(seen["check"]) == "" and seen["check"].count("bond7 is one port") == 2
+    assert "`- hardware bond bond7 mode=active-backup\n   |- 10000:00:00.0 if=sim0 mode=legacy\n" in seen["status"]
 
 
 @pytest.mark.full

@@ -31,12 +31,6 @@ TROUBLES = {
         "--device /dev/infiniband/uverbs90",
     ),
     "infiniband": ("echo InfiniBand >$verbs/ports/1/link_layer", "InfiniBand mode", "LINK_TYPE_P1=ETH"),
-    "first of a bond": (
-        "mv $verbs $card/infiniband/mlx5_bond_0; rm class/infiniband/mlx5_0; "
-        "ln -s ../../$card/infiniband/mlx5_bond_0 class/infiniband",
-        "hardware bond",
-        "nomaster",
-    ),
     "no mlx5_ib under a software bond": (
         f"{NO_RDMA_DEVICE}; mkdir -p $card/net/sim0/bonding_slave",
         "mlx5_ib",
@@ -98,13 +92,18 @@ def test_the_program_and_the_doctor_name_the_trouble_and_its_cure(start, script,
 BOND = "mkdir bond7; for port in class/net/sim?; do ln -s $PWD/bond7 $port/master; done"
 
 
-@pytest.mark.parametrize("port", [0, 1])
-def test_a_hardware_bond_is_known_by_the_one_rdma_device_of_its_ports(start, port):
-    error = error_in(start(f"-a {pci(port)}", f"{BOND}; {NO_RDMA_DEVICE}", status=1))
-    assert "hardware bond" in error and error.endswith(f"ip link set sim{port} nomaster")
-    assert "hardware bond" in start(f"-s {pci(port)}", f"{BOND}; {NO_RDMA_DEVICE}", program="millrace-devbind")
-    assert probed(start(f"-a {pci(port)}", BOND)) == [pci(port)]
-    assert "hardware bond" not in start(f"-s {pci(port)}", BOND, program="millrace-devbind")
+@pytest.mark.parametrize("names", [[pci(0)], [pci(1)], ["sim0"], ["bond7"], [pci(0), pci(1)]], ids="+".join)
+def test_a_hardware_bond_is_one_port_by_any_of_its_names(start, names):
+    assert probed(start(" ".join(f"-a {name}" for name in names), f"{BOND}; {NO_RDMA_DEVICE}")) == [pci(1)]
+
+
+def test_a_hardware_bond_is_known_by_the_one_rdma_device_of_its_ports(start):
+    hardware = f"{BOND}; {NO_RDMA_DEVICE}"
+    assert "-a bond7" in error_in(start(f"-a {pci(0)},mprq_en=1 -a {pci(1)}", hardware, status=1))
+    status = start("-s bond7", hardware, program="millrace-devbind")
+    assert status.count(" ready") == 2 and "hardware bond bond7" in status
+    assert probed(start(f"-a {pci(0)} -a {pci(1)}", BOND)) == [pci(0), pci(1)]
+    assert "hardware bond" not in start("-s", BOND, program="millrace-devbind")
 
 
 def test_an_unnamed_card_in_trouble_is_skipped_with_a_warning(start):

@@ -211,7 +211,6 @@ def test_the_doctor_lists_every_trouble_in_one_run_and_changes_nothing(tree):
 @pytest.mark.parametrize(
     "path, mode, fix",
     [
-        ("infiniband/mlx5_bond_0", "hardware bond", "cx0 nomaster"),
         ("net/cx0_1", "switchdev", "mode legacy"),
         ("mlx5_core.multiport.1", "dual-port RoCE", "MULTI_PORT_VHCA_EN=0"),
     ],

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from . import binding, doctor, status
+from . import binding, doctor, status, tree
 from .cli import Failure, Parser, printable
 from .pci import Bus, Device
 
@@ -81,6 +81,7 @@ def main(arguments: list[str]) -> int:
         listed = named if named and not options.bind else bus.devices()
         result["devices"] = [status.describe(bus, device) for device in listed if status.group_of(device) in groups]
         show([] if options.json else status.as_text(result["devices"], groups))
+        show([] if options.json or "net" not in groups else tree.as_text(listed))
     if options.check:
         report = doctor.examine(bus, named or [device for device in bus.devices() if device.is_mlx5])
         result["findings"] = [

@@ -108,16 +108,16 @@ def check_kernel(bus: Bus, device: Device) -> Iterator[Finding]:
     else:
         text = f"bound to {device.driver or 'no driver'}, not to {MLX5_DRIVER}"
         yield Finding(STOP, "driver", text, f"millrace-devbind -b {MLX5_DRIVER} {device.address}")
-    if device.is_hardware_bonded:
-        fix = "; ".join(f"ip link set {shlex.quote(path.name)} nomaster" for path in device.interfaces)
-        yield Finding(STOP, "bond", "the port is in a hardware bond", fix or "take the port out of its bond")
-        return
+    if members := device.bond_members:
+        text = f"{device.master} is one port, on the cables of {' and '.join(each.address for each in members)}"
+        yield Finding(OK, "bond", text)
+        device = device.leader
     if device.is_dual_port:
         fix = f"mstconfig -d {device.address} set MULTI_PORT_VHCA_EN=0  # and reboot"
         yield Finding(STOP, "port mode", "the card is in dual-port RoCE mode", fix)
         return
     if bound and not device.verbs_device and not device.interfaces and (bus.root / "module" / "mlx5_ib").is_dir():
-        fix = "run this check on the host: the port may be in a hardware bond, or in another namespace"
+        fix = "run this check on the host: the port may be in another namespace, or be a bond's second member"
         yield Finding(STOP, "namespace", "it has neither an RDMA device nor an interface here", fix)
         return
     node = bus.verbs_node(device)

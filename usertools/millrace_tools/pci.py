@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 import functools
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -112,15 +113,29 @@ class Device:
         return next((sysfs.read(path) for path in sorted(self.path.glob("infiniband/*/ports/*/link_layer"))), None)
 
     @property
-    def is_hardware_bonded(self) -> bool:
-        """The ports of such a bond share one Verbs device, which udev may have renamed."""
-        if (self.verbs_device or "").startswith("mlx5_bond"):
-            return True
+    def bond_members(self) -> list[Device]:
+        """Of its hardware bond. They share the first one's Verbs device, which udev may have renamed."""
         if self.driver != MLX5_DRIVER or not self.master:
-            return False
-        neighbours = map(Device, self.path.parent.iterdir())
+            return []
+        neighbours = map(Device, sorted(self.path.parent.iterdir()))
         ports = [each for each in neighbours if each.driver == MLX5_DRIVER and each.master == self.master]
-        return len(ports) > 1 and sum(bool(port.verbs_device) for port in ports) == 1
+        shared = len(ports) > 1 and sum(bool(port.verbs_device) for port in ports) == 1
+        return sorted(ports, key=lambda port: not port.verbs_device) if shared else []
+
+    @property
+    def leader(self) -> Device:
+        """The function that a program opens for this one."""
+        return next(iter(self.bond_members), self)
+
+    @property
+    def representors(self) -> dict[str, str]:
+        """Their interfaces, by what each stands for, as in pf0vf1."""
+        named = {sysfs.read(path / "phys_port_name"): path.name for path in self.interfaces}
+        return {function: name for function, name in named.items() if re.match(r"(c\d+)?pf", function)}
+
+    @property
+    def own_interfaces(self) -> list[Path]:
+        return [path for path in self.interfaces if path.name not in self.representors.values()]
 
     @property
     def is_dual_port(self) -> bool:
@@ -132,8 +147,8 @@ class Device:
     @property
     def is_switchdev(self) -> bool:
         """Its representors then show as further ports, and as interfaces named after a function."""
-        representors = [path for path in self.interfaces if sysfs.read(path / "phys_port_name").startswith("pf")]
-        return bool(representors) or (len(list(self.path.glob("infiniband/*/ports/*"))) > 1 and not self.is_dual_port)
+        several_ports = len(list(self.path.glob("infiniband/*/ports/*"))) > 1
+        return bool(self.representors) or (several_ports and not self.is_dual_port)
 
     @property
     def virtual_functions(self) -> list[str]:
@@ -159,12 +174,13 @@ class Bus:
         return [Device(self.folder / name) for name in sysfs.names(self.folder)]
 
     def find(self, word: str) -> list[Device]:
-        """By full or short address, which may hold wildcards, or by the name of an interface or a Verbs device."""
+        """By full or short address, which may hold wildcards, or by an interface, a Verbs device or a hardware bond."""
         found = [
             device
             for device in self.devices()
             if any(fnmatch.fnmatchcase(device.address, domain + word.lower()) for domain in ("", "0000:"))
             or word in (device.verbs_device, *(path.name for path in device.interfaces))
+            or (word == device.master and device.bond_members)
         ]
         if not found:
             raise Failure(f"there is no device '{word}'", "millrace-devbind -s lists them")

@@ -34,15 +34,13 @@ def unused_drivers(bus: Bus, device: Device) -> list[str]:
 def obstacle(bus: Bus, device: Device) -> str | None:
     if device.driver != MLX5_DRIVER:
         return f"needs {MLX5_DRIVER}"
-    if device.is_hardware_bonded:
-        return "in a hardware bond"
     if device.is_dual_port:
         return "in dual-port RoCE mode"
     if device.is_switchdev:
         return "in switchdev mode"
-    if not device.verbs_device:
+    if not device.leader.verbs_device:
         return "needs mlx5_ib"
-    if not bus.verbs_node(device):
+    if not bus.verbs_node(device.leader):
         return "needs ib_uverbs"
     return "in InfiniBand mode" if device.link_layer == "InfiniBand" else None
 
@@ -70,6 +68,9 @@ def describe(bus: Bus, device: Device) -> dict[str, Any]:
         "virtual_functions": device.virtual_functions,
         "max_virtual_functions": sysfs.read_number(device.path / "sriov_totalvfs") or 0,
         "physical_function": device.physical_function,
+        "bond": device.master if device.bond_members else None,
+        "switchdev": device.is_switchdev,
+        "representors": device.representors,
     }
 
 

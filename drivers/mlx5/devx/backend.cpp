@@ -17,11 +17,16 @@ Object create_transport_domain(const Context& context) {
     return {context, "a transport domain", command<prm::Command>(prm::Opcode::alloc_transport_domain).bytes()};
 }
 
-Object create_tis(const Context& context, const Object& transport_domain) {
+std::vector<Object> create_tises(const Context& context, const Object& transport_domain, unsigned affinities) {
     using Create = prm::Create<prm::TisContext>;
     const auto create = command<Create>(prm::Opcode::create_tis);
     create.at(Create::context).set(prm::TisContext::transport_domain, transport_domain.number());
-    return {context, "a send interface (TIS)", create.bytes()};
+    std::vector<Object> tises;
+    for (unsigned member = std::min(affinities, 1U); member <= affinities; ++member) {
+        create.at(Create::context).set(prm::TisContext::lag_tx_port_affinity, member);
+        tises.emplace_back(context, "a send interface (TIS)", create.bytes());
+    }
+    return tises;
 }
 
 class DevxBackend final : public Backend {
@@ -102,7 +107,7 @@ Domain::Domain(Environment& owner, const Context& opened, const Capabilities& ca
       event_queue{query_event_queue(context)},
       cq_uar{context, true},
       transport_domain{create_transport_domain(context)},
-      tis{create_tis(context, transport_domain)},
+      tises{create_tises(context, transport_domain, card.affinities)},
       drop_counter{create_drop_counter(context)} {}
 
 }  // namespace devx

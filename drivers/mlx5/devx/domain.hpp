@@ -18,6 +18,9 @@ struct Uar {
 struct Domain {
     Domain(Environment& owner, const Context& opened, const Capabilities& card, bool uncached);
 
+    /// For a new send queue. Those of a bond take its members in turn, and the kernel remaps a member that fails.
+    std::uint32_t next_tis() const noexcept { return tises[send_queues_made++ % tises.size()].number(); }
+
     Environment& environment;
     const Context& context;
     const Capabilities& capabilities;
@@ -26,7 +29,8 @@ struct Domain {
     const std::uint32_t event_queue;
     const Uar cq_uar;
     const Object transport_domain;
-    const Object tis;
+    const std::vector<Object> tises;
+    mutable unsigned send_queues_made = 0;
     const std::optional<Object> drop_counter;  // the card may have none left
 };
 

@@ -52,7 +52,7 @@ std::unique_ptr<HairpinQueue> create_hairpin_sq(const Domain& domain, unsigned l
     using prm::SqContext;
     const auto create = hairpin_command<SqContext>(domain, prm::Opcode::create_sq, log_bytes);
     create.at(prm::Create<SqContext>::context).set(SqContext::tis_lst_sz, 1);
-    create.at(prm::Create<SqContext>::context).set(SqContext::tis_num_0, domain.tis.number());
+    create.at(prm::Create<SqContext>::context).set(SqContext::tis_num_0, domain.next_tis());
     return std::make_unique<HairpinEnd<SqContext, prm::Opcode::modify_sq>>(
         Object{domain.context, "a hairpin's send queue", create.bytes()});
 }

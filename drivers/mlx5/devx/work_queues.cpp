@@ -76,7 +76,7 @@ Object create_sq(const Domain& domain, unsigned blocks, const Object& cq, const 
         sq.set(SqContext::min_wqe_inline_mode, domain.capabilities.inline_mode);
     sq.set(SqContext::ts_format, domain.capabilities.tx_clock);
     sq.set(SqContext::tis_lst_sz, 1);
-    sq.set(SqContext::tis_num_0, domain.tis.number());
+    sq.set(SqContext::tis_num_0, domain.next_tis());
     describe_ring(sq.at(SqContext::wq), domain, memory, blocks, prm::block_bytes);
     sq.at(SqContext::wq).set(WqContext::uar_page, uar.page->page_id);
     return {domain.context, "a send queue", create.bytes()};

@@ -96,6 +96,7 @@ void ask_about_steering(const Context& context, prm::View<GeneralCaps> general, 
 Capabilities::Capabilities(const Context& context, const Model& model)
     : inline_mode{model.pci_id <= last_connectx4_id ? prm::InlineMode::l2 : prm::InlineMode::none} {
     ask_verbs(context);
+    is_bond = context.looks_bonded();
     if (context.has_devx()) {
         ask_firmware(context);
     } else if (!verbs_offers_real_time && clock_hertz != 0 && model.pci_id >= first_id_with_real_time &&
@@ -165,7 +166,13 @@ void Capabilities::ask_firmware(const Context& context) {
     vhca_id = general.get(GeneralCaps::vhca_id);
     address_lists = {1U << general.get(GeneralCaps::log_max_current_uc_list),
                      1U << general.get(GeneralCaps::log_max_current_mc_list)};
-    can_bond = general.get(GeneralCaps::vport_group_manager) && general.get(GeneralCaps::lag_master);
+    if (general.get(GeneralCaps::vport_group_manager) && general.get(GeneralCaps::lag_master)) {
+        const prm::Buffer<prm::QueriedLag> lag;
+        devx::ask(context, "the bond", devx::command<prm::Command>(prm::Opcode::query_lag).bytes(), lag.bytes());
+        is_bond = lag.get(prm::QueriedLag::lag_state) != 0;
+        if (is_bond && lag.get(prm::QueriedLag::port_select_mode) == 0)
+            affinities = general.get(GeneralCaps::num_lag_ports);
+    }
     rx_clock = clock_for(general.get(GeneralCaps::rq_ts_format));
     tx_clock = clock_for(general.get(GeneralCaps::sq_ts_format));
 

@@ -88,7 +88,9 @@ struct Capabilities {
         std::size_t multicast;
     };
     std::optional<AddressLists> address_lists;
-    bool can_bond = false;
+    bool is_bond = false;
+    /// The members of a bond that send queues must be spread over. 0 where the card hashes, or the kernel spreads them.
+    unsigned affinities = 0;
 
     std::uint64_t clock_hertz;
     bool verbs_offers_real_time;

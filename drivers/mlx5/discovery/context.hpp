@@ -16,6 +16,7 @@ public:
     ibv_context* get() const noexcept { return device_.context.get(); }
     ibv_pd* pd() const noexcept { return pd_.get(); }
     bool has_devx() const noexcept { return device_.devx; }
+    bool looks_bonded() const noexcept { return device_.looks_bonded; }
     const std::string& name() const noexcept { return name_; }
     int socket() const noexcept { return socket_; }
     /// An eventfd that a poller writes to when its queue fails.

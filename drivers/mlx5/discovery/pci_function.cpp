@@ -50,28 +50,6 @@ void require_mlx5_core(const PciDevice& pci) {
     }
 }
 
-// Empty if no interface of the device has one.
-std::string master_of(const PciDevice& pci) {
-    for (const std::string& interface : list_folder(pci.path + "/net")) {
-        char target[PATH_MAX];
-        if (realpath(format("{}/net/{}/master", pci.path, interface).c_str(), target) != nullptr) return target;
-    }
-    return {};
-}
-
-// The ports of a hardware bond share one RDMA device, which udev may have renamed. In a software bond each has its own.
-bool shares_rdma_device(const PciDevice& pci) {
-    const std::string master = master_of(pci);
-    if (master.empty()) return false;
-    std::size_t ports = 0, rdma_devices = 0;
-    for (const PciDevice& each : scan_pci()) {
-        if (each.kernel_driver != "mlx5_core" || master_of(each) != master) continue;
-        ++ports;
-        rdma_devices += list_folder(each.path + "/infiniband").size();
-    }
-    return ports > 1 && rdma_devices == 1;
-}
-
 [[noreturn]] void refuse_dual_port(const PciDevice& pci) {
     refuse(pci, ENOTSUP, "is in dual-port RoCE mode, which this driver does not support",
            format("run: mstconfig -d {} set MULTI_PORT_VHCA_EN=0, and reboot", pci.address.to_string()));
@@ -85,18 +63,17 @@ bool lists_multiport(const std::string& folder) {
 
 std::string rdma_name(const PciDevice& pci) {
     if (lists_multiport(pci.path)) refuse_dual_port(pci);
-    if (shares_rdma_device(pci)) refuse_bond(pci);
     const std::string rdma_class = sysfs_root() + "/class/infiniband/";
     for (const std::string& name : list_folder(rdma_class)) {
         if (!belongs_to(format("{}{}/device", rdma_class, name), pci)) continue;
-        if (name.starts_with("mlx5_bond")) refuse_bond(pci);  // where sysfs shows no interfaces
         const bool two_ports = list_folder(format("{}{}/ports", rdma_class, name)).size() == 2;
         if (two_ports && lists_multiport(sysfs_root() + "/bus/auxiliary/devices")) refuse_dual_port(pci);
         return name;
     }
     if (list_folder(pci.path + "/net").empty() && exists(sysfs_root() + "/module/mlx5_ib")) {
         refuse(pci, ENODEV, "has neither an RDMA device nor an interface in this network namespace",
-               "run millrace-devbind --check on the host: it may be in a hardware bond, or in another namespace");
+               "run millrace-devbind --check on the host: it may be in another namespace, or in a hardware bond, which "
+               "here goes by its RDMA device");
     }
     refuse(pci, ENODEV, "has no RDMA device, as the mlx5_ib module is not loaded", "run: modprobe mlx5_ib");
 }
@@ -167,17 +144,11 @@ OpenedDevice open_device(const PciDevice& pci, bool try_devx) {
         if (!opened.context) opened = {Handle<ibv_context, ibv_close_device>{ibv_open_device(device)}, false};
         if (!opened.context) break;
         require_plain_ethernet(pci, opened.context.get());
+        opened.looks_bonded = name.starts_with("mlx5_bond") || HardwareBond::of(pci);
         return opened;
     }
     require_no_shortage(pci);
     refuse_node(pci, errno, node);
-}
-
-void refuse_bond(const PciDevice& pci) {
-    const std::string interface = find_interface(pci);
-    refuse(pci, ENOTSUP, "is part of a hardware bond, which this driver does not support",
-           format("take its interface out of the bond: ip link set {} nomaster",
-                  interface.empty() ? "INTERFACE" : interface));
 }
 
 bool has_virtual_functions(const PciDevice& pci) { return exists(pci.path + "/virtfn0"); }

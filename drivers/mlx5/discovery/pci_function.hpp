@@ -12,12 +12,12 @@ namespace millrace::mlx5 {
 struct OpenedDevice {
     Handle<ibv_context, ibv_close_device> context;
     bool devx;
+    /// By sysfs, which may not show it. The firmware knows.
+    bool looks_bonded = false;
 };
 
 /// Falls back to plain Verbs where DevX is not allowed. Refuses a port that is in a mode we do not drive.
 OpenedDevice open_device(const PciDevice& pci, bool try_devx);
-
-[[noreturn]] void refuse_bond(const PciDevice& pci);
 
 bool has_virtual_functions(const PciDevice& pci);
 

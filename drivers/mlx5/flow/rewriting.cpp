@@ -126,7 +126,7 @@ private:
             return ip_version() == 4 ? Field::ipv4_ttl : Field::ipv6_hop_limit;
         }
         if (field != Field::source_port && field != Field::destination_port) return field;
-        const auto protocol = known(prm::MatchHeaders::ip_protocol);
+        const unsigned protocol = known(prm::MatchHeaders::ip_protocol).value_or(0);
         require_in_pattern(protocol == ip_protocol::tcp || protocol == ip_protocol::udp, "tcp or udp");
         if (protocol == ip_protocol::tcp)
             return field == Field::source_port ? Field::tcp_source_port : Field::tcp_destination_port;

@@ -38,7 +38,15 @@ Steering::Steering(const Context& context, const Capabilities& capabilities, Bac
       missed_groups_{context, capabilities.steering.counter_bulk, counts},
       hairpinned_{context, capabilities.steering.counter_bulk, counts},
       others_{context, capabilities.steering.counter_bulk, counts},
-      root_{std::static_pointer_cast<RootTable>(table_for({}))} {}
+      root_{std::static_pointer_cast<RootTable>(table_for({}))} {
+    // A bond goes down without these frames. They are matched by type, as the kernel ranks a multicast address last.
+    constexpr std::uint16_t slow_protocols = 0x8809;
+    if (!capabilities.is_bond) return;
+    lacp_rule_ = Steering::create({.pattern = {flow::Eth{.type = slow_protocols}},
+                                   .actions = {flow::ToKernel{}},
+                                   .name = "the driver's rule for LACP"},
+                                  nullptr);
+}
 
 std::shared_ptr<RuleTable> Steering::table_for(flow::Table which) {
     return tables_.get({which.direction, which.group}, [&]() -> std::unique_ptr<RuleTable> {

@@ -63,6 +63,7 @@ private:
     SharedObjects<std::pair<Direction, unsigned>, RuleTable> tables_;
     const std::shared_ptr<RootTable> root_;
     std::map<Match, RuleTable::Handle> filter_;
+    std::unique_ptr<detail::RuleDriver> lacp_rule_;
 };
 
 }  // namespace millrace::mlx5

@@ -105,10 +105,17 @@ std::vector<NamedCounter> Counters::all() {
         counters.push_back({"rx_queue_down", outages_.total()});
         counters.insert(counters.end(), last_rule_counts_.begin(), last_rule_counts_.end());
     }
-    for (const NamedCounter& counter : last_statistics_) {
-        if (const auto name = names.find(counter.name); name != names.end())
-            counters.push_back({name->second, counter.value});
+    std::vector<NamedCounter> of_members;
+    for (std::size_t member = 0; member < last_statistics_.size(); ++member) {
+        for (const auto& [kernels_name, value] : last_statistics_[member]) {
+            const auto name = names.find(kernels_name);
+            if (name == names.end()) continue;
+            const auto sum = std::ranges::find(counters, name->second, &NamedCounter::name);
+            (sum != counters.end() ? *sum : counters.emplace_back(NamedCounter{name->second, 0})).value += value;
+            if (port_.is_bond()) of_members.push_back({format("member{}_{}", member, name->second), value});
+        }
     }
+    counters.insert(counters.end(), of_members.begin(), of_members.end());
     return counters;
 }
 

@@ -89,7 +89,7 @@ private:
     OutageLosses outages_;
     bool settling_ = false;
     std::vector<NamedCounter> last_rule_counts_;
-    std::vector<NamedCounter> last_statistics_;
+    KernelPort::Statistics last_statistics_;
 };
 
 }  // namespace millrace::mlx5

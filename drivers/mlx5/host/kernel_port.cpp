@@ -1,5 +1,7 @@
 #include "host/kernel_port.hpp"
 
+#include <net/if.h>
+
 #include <algorithm>
 
 #include <millrace/detail/text.hpp>
@@ -17,12 +19,6 @@ constexpr Netdev::MtuRange usual_mtu_range{68, 9978};
 constexpr unsigned card_mtu_overhead = frame_overhead + 4;
 constexpr std::size_t usual_address_list = 128;
 
-bool is_bonded(const Context& context) {
-    const prm::Buffer<prm::QueriedLag> reply;
-    devx::ask(context, "the bond", devx::command<prm::Command>(prm::Opcode::query_lag).bytes(), reply.bytes());
-    return reply.get(prm::QueriedLag::lag_state) != 0;
-}
-
 void require_room(const Context& context, const char* kind, std::size_t wanted, std::size_t taken, std::size_t most) {
     const std::size_t room = most - std::min(taken, most);
     if (wanted <= room) return;
@@ -36,10 +32,13 @@ void require_room(const Context& context, const char* kind, std::size_t wanted, 
 
 KernelPort::KernelPort(const Context& context, const Capabilities& capabilities, const PciDevice& pci)
     : context_{context}, capabilities_{capabilities}, pci_{pci}, interface_{find_interface(pci)} {
+    if (const auto bond = HardwareBond::of(pci); bond && if_nametoindex(bond->interface.c_str()) != 0) {
+        interface_ = bond->interface;
+        for (const PciDevice& member : bond->members)
+            members_.push_back(std::make_unique<Netdev>(find_interface(member)));
+    }
     if (!interface_.empty()) netdev_ = std::make_unique<Netdev>(interface_);
     if (netdev_) changes_ = netdev_->watch();
-    // Sysfs shows a bond only where its interfaces are.
-    if (!netdev_ && capabilities.can_bond && is_bonded(context)) refuse_bond(pci);
 }
 
 Netdev& KernelPort::netdev(const char* subject) const {
@@ -104,12 +103,17 @@ KernelPort::MtuHold KernelPort::hold_mtu(unsigned least) {
 }
 
 Netdev::MtuRange KernelPort::mtu_range() const {
-    return netdev_ ? netdev_->mtu_range().value_or(usual_mtu_range) : usual_mtu_range;
+    return netdev_ ? (is_bond() ? members_[0] : netdev_)->mtu_range().value_or(usual_mtu_range) : usual_mtu_range;
 }
 
-PauseSettings KernelPort::pause() const { return netdev("reading its pause settings").pause(); }
+PauseSettings KernelPort::pause() const {
+    return (is_bond() ? *members_[0] : netdev("reading its pause settings")).pause();
+}
 
-void KernelPort::set_pause(const PauseSettings& settings) { netdev("changing its pause settings").set_pause(settings); }
+void KernelPort::set_pause(const PauseSettings& settings) {
+    if (!is_bond()) netdev("changing its pause settings").set_pause(settings);
+    for (const auto& member : members_) member->set_pause(settings);
+}
 
 Link KernelPort::link() const {
     if (netdev_) return netdev_->link();
@@ -118,8 +122,11 @@ Link KernelPort::link() const {
     return {port.state == IBV_PORT_ACTIVE};
 }
 
-std::vector<NamedCounter> KernelPort::statistics() const {
-    return netdev_ ? netdev_->statistics() : std::vector<NamedCounter>{};
+KernelPort::Statistics KernelPort::statistics() const {
+    Statistics all;
+    if (netdev_ && !is_bond()) all.push_back(netdev_->statistics());
+    for (const auto& member : members_) all.push_back(member->statistics());
+    return std::ranges::any_of(all, &std::vector<NamedCounter>::empty) ? Statistics{} : all;
 }
 
 // The kernel cuts a list that is too long, and says so only in its log. It heads them with its address and broadcast.

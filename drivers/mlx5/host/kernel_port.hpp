@@ -1,5 +1,5 @@
 // The settings that we share with the kernel. MTU, address, link, pause and the port's counters belong to its
-// interface.
+// interface. A hardware bond has its own interface for the first three, and its members' for the rest.
 #pragma once
 
 #include <set>
@@ -15,6 +15,7 @@ public:
     KernelPort(const Context& context, const Capabilities& capabilities, const PciDevice& pci);
 
     const std::string& interface() const noexcept { return interface_; }
+    bool is_bond() const noexcept { return !members_.empty(); }
     Netdev::MtuRange mtu_range() const;
     /// As Netdev::watch() and take_changes(); -1 and false without an interface.
     int changes_fd() const noexcept { return changes_.get(); }
@@ -33,7 +34,9 @@ public:
     PauseSettings pause() const;
     void set_pause(const PauseSettings& settings);
     Link link() const;
-    std::vector<NamedCounter> statistics() const;
+    /// For each cable, under the kernel's names. Empty unless all can be read.
+    using Statistics = std::vector<std::vector<NamedCounter>>;
+    Statistics statistics() const;
 
     /// A virtual function gets only the frames that its host's switch passes on, whatever its own rules say.
     void ask_host_for(const ReceiveFilter& filter);
@@ -51,6 +54,7 @@ private:
     PciDevice pci_;
     std::string interface_;
     std::unique_ptr<Netdev> netdev_;
+    std::vector<std::unique_ptr<Netdev>> members_;
     detail::FileDescriptor changes_;
     std::multiset<unsigned> mtu_holds_;
     detail::FileDescriptor memberships_;

@@ -15,9 +15,11 @@ constexpr std::pair<std::string_view, DropReason> port_counters[] = {{"tx_discar
 
 std::optional<QueueStats> LinkWatch::read_port() const {
     std::optional<QueueStats> port;
-    for (const NamedCounter& counter : port_.statistics()) {
+    for (const std::vector<NamedCounter>& cable : port_.statistics()) {
         for (const auto& [name, reason] : port_counters) {
-            if (counter.name == name) (port ? *port : port.emplace()).drops[static_cast<int>(reason)] = counter.value;
+            const auto counter = std::ranges::find(cable, name, &NamedCounter::name);
+            if (counter != cable.end())
+                (port ? *port : port.emplace()).drops[static_cast<int>(reason)] += counter->value;
         }
     }
     return port;
@@ -44,7 +46,7 @@ void LinkWatch::expect_discards() noexcept { discards_end_ = Clock::now() + disc
 
 // The port counts other programs' frames too, so no more are taken for ours than we have sent.
 void LinkWatch::count_discards(const QueueStats& sent) {
-    if (!discards_end_) return;
+    if (!discards_end_ && !port_.is_bond()) return;
     const bool last_time = has_last_discards_to_count();
     const std::optional<QueueStats> port = read_port();
     for (std::size_t reason = 0; port && port_before_ && reason < drop_reasons; ++reason) {

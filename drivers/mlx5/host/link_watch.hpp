@@ -20,7 +20,8 @@ public:
     bool is_overdue() const noexcept;
 
     /// Between a change and the moment that the queues hear of it, only the port's own counters see the loss. A
-    /// virtual function has none. They are slow to read, so that is done for a short while after a change.
+    /// virtual function has none. They are slow to read, so that is done only for a short while after a change; but
+    /// always on a bond, which loses frames at a failover while its link stays up.
     void expect_discards() noexcept;
     /// `sent` is all that the port's queues have ever counted.
     void count_discards(const QueueStats& sent);

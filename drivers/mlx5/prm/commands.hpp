@@ -149,7 +149,8 @@ struct QueriedNicVport : Reply {
 };
 
 struct QueriedLag : Reply {
-    static constexpr Field<QueriedLag> lag_state{0x5d, 3};  // 0 without a bond
+    static constexpr Field<QueriedLag> port_select_mode{0x55, 3};  // 0 for by the TIS, or else the card hashes
+    static constexpr Field<QueriedLag> lag_state{0x5d, 3};         // 0 without a bond
 };
 
 struct QueriedVportState : Reply {

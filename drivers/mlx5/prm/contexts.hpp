@@ -119,6 +119,7 @@ struct SqContext {
 /// Transport interface, send: the way from send queues to the port.
 struct TisContext {
     static constexpr std::size_t size = 160;
+    static constexpr Flag<TisContext> strict_lag_tx_port_affinity{0x00, 1};
     static constexpr Field<TisContext> lag_tx_port_affinity{0x04, 4};
     static constexpr Field<TisContext> prio{0x0c, 4};
     static constexpr Field<TisContext> transport_domain{0x128, 24};

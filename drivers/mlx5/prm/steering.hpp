@@ -25,6 +25,7 @@ struct SetFlowTable : TableCommand {
     static constexpr Field<SetFlowTable> level{0xc8, 8};
     static constexpr Field<SetFlowTable> log_size{0xd8, 8};
     static constexpr Field<SetFlowTable> table_miss_id{0xe8, 24};
+    static constexpr Field<SetFlowTable> lag_master_next_table_id{0x108, 24};
 };
 
 struct CreateFlowGroup : TableCommand {

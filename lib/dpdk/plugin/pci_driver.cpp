@@ -76,8 +76,15 @@ int probe(const rte_pci_driver& driver, rte_pci_device& function) {
     DeviceRequest request = DeviceRequest::parse(
         format("{},{}", function.name, given != nullptr && given->args != nullptr ? given->args : ""));
     if (take_driver_name(request) != driver.driver.name && !already_ours) return pass_on;
+    const auto bond = HardwareBond::of(*pci);
+    for (const PciDevice& member : bond ? bond->members : std::vector<PciDevice>{}) {
+        if (member.address == pci->address || rte_eth_dev_allocated(member.address.to_string().c_str()) == nullptr)
+            continue;
+        dpdk_log.notice("{} is in {}, which has its port already", function.name, bond->interface);
+        return 0;
+    }
     try {
-        open_port(function, *pci, request);
+        open_port(function, bond ? bond->members.front() : *pci, request);
         return 0;
     } catch (const Error& error) {
         if (error.code().value() != ENOTSUP || already_ours) throw;

@@ -57,6 +57,7 @@ FlowTable::FlowTable(Owner owner, TableType table_type, unsigned table_level, un
 
 FlowTable::~FlowTable() {
     --function.flow_tables[log_size_class(size)];
+    if (function.lag_demux == this) function.lag_demux = nullptr;
     for (Function& each : function.port_switch.functions) std::ranges::replace(each.roots, this, nullptr);
 }
 

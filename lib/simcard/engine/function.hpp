@@ -97,6 +97,8 @@ public:
     const unsigned vport_number;
     Vport vport;
     std::array<FlowTable*, table_types> roots{};
+    /// A LAG's frames all pass this function's tables up to this one. There each goes on to its own port's function.
+    const FlowTable* lag_demux = nullptr;
     std::vector<EventQueue*> event_queues;
     std::vector<CompletionQueue*> completion_queues;
     std::vector<WorkQueue*> work_queues;

@@ -37,11 +37,12 @@ HairpinSq::~HairpinSq() {
 // A frame that comes back to this queue waits for the next round.
 bool HairpinSq::work() {
     std::size_t sent = 0;
-    for (const std::size_t most = waiting_.size(); sent < most && port().can_transmit(); ++sent) {
+    for (const std::size_t most = waiting_.size();
+         sent < most && function.port_switch.port_for(tis_.get()).can_transmit(); ++sent) {
         const Waiting next = std::move(waiting_.front());
         waiting_.pop_front();
         bytes_ -= next.frame.size();
-        function.port_switch.send(function, next.frame, {tis_ ? tis_->domain.get() : nullptr, number, next.metadata});
+        function.port_switch.send(function, next.frame, {tis_.get(), number, next.metadata});
     }
     return sent != 0;
 }

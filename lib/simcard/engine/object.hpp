@@ -100,6 +100,9 @@ struct Uar : ObjectOf<Kind::uar> {
 struct Tis : ObjectOf<Kind::tis> {
     using ObjectOf::ObjectOf;
     std::shared_ptr<TransportDomain> domain;
+    /// In a LAG: the member to send on, from 1, or 0 for any. A strict one keeps to its function's own port.
+    unsigned affinity = 0;
+    bool strict_affinity = false;
 };
 
 struct QueueCounter : ObjectOf<Kind::queue_counter> {

@@ -45,6 +45,7 @@ Route::Verdict Route::walk(const FlowTable* table, const ParsedFrame*& frame, st
             report_violation(table->port(), format("a frame goes round and round through {}", table->name()));
             return Verdict::dropped;
         }
+        if (behind_lag_demux_ != nullptr && table == table->function.lag_demux) table = behind_lag_demux_;
         const FlowEntry* const entry = table->find(frame->key);
         if (entry == nullptr) {
             // No way leads back from a program's own table to the kernel's.
@@ -67,8 +68,10 @@ Route::Verdict Route::walk(const FlowTable* table, const ParsedFrame*& frame, st
     return Verdict::missed;
 }
 
-void Route::enter(Function& function, const ParsedFrame& frame) {
-    const Verdict verdict = walk(function.root(TableType::nic_receive), frame);
+void Route::enter(Function& function, const ParsedFrame& frame, Function* lag_master) {
+    const FlowTable* const own = function.root(TableType::nic_receive);
+    behind_lag_demux_ = lag_master != nullptr ? own : nullptr;
+    const Verdict verdict = walk(lag_master != nullptr ? lag_master->root(TableType::nic_receive) : own, frame);
     if (const FlowTable* sniffer = function.root(TableType::receive_sniffer)) walk(sniffer, frame);
     if (verdict == Verdict::dropped) drop(Drop::rule);
     if (verdict == Verdict::missed || function.bus.traits.virtual_functions != 0)

@@ -46,8 +46,8 @@ public:
     }
     /// The same, and leaves `frame` as the entries have rewritten it.
     Verdict walk(const FlowTable* table, const ParsedFrame*& frame, std::uint32_t tag = 0, unsigned passed = 0);
-    /// Adds the way through a function's receive tables.
-    void enter(Function& function, const ParsedFrame& frame);
+    /// Adds the way through a function's receive tables, which starts in those of `lag_master` if there is one.
+    void enter(Function& function, const ParsedFrame& frame, Function* lag_master = nullptr);
     void drop(Drop reason) { drops_.push_back(reason); }
     /// `sender` is null for a frame from the wire.
     void follow(Port& port, const TransportDomain* sender);
@@ -70,6 +70,7 @@ private:
     const ParsedFrame& rewrite(const ParsedFrame& frame, const Rewrites& rewrites);
 
     const Parser& parser_;
+    const FlowTable* behind_lag_demux_ = nullptr;
     std::vector<std::pair<FlowCounters::Count*, std::size_t>> counts_;
     std::vector<Visit> visits_;
     std::vector<Drop> drops_;

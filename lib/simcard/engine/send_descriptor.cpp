@@ -154,8 +154,8 @@ const Parser& DescriptorReader::parser() const { return queue_.function.port_swi
 void DescriptorReader::emit(Bytes frame) {
     expect(!queue_.strikes(Fault::tx_error), malformed, "a tx-error fault struck");
     if (!queue_.is_programs) queue_.port().counters.from_kernel.add();
-    queue_.function.port_switch.send(
-        queue_.function, frame, {spec_.tis->domain.get(), queue_.number, be32toh(ethernet_.rsvd2)});  // the metadata
+    queue_.function.port_switch.send(queue_.function, frame,
+                                     {spec_.tis.get(), queue_.number, be32toh(ethernet_.rsvd2)});  // the metadata
 }
 
 }  // namespace simcard

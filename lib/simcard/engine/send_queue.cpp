@@ -1,6 +1,6 @@
 #include "engine/send_queue.hpp"
 
-#include "engine/function.hpp"
+#include "engine/switch.hpp"
 
 namespace simcard {
 namespace {
@@ -174,9 +174,10 @@ bool SendQueue::work() {
     watch_record();
     if (halted_ || posted_ == consumed) return false;
     if (is_programs && function.delays_work()) return true;
+    const Port& outlet = function.port_switch.port_for(spec.tis.get());
     unsigned done = 0;
     for (; posted_ != consumed; ++done) {
-        if (state_ == QueueState::error ? !wq.flush_in_error : spec.tis && !port().can_transmit()) break;
+        if (state_ == QueueState::error ? !wq.flush_in_error : spec.tis && !outlet.can_transmit()) break;
         execute_next();
     }
     return done != 0;

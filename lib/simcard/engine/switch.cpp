@@ -44,6 +44,8 @@ void Switch::plan_to_vport(std::uint16_t number, const ParsedFrame& frame) {
     if (route_.walk(function.root(TableType::egress_acl), frame) == Route::Verdict::dropped)
         return route_.drop(Drop::vf_filter);
     if (has_virtual_functions() && exceeds(function.vport, frame.bytes)) return route_.drop(Drop::oversize);
+    Function& first = all_[port.index & ~1U].functions[0];
+    if (number == 0 && &first != &function && first.lag_demux != nullptr) return route_.enter(function, frame, &first);
     if (!function.vport.grant.strips_tag || !has_tag(frame.bytes)) return route_.enter(function, frame);
     std::vector<std::uint8_t> bare{frame.bytes.begin(), frame.bytes.end()};
     bare.erase(bare.begin() + tag_at, bare.begin() + tag_at + tag_length);
@@ -90,9 +92,17 @@ const Function* Switch::on_this_card(unsigned id) const {
     return exists ? &all_[index].functions[vport] : nullptr;
 }
 
+// Linux remaps a member that is down to the other one.
+Port& Switch::port_for(const Tis* tis) const {
+    constexpr unsigned remap_of_first = 7;
+    if (!lag_context || tis == nullptr || tis->strict_affinity) return port;
+    const unsigned wanted = tis->affinity != 0 ? tis->affinity - 1 : tis->number;
+    return all_[port.index + (((*lag_context)[remap_of_first - wanted % 2] & 0xf) == 2 ? 1 : 0)].port;
+}
+
 void Switch::send(Function& from, Bytes frame, const Origin& origin) {
     const FlowTable* const tables = from.root(TableType::nic_send);
-    if (tables == nullptr) return pass_on(from, frame, origin.domain);
+    if (tables == nullptr) return pass_on(from, frame, origin.tis);
     Route route{parser};
     ParsedFrame& built = route.keep({frame.begin(), frame.end()});
     built.set_registers({.a = origin.metadata});
@@ -101,17 +111,17 @@ void Switch::send(Function& from, Bytes frame, const Origin& origin) {
     const ParsedFrame* sent = &built;
     const bool dropped = route.walk(tables, sent) == Route::Verdict::dropped;
     route.follow(port, nullptr);
-    dropped ? port.drop(Drop::send_rule) : pass_on(from, sent->bytes, origin.domain);
+    dropped ? port.drop(Drop::send_rule) : pass_on(from, sent->bytes, origin.tis);
 }
 
-void Switch::pass_on(Function& from, Bytes frame, const TransportDomain* domain) {
+void Switch::pass_on(Function& from, Bytes frame, const Tis* tis) {
     const bool loops = loops_back(from, frame);
     if (has_virtual_functions()) {
         if (!from.link_up()) return port.drop(Drop::send_link_down);
         if (exceeds(from.vport, frame)) return port.drop(Drop::send_oversize);
         from.vport.sent.add(frame);
     } else if (!loops && from.root(TableType::send_sniffer) == nullptr) {
-        return port.transmit(frame);
+        return port_for(tis).transmit(frame);
     }
     route_.clear();
     if (ParsedFrame* const sent = plan_from_vport(from, frame)) {
@@ -119,7 +129,7 @@ void Switch::pass_on(Function& from, Bytes frame, const TransportDomain* domain)
         if (!loops || is_multicast(frame)) consult_fdb(*sent, from.vport_number);
         for (const std::uint16_t number : route_.vports) {
             if (number == uplink_vport) {
-                port.transmit(sent->bytes);
+                port_for(tis).transmit(sent->bytes);
             } else if (number != from.vport_number) {
                 plan_to_vport(number, *sent);
             } else if (!is_multicast(frame)) {
@@ -127,7 +137,7 @@ void Switch::pass_on(Function& from, Bytes frame, const TransportDomain* domain)
             }
         }
     }
-    route_.follow(port, domain);
+    route_.follow(port, tis != nullptr ? tis->domain.get() : nullptr);
 }
 
 }  // namespace simcard

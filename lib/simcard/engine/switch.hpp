@@ -7,7 +7,7 @@ namespace simcard {
 
 /// Where a sent frame comes from.
 struct Origin {
-    const TransportDomain* domain;
+    const Tis* tis;
     std::uint32_t queue, metadata;
 };
 
@@ -23,6 +23,8 @@ public:
     void send(Function& from, Bytes frame, const Origin& origin);
     /// By its vhca_id, or null. Ports 0 and 1 are one card, and so on.
     const Function* on_this_card(unsigned id) const;
+    /// In a LAG it may be the card's other one.
+    Port& port_for(const Tis* tis) const;
     /// The port passes what the function with the largest MTU does.
     void set_mtu(Function& function, unsigned mtu);
 
@@ -33,7 +35,7 @@ public:
     /// By vport number.
     std::deque<Function> functions;
     Intake intake{*this};
-    /// Only recorded. Each port's frames keep to that port.
+    /// On the first port of two that are bonded.
     std::optional<std::array<std::uint8_t, 8>> lag_context;
 
 private:
@@ -45,9 +47,9 @@ private:
     static bool loops_back(const Function& from, Bytes frame);
 
     /// After the function's send tables.
-    void pass_on(Function& from, Bytes frame, const TransportDomain* domain);
+    void pass_on(Function& from, Bytes frame, const Tis* tis);
 
-    const std::deque<Switch>& all_;
+    std::deque<Switch>& all_;
     Route route_{parser};
 };
 

@@ -9,14 +9,14 @@ struct Caps : prm::GeneralCaps {
     template <typename T = std::uint32_t>
     using Field = prm::Field<Caps, T>;
     static constexpr Field<> log_max_srq_sz{0x80, 8}, log_max_eq_sz{0xe0, 8}, log_max_mrw_sz{0x109, 7},
-        log_max_msg{0x1c3, 5}, num_lag_ports{0x27c, 4}, log_max_rmp{0x383, 5}, log_max_vlan_list{0x3eb, 5},
-        max_num_eqs{0x470, 16}, log_max_l2_table{0x483, 5}, native_port_num{0x608, 8},
-        log_max_flow_counter_bulk{0x348, 8}, log_min_hairpin_wq_data_sz{0x3e3, 5};
+        log_max_msg{0x1c3, 5}, log_max_rmp{0x383, 5}, log_max_vlan_list{0x3eb, 5}, max_num_eqs{0x470, 16},
+        log_max_l2_table{0x483, 5}, native_port_num{0x608, 8}, log_max_flow_counter_bulk{0x348, 8},
+        log_min_hairpin_wq_data_sz{0x3e3, 5};
     static constexpr Field<bool> dump_fill_mkey{0xf8, 1}, umr_extended_translation_offset{0x118, 1},
         out_of_seq_cnt{0x180, 1}, vport_counters{0x181, 1}, modify_rq_counter_set_id{0x184, 1},
         eswitch_manager{0x1a7, 1}, pcam_reg{0x1aa, 1}, umr_indirect_mkey_disabled{0x209, 1}, umr_ptr_rlky{0x230, 1},
-        xrc{0x23c, 1}, nic_vport_change_event{0x3e0, 1}, disable_local_lb_uc{0x3e1, 1}, disable_local_lb_mc{0x3e2, 1},
-        uctx_raw_tx{0x6bf, 1};
+        xrc{0x23c, 1}, lag_tx_port_affinity{0x278, 1}, nic_vport_change_event{0x3e0, 1}, disable_local_lb_uc{0x3e1, 1},
+        disable_local_lb_mc{0x3e2, 1}, uctx_raw_tx{0x6bf, 1};
 };
 
 struct TableCaps : prm::TableCaps {
@@ -69,6 +69,7 @@ void fill_manager(prm::View<Caps> page, const Port& port) {
     page.set(Caps::native_port_num, port.index % 2 + 1);
     if ((port.index | 1) >= settings().port_count) return;
     page.set(Caps::lag_master, true);
+    page.set(Caps::lag_tx_port_affinity, true);
     page.set(Caps::num_lag_ports, 2);
 }
 

@@ -231,6 +231,9 @@ Made create_tis(const Command& command) {
     const auto context = context_of<prm::TisContext>(command);
     const auto tis = std::make_shared<Tis>(command.owner());
     tis->domain = command.find<TransportDomain>(context.get(prm::TisContext::transport_domain));
+    tis->affinity = context.get(prm::TisContext::lag_tx_port_affinity);
+    tis->strict_affinity = context.get(prm::TisContext::strict_lag_tx_port_affinity);
+    check_parameter(tis->affinity <= 2, "a LAG has no port {}", tis->affinity);
     return keeping(context, tis);
 }
 

@@ -92,11 +92,12 @@ void modify_qp(const Command& command) {
     if (pair.state() == QueueState::ready) pair.move(QueueState::ready, QueueState::error);
 }
 
-// Neither a priority nor a port of a LAG makes any difference here.
+// A priority makes no difference here.
 void modify_tis(const Command& command) {
-    constexpr std::uint64_t priority_and_affinity = 7;
-    command.named<Tis>();
-    Change<prm::TisContext>{command, priority_and_affinity};
+    constexpr std::uint64_t known = 7, affinity = 4;
+    Tis& tis = command.named<Tis>();
+    const Change<prm::TisContext> change{command, known};
+    if (change.has(affinity)) tis.affinity = change.context.get(prm::TisContext::lag_tx_port_affinity);
 }
 
 void modify_rqt(const Command& command) {

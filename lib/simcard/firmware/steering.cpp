@@ -31,6 +31,11 @@ std::shared_ptr<FlowTable> table_behind(const Command& command, const FlowTable&
 
 void set_miss(const Command& command, FlowTable& table) {
     const auto input = command.input<SetFlowTable>();
+    if (&table == table.function.lag_demux) {
+        const std::uint32_t next = input.get(SetFlowTable::lag_master_next_table_id);
+        table.miss = next != 0 ? table_behind(command, table, next) : nullptr;
+        return;
+    }
     table.miss = input.get(SetFlowTable::goes_on_at_miss)
                      ? table_behind(command, table, input.get(SetFlowTable::table_miss_id))
                      : nullptr;
@@ -111,6 +116,11 @@ Made create_flow_table(const Command& command) {
     check_parameter((!table->may_reformat || (type <= TableType::nic_send && model().processes_packets)) &&
                         (!table->may_decapsulate || (type == TableType::nic_receive && model().processes_packets)),
                     "tables of type {} cannot do that to tunnels", number);
+    if (command.op_mod() == 1) {
+        check_parameter(type == TableType::nic_receive && command.function.port_switch.lag_context.has_value(),
+                        "only a receive table of a LAG can tell its ports apart");
+        command.function.lag_demux = table.get();
+    }
     set_miss(command, *table);
     return table;
 }

@@ -22,7 +22,8 @@ struct PciAddress {
 
     /// Reads "0000:05:00.0" or "05:00.0"; nothing for any other text.
     static std::optional<PciAddress> parse(std::string_view text);
-    /// The same, or else the address of the device that has an interface or a Verbs device of that name.
+    /// The same, or else the address of the device that has an interface, a Verbs device or a hardware bond of that
+    /// name.
     static std::optional<PciAddress> find(std::string_view name);
     /// The full form, in lower case.
     std::string to_string() const;
@@ -43,6 +44,16 @@ struct PciDevice {
 
 /// Every PCI device, in order of address, from $SYSFS_PCI_DEVICES or else from under sysfs_root().
 std::vector<PciDevice> scan_pci();
+
+/// Ports of one card that the kernel has bonded, and that now share one RDMA device.
+struct HardwareBond {
+    /// Nothing if the device is in none that this network namespace shows.
+    static std::optional<HardwareBond> of(const PciDevice& device);
+
+    std::string interface;
+    /// The one with the RDMA device is first. It stands for them all.
+    std::vector<PciDevice> members;
+};
 
 /// Where PCI, RDMA and interface paths start: $SYSFS_PATH, or /sys.
 std::string sysfs_root();
