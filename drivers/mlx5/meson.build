@@ -1,6 +1,7 @@
 mlx5_sources = files(
   'adapter.cpp', 'driver.cpp', 'port.cpp',
-  'discovery/arguments.cpp', 'discovery/capabilities.cpp', 'discovery/context.cpp', 'discovery/pci_function.cpp',
+  'discovery/arguments.cpp', 'discovery/capabilities.cpp', 'discovery/context.cpp', 'discovery/eswitch.cpp',
+  'discovery/pci_function.cpp',
   'host/clock.cpp', 'host/counters.cpp', 'host/event_sources.cpp', 'host/kernel_port.cpp', 'host/link_watch.cpp',
   'queues/memory_keys.cpp', 'queues/queue.cpp', 'queues/rx_queue.cpp', 'queues/rx_shape.cpp', 'queues/tx_queue.cpp',
   'devx/backend.cpp', 'devx/command.cpp', 'devx/cq.cpp', 'devx/hairpin.cpp', 'devx/rss_context.cpp',
@@ -8,7 +9,7 @@ mlx5_sources = files(
   'verbs/backend.cpp', 'verbs/port_counter.cpp', 'verbs/rss_context.cpp', 'verbs/work_queues.cpp',
   'flow/actions.cpp', 'flow/counter.cpp', 'flow/default_rules.cpp', 'flow/destinations.cpp', 'flow/flow_entries.cpp',
   'flow/flow_table.cpp', 'flow/match.cpp', 'flow/pattern.cpp', 'flow/placement.cpp', 'flow/plan.cpp',
-  'flow/rewriting.cpp', 'flow/root_table.cpp', 'flow/rule_table.cpp', 'flow/steering.cpp',
+  'flow/rewriting.cpp', 'flow/root_table.cpp', 'flow/rule_table.cpp', 'flow/send_to_vport.cpp', 'flow/steering.cpp',
   'stream/direct.cpp', 'stream/hairpin.cpp', 'stream/plan.cpp', 'stream/ring.cpp', 'stream/split_key.cpp')
 datapath_sources = files(
   'datapath/rx_checksums.cpp', 'datapath/rx_plain.cpp', 'datapath/rx_plain_vector.cpp', 'datapath/rx_ring.cpp',

@@ -39,40 +39,48 @@ void require_buffers(const std::string& device, const PortConfig& config, Packet
 
 }  // namespace
 
-Port::Port(Adapter& owner)
+Port::Port(Adapter& owner, const Vport& vport)
     : adapter_{owner},
+      vport_{vport},
       backend_{context_.has_devx()
-                   ? make_devx_backend(owner.environment, context_, capabilities_, arguments_.tx_db_nc == 1U)
+                   ? make_devx_backend(owner.environment, context_, capabilities_, arguments_.tx_db_nc == 1U,
+                                       std::bind_front(&SendToVport::route, &send_to_vport_))
                    : make_verbs_backend(context_, capabilities_)} {}
 
 DeviceInfo Port::describe() const {
     const Netdev::MtuRange mtus = kernel_.mtu_range();
-    return {.name = context_.name(),
-            .driver = "mlx5_pci",
-            .model = adapter_.model.name,
-            .firmware = capabilities_.firmware,
-            .interface = kernel_.interface(),
-            .arguments = arguments_.text,
-            .socket = context_.socket(),
-            .max_rx_queues = std::min(max_queues, capabilities_.max_rss_table),
-            .max_tx_queues = max_queues,
-            .min_descriptors = min_descriptors,
-            .max_rx_descriptors = std::min(capabilities_.max_rx_wqes, capabilities_.max_completions),
-            .max_tx_descriptors = capabilities_.max_tx_blocks,
-            .min_mtu = mtus.least,
-            .max_mtu = mtus.most,
-            .max_segments = longest_chain(capabilities_, arguments_),
-            .max_addresses = max_addresses,
-            .max_vlans = max_vlans,
-            .rx_offloads = capabilities_.rx_offloads,
-            .tx_offloads = capabilities_.tx_offloads,
-            .rx_queue_offloads = without(capabilities_.rx_offloads, RxOffload::vlan_filter | RxOffload::rss_hash),
-            .tx_queue_offloads = capabilities_.tx_offloads,
-            .hash_types = HashType::all | HashType::one_sided,
-            .rss_key_bytes = std::size(usual_rss_key),
-            .max_rss_table = capabilities_.max_rss_table,
-            .max_hairpins = capabilities_.steering.hairpins,
-            .has_metadata = capabilities_.steering.receive.has_registers};
+    const std::optional<Eswitch>& eswitch = adapter_.eswitch;
+    return {
+        .name = vport_.number == SwitchPort::uplink ? context_.name()
+                                                    : format("{}_representor_vf{}", context_.name(), vport_.number - 1),
+        .driver = "mlx5_pci",
+        .model = adapter_.model.name,
+        .firmware = capabilities_.firmware,
+        .interface = kernel_.interface(),
+        .arguments = arguments_.text,
+        .socket = context_.socket(),
+        .max_rx_queues = std::min(max_queues, capabilities_.max_rss_table),
+        .max_tx_queues = max_queues,
+        .min_descriptors = min_descriptors,
+        .max_rx_descriptors = std::min(capabilities_.max_rx_wqes, capabilities_.max_completions),
+        .max_tx_descriptors = capabilities_.max_tx_blocks,
+        .min_mtu = mtus.least,
+        .max_mtu = mtus.most,
+        .max_segments = longest_chain(capabilities_, arguments_),
+        .max_addresses = max_addresses,
+        .max_vlans = max_vlans,
+        .rx_offloads = capabilities_.rx_offloads,
+        .tx_offloads = capabilities_.tx_offloads,
+        .rx_queue_offloads = without(capabilities_.rx_offloads, RxOffload::vlan_filter | RxOffload::rss_hash),
+        .tx_queue_offloads = capabilities_.tx_offloads,
+        .hash_types = HashType::all | HashType::one_sided,
+        .rss_key_bytes = std::size(usual_rss_key),
+        .max_rss_table = capabilities_.max_rss_table,
+        .max_hairpins = capabilities_.steering.hairpins,
+        .has_metadata = capabilities_.steering.receive.has_registers,
+        .switch_port = eswitch
+                           ? std::optional{SwitchPort{eswitch->name, vport_.function, vport_.number, eswitch->manager}}
+                           : std::nullopt};
 }
 
 std::vector<std::uint8_t> Port::default_rss_key() const { return {std::begin(usual_rss_key), std::end(usual_rss_key)}; }
@@ -138,11 +146,14 @@ void Port::note_outage(const RxQueue* emptied) noexcept {
 
 void Port::release_queues() noexcept {
     // A queue that the card would not reset could still write to its buffers, so it loses its keys before they go.
-    if (std::ranges::any_of(rx_queues_, &Queue::may_hold_buffers) ||
-        std::ranges::any_of(tx_queues_, &Queue::may_hold_buffers))
-        adapter_.revoke_keys();
-    for (auto* queue : rx_queues_) queue->abandon();
-    for (auto* queue : tx_queues_) queue->abandon();
+    const bool stuck = std::ranges::any_of(rx_queues_, &Queue::may_hold_buffers) ||
+                       std::ranges::any_of(tx_queues_, &Queue::may_hold_buffers);
+    if (stuck && adapter_.revoke_keys()) {
+        for (auto* queue : rx_queues_) queue->abandon();
+        for (auto* queue : tx_queues_) queue->abandon();
+    } else if (stuck) {
+        driver_log.error("{}: the card would not stop a queue, so its buffers stay out of their pool", info_.name);
+    }
     // Only after an outage, since the rules also count the port's own frames, which the card loops back and blocks.
     for (auto* queue : rx_queues_) had_outage_ |= queue->has_failed_before();
     if (had_outage_) counters_.settle_outages_in_full();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "adapter.hpp"
+#include "flow/send_to_vport.hpp"
 #include "flow/steering.hpp"
 #include "host/counters.hpp"
 #include "host/event_sources.hpp"
@@ -14,7 +15,7 @@ namespace millrace::mlx5 {
 
 class Port final : public detail::Device {
 public:
-    explicit Port(Adapter& owner);
+    Port(Adapter& owner, const Vport& vport);
 
     const DeviceInfo& info() const noexcept override { return info_; }
     std::vector<std::uint8_t> default_rss_key() const override;
@@ -48,7 +49,9 @@ public:
 
 private:
     DeviceInfo describe() const;
-    PortParts parts() const noexcept { return {adapter_.environment, context_, capabilities_, arguments_, *backend_}; }
+    PortParts parts() const noexcept {
+        return {adapter_.environment, context_, capabilities_, arguments_, *backend_, events_.alarm_fd()};
+    }
     QueueParts queue_parts() { return {parts(), adapter_.keys()}; }
     std::uint64_t frames_taken() const noexcept;
     std::uint64_t most_unread(const RxQueue* emptied) const noexcept;
@@ -58,13 +61,15 @@ private:
     void follow_link() noexcept;
 
     Adapter& adapter_;
+    const Vport& vport_;
     const Arguments& arguments_ = adapter_.arguments;
     const Context& context_ = adapter_.context;
     const Capabilities& capabilities_ = adapter_.capabilities;
-    KernelPort kernel_{context_, capabilities_, adapter_.pci};
-    const EventSources events_{context_, kernel_.changes_fd()};
+    KernelPort kernel_{context_, capabilities_, adapter_.pci, vport_};
+    EventSources events_{adapter_.async_events, vport_.rdma_port, kernel_.changes_fd()};
     LinkWatch link_{kernel_};
     const DeviceInfo info_ = describe();
+    SendToVport send_to_vport_{context_, capabilities_.steering, vport_};
     const std::unique_ptr<Backend> backend_;
     // ethdev owns these.
     std::vector<TxQueue*> tx_queues_;
@@ -74,7 +79,7 @@ private:
     std::uint64_t taken_by_earlier_queues_ = 0;
     QueueStats sent_by_earlier_queues_;
     bool had_outage_ = false;
-    Steering steering_{context_, capabilities_, *backend_, context_.has_devx() && arguments_.rx_count_en == 1U};
+    Steering steering_{context_, capabilities_, vport_, *backend_, context_.has_devx() && arguments_.rx_count_en == 1U};
     Counters counters_{*backend_, kernel_, steering_, [this] { return frames_taken(); }};
     Attachments attachments_{{parts(), kernel_, steering_}};
 };

@@ -25,9 +25,11 @@ int rte_eth_dev_fw_version_get(uint16_t port, char* text, size_t size) {
 int rte_eth_dev_info_get(uint16_t port, rte_eth_dev_info* info) {
     static constexpr std::uint32_t flags =
         RTE_ETH_DEV_FLOW_OPS_THREAD_SAFE | RTE_ETH_DEV_INTR_LSC | RTE_ETH_DEV_INTR_RMV;
+    static constexpr std::uint32_t representors_flags = flags | RTE_ETH_DEV_REPRESENTOR;
     return on_port(port, [&](EthPort& eth) {
-        required(info, "the info") = {
-            .device = &eth.device, .driver_name = eth.port.info().driver.c_str(), .dev_flags = &flags};
+        required(info, "the info") = {.device = &eth.device,
+                                      .driver_name = eth.port.info().driver.c_str(),
+                                      .dev_flags = eth.is_representor() ? &representors_flags : &flags};
         info->nb_rx_queues = eth.configured_rx_queues;
         info->nb_tx_queues = eth.configured_tx_queues;
         eth.describe(info);

@@ -80,10 +80,31 @@ void resolve_rss(flow::Rule& rule, std::size_t destination, const Port::State& s
     }
 }
 
-void check_egress(const flow::Rule& rule) {
+void check_without_queues(const flow::Rule& rule) {
     for (std::size_t i = 0; i < rule.actions.size(); ++i) {
         if (is<flow::Queue, flow::Rss, flow::ToKernel, flow::Mark, flow::Flag, flow::Mirror>(rule.actions[i]))
             refuse_action(rule, i, EINVAL, "is for received frames", "leave it out, or give ingress");
+    }
+}
+
+void check_switching(const flow::Rule& rule, const Port::State& state) {
+    const bool transfer = rule.table.transfer;
+    if (transfer && !state.device->info().switch_port) {
+        throw flow::RuleError{
+            Part::table, 0, ENOTSUP, format("transfer rules need switchdev mode, and {} is not in it", state.name),
+            "give ingress; or, for a physical function, run: devlink dev eswitch set pci/ADDRESS mode switchdev"};
+    }
+    if (transfer && rule.table.direction == Direction::tx)
+        throw flow::RuleError{Part::table, 0, EINVAL, "a transfer rule has no direction", "leave egress out"};
+    for (std::size_t i = 0; i < rule.pattern.size(); ++i) {
+        if (!transfer && is<flow::SourceVport>(rule.pattern[i]))
+            detail::refuse_item(rule.pattern, i, EINVAL, "is for transfer rules", "give transfer, or leave it out");
+        if (transfer && is<flow::HasMark>(rule.pattern[i]))
+            detail::refuse_item(rule.pattern, i, EINVAL, "is for received frames", "match a tag");
+    }
+    for (std::size_t i = 0; i < rule.actions.size(); ++i) {
+        if (!transfer && is<flow::ToVport>(rule.actions[i]))
+            refuse_action(rule, i, EINVAL, "is for transfer rules", "give transfer");
     }
 }
 
@@ -122,15 +143,18 @@ flow::Rule checked(flow::Rule rule, const Port::State& state) {
                               format("give 0, which is first, to {}{}", priorities - 1,
                                      rule.table.group == 0 ? "; other groups have more" : "")};
     }
-    const auto destination = find_only<flow::Queue, flow::Rss, flow::Drop, flow::ToKernel, flow::Jump>(rule);
+    check_switching(rule, state);
+    const auto destination =
+        find_only<flow::Queue, flow::Rss, flow::Drop, flow::ToKernel, flow::Jump, flow::ToVport>(rule);
     const auto tag = find_only<flow::Mark, flow::Flag>(rule);
     const auto mirror = find_only<flow::Mirror>(rule);
     check_counting(rule, state);
-    if (rule.table.direction == Direction::tx) check_egress(rule);
+    if (rule.table.direction == Direction::tx || rule.table.transfer) check_without_queues(rule);
     if (!destination && rule.table.direction == Direction::tx) return rule;
     if (!destination) {
         throw flow::RuleError{Part::rule, 0, EINVAL, "no action says where the frames go",
-                              "add queue, rss, drop, jump or send_to_kernel"};
+                              rule.table.transfer ? "add represented_port, drop or jump"
+                                                  : "add queue, rss, drop, jump or send_to_kernel"};
     }
     const flow::Action& action = rule.actions[*destination];
     if (tag && !mirror && is<flow::Drop, flow::ToKernel>(action)) {

@@ -170,6 +170,7 @@ constexpr FlowField tag_fields[] = {{"index", 32, 8, FlowField::Kind::number, st
                                     field<&flow::HasTag::value>("data", 0)};
 constexpr FlowField meta_fields[] = {field<&flow::HasMeta::value>("data", 0)};
 constexpr FlowField mark_fields[] = {field<&flow::HasMark::id>("id", 0)};
+constexpr FlowField vport_fields[] = {field<&flow::SourceVport::vport>("number", 0)};
 
 constexpr FlowHeader all_headers[] = {
     {"eth", 15, 14, flow::Eth{}, eth_fields},        {"vlan", 5, 4, flow::Vlan{}, vlan_fields},
@@ -180,8 +181,8 @@ constexpr FlowHeader all_headers[] = {
     {"geneve", 8, 8, flow::Geneve{}, geneve_fields}, {"gtp", 8, 8, flow::Gtp{}, gtp_fields},
     {"mpls", 4, 4, flow::Mpls{}, mpls_fields},       {"esp", 8, 8, flow::Esp{}, esp_fields},
     {"tag", 5, 0, flow::HasTag{}, tag_fields},       {"meta", 4, 0, flow::HasMeta{}, meta_fields},
-    {"mark", 4, 0, flow::HasMark{}, mark_fields},    {"gtpu", 8, 8, flow::Gtp{}, gtp_fields},
-    {"gre_key", 4, 4, std::nullopt, gre_key_fields},
+    {"mark", 4, 0, flow::HasMark{}, mark_fields},    {"vport", 2, 0, flow::SourceVport{}, vport_fields},
+    {"gtpu", 8, 8, flow::Gtp{}, gtp_fields},         {"gre_key", 4, 4, std::nullopt, gre_key_fields},
 };
 
 FieldBits read_field(std::span<const std::uint8_t> header, const FlowField& field) {

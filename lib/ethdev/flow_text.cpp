@@ -72,6 +72,7 @@ struct Settings {
     std::string operator()(const flow::Queue& queue) const { return " index " + queue_text(queue.index); }
     std::string operator()(const flow::Mirror& mirror) const { return " to queue " + queue_text(mirror.queue.index); }
     std::string operator()(const flow::Jump& jump) const { return format(" group {}", jump.group); }
+    std::string operator()(const flow::ToVport& to) const { return format(" number {}", to.vport); }
     std::string operator()(const flow::Mark& mark) const { return format(" id {}", mark.id); }
     std::string operator()(const flow::Count& count) const {
         return count.shared ? format(" in shared counter {}", *count.shared) : "";
@@ -129,6 +130,10 @@ std::string line_for(Port::State& port, flow::Id id, detail::ReadSince since) {
 }
 
 std::string heading_for(const flow::Table& table, bool isolated) {
+    if (table.transfer) {
+        return format("Transfer group {}, where frames that no rule takes go {}:\n", table.group,
+                      table.group == 0 ? "on to the kernel's switching" : "to the port for their source");
+    }
     const char* const rest = table.direction == Direction::tx ? "are sent"
                              : table.group != 0               ? "are dropped"
                              : isolated                       ? "go to the kernel"
@@ -145,7 +150,7 @@ std::string_view flow::name_of(const Action& action) noexcept {
     constexpr std::string_view names[] = {
         "queue",        "rss",          "drop",        "send_to_kernel", "jump",         "mark",
         "flag",         "count",        "age",         "sample",         "modify_field", "modify_field",
-        "modify_field", "of_push_vlan", "of_pop_vlan", "encap",          "decap"};
+        "modify_field", "of_push_vlan", "of_pop_vlan", "encap",          "decap",        "vport"};
     static_assert(std::size(names) == std::variant_size_v<Action>);
     const auto* const set = std::get_if<Set>(&action);
     const std::string_view setter = set != nullptr ? detail::describe(set->field).setter : "";
@@ -170,15 +175,16 @@ std::string Port::dump_flows() {
     const ControlMutex::LongLock lock{state().mutex};
     state_->require_present();
     const auto now = std::chrono::steady_clock::now();
-    std::map<std::pair<Direction, unsigned>, std::multimap<unsigned, flow::Id>> tables{{{Direction::rx, 0}, {}}};
+    std::map<flow::Table, std::multimap<unsigned, flow::Id>> tables{{flow::Table{}, {}}};
     for (const auto& [id, entry] : state_->rules.all()) {
         const flow::Table& table = entry.rule.table;
-        tables[{table.direction, table.group}].emplace(entry.rule.priority, id);
-        if (const auto* const jump = detail::action_in<flow::Jump>(entry.rule)) tables[{table.direction, jump->group}];
+        tables[table].emplace(entry.rule.priority, id);
+        if (const auto* const jump = detail::action_in<flow::Jump>(entry.rule))
+            tables[{table.direction, jump->group, table.transfer}];
     }
     std::string text;
     for (const auto& [table, rules] : tables) {
-        text += heading_for({table.first, table.second}, state_->isolated) + (rules.empty() ? "  no rules\n" : "");
+        text += heading_for(table, state_->isolated) + (rules.empty() ? "  no rules\n" : "");
         for (const auto& [priority, id] : rules) text += line_for(*state_, id, now);
     }
     return text;

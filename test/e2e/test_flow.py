@@ -115,7 +115,7 @@ def test_the_prompt_speaks_as_dpdk_does(sim):
         (create("eth => modify_field dst_type mac_src width 49 / drop"), "it has 48 bits"),
         ("flow create 0 ingress egress pattern end actions drop / end", "cannot be both"),
         ("flow dump 0 all /nowhere/dump", "writing /nowhere/dump"),
-        ("flow create 0 transfer pattern end actions drop / end", "transfer rules are not supported"),
+        ("flow create 0 transfer pattern end actions drop / end", "transfer rules need switchdev mode"),
     ]:
         run.type(line)
         run.wait_for_output(answer)

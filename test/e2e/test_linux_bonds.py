@@ -11,21 +11,17 @@ from scapy.layers.l2 import Ether
 
 import console
 from console import Console
-from harness import dpdk_testpmd, mac, need, plugin_testpmd, wait_for
+from guest_shell import GuestShell
+from harness import dpdk_testpmd, mac, plugin_testpmd, wait_for
 
 pytestmark = pytest.mark.linux
 PEER = "02:00:00:00:01:00"
 SLOW_PROTOCOLS = b"\x88\x09"
-# Each line that the test writes to the file "do" is run in the guest, beside the program.
-SCRIPT = """PATH=$PATH:/usr/sbin
-ip link add bond0 type bond miimon 50 mode %s
+SETUP = """ip link add bond0 type bond miimon 50 mode %s
 for port in sim0 sim1; do ip link set $port down; ip link set $port master bond0; done
 ip link set bond0 up
 until [ -e /sys/class/infiniband/mlx5_bond_0 ]; do sleep 0.1; done
-sleep 0.5
-while :; do [ ! -e do ] || { sh do >said 2>&1 || :; rm do; }; sleep 0.05; done </dev/null >/dev/null 2>&1 &
-exec "$@"
-"""
+sleep 0.5"""
 
 
 class PeerSwitch:
@@ -65,21 +61,12 @@ def flows(count):
 
 @pytest.fixture
 def bond(sim, taps, tmp_path):
-    need("ip")
-    switch = PeerSwitch(taps(2))
-
-    def shell(script, meanwhile=lambda: None):
-        (tmp_path / "next").write_text(script)
-        (tmp_path / "next").rename(tmp_path / "do")
-        wait_for(lambda: meanwhile() or not (tmp_path / "do").exists(), script)
-        return (tmp_path / "said").read_text()
+    switch, shell = PeerSwitch(taps(2)), GuestShell(sim, tmp_path)
 
     def start(mode, line):
         arguments = ["-i", "-a", "--rxq=2", "--txq=2", "--rxd=512"]
         command = line(*arguments, eal=["-a", "bond0"]) if line is console.command_line else line(*arguments, ports=2)
-        options = ["--linux", "--port", switch.cables[0].wire, "--port", switch.cables[1].wire]
-        command = [str(word).replace("c0de:", "10000:") for word in command]
-        return Console(sim(options, ["sh", "-ec", SCRIPT % mode, "sh", *command], cwd=tmp_path)), switch, shell
+        return Console(shell.start(switch.cables, SETUP % mode, command)), switch, shell
 
     yield start
     switch.ending = True

@@ -36,7 +36,6 @@ TROUBLES = {
         "mlx5_ib",
         "modprobe mlx5_ib",
     ),
-    "switchdev": ("mkdir -p $card/net/rep0; echo pf0vf0 >$card/net/rep0/phys_port_name", "switchdev", "mode legacy"),
     "first of a dual port": (
         f"mkdir -p $verbs/ports/2 bus/{{auxiliary/devices,pci/devices/{pci(2)}}}/mlx5_core.multiport.2",
         "dual-port RoCE",

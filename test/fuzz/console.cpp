@@ -49,8 +49,8 @@ private:
     void validate(const flow::Rule& rule) override {
         constexpr mlx5::TableAbilities tables{true, 16,   255,  true, 16,   true, true, true, true,
                                               true, true, true, true, true, true, true, true};
-        constexpr mlx5::SteeringAbilities card{tables, tables, true, true, false, true, true, 128};
-        for (const mlx5::Match& match : mlx5::translate(rule.pattern, card, rule.table.direction)) {
+        constexpr mlx5::SteeringAbilities card{tables, tables, {}, nullptr, true, true, false, true, true, 128};
+        for (const mlx5::Match& match : mlx5::translate(rule.pattern, card, rule.table)) {
             for (std::size_t i = 0; i < match.mask.size(); ++i)
                 require((match.value[i] & ~match.mask[i]) == 0, "a value lies within its mask, as the kernel demands");
             require(mlx5::PackedMatch{match}.unpack() == match, "a match comes out as it was packed");

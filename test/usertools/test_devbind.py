@@ -211,14 +211,12 @@ def test_the_doctor_lists_every_trouble_in_one_run_and_changes_nothing(tree):
 @pytest.mark.parametrize(
     "path, mode, fix",
     [
-        ("net/cx0_1", "switchdev", "mode legacy"),
         ("mlx5_core.multiport.1", "dual-port RoCE", "MULTI_PORT_VHCA_EN=0"),
     ],
 )
 def test_a_port_in_an_unsupported_mode_is_not_ready(tree, path, mode, fix):
-    if mode != "switchdev":
-        shutil.rmtree(tree.path(CARD) / "infiniband")
-    put(tree.path(CARD) / path, phys_port_name="pf0vf1")
+    shutil.rmtree(tree.path(CARD) / "infiniband")
+    put(tree.path(CARD) / path)
     status = devbind(tree, "-s", CARD).stdout
     assert mode in status and "ready" not in status
     assert_finding(findings(tree, CARD), "stop", mode, fix)

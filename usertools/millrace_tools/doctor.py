@@ -136,10 +136,11 @@ def check_port(device: Device) -> Iterator[Finding]:
         port = int(device.address[-1]) + 1
         fix = f"mstconfig -d {device.address} set LINK_TYPE_P{port}=ETH  # and reboot"
         yield Finding(STOP, "link layer", "the port is in InfiniBand mode, and Millrace needs Ethernet", fix)
-    if device.is_switchdev:
-        fix = f"devlink dev eswitch set pci/{device.address} mode legacy  # or use one of its virtual functions"
-        yield Finding(STOP, "switch mode", "the port is in switchdev mode", fix)
-    for interface in device.interfaces[:1]:
+    if device.leader.is_switchdev and device.bond_members:
+        yield Finding(STOP, "switch mode", "the port is in both switchdev mode and a bond", "use a virtual function")
+    elif device.is_switchdev:
+        yield Finding(OK, "switch mode", f"switchdev, with {len(device.representors)} representors")
+    for interface in device.own_interfaces[:1]:
         flags = sysfs.read_number(interface / "flags")
         if flags is not None and not flags & IFF_UP:
             text = f"{interface.name} is down, and a program needs CAP_NET_ADMIN to bring it up"

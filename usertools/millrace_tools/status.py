@@ -36,8 +36,8 @@ def obstacle(bus: Bus, device: Device) -> str | None:
         return f"needs {MLX5_DRIVER}"
     if device.is_dual_port:
         return "in dual-port RoCE mode"
-    if device.is_switchdev:
-        return "in switchdev mode"
+    if device.leader.is_switchdev and device.bond_members:
+        return "in both switchdev mode and a bond"
     if not device.leader.verbs_device:
         return "needs mlx5_ib"
     if not bus.verbs_node(device.leader):

@@ -28,25 +28,29 @@ flow::Rule read_attributes(Cursor& cursor) {
         if (word == "priority") rule.priority = cursor.number("priority", UINT32_MAX);
         if (word == "group") rule.table.group = cursor.number("group", UINT32_MAX);
         if (word == "egress") rule.table.direction = Direction::tx;
-        if (word == "transfer")
-            throw Error{ENOTSUP, "transfer rules are not supported", "give ingress, or use tc on the host"};
+        rule.table.transfer |= word == "transfer";
     }
 }
 
 flow::Rule read_rule(Words words, const ActionContext& context) {
     Cursor cursor{words};
     flow::Rule rule = read_attributes(cursor);
-    rule.pattern = read_pattern(cursor);
+    rule.pattern = read_pattern(cursor, context);
     cursor.choose({"actions"});
     rule.actions = read_actions(cursor, context);
     cursor.finish();
     return rule;
 }
 
-flow::Rule rule_for(const Testpmd& testpmd, const TestPort& port, Words words) {
+flow::Rule rule_for(Testpmd& testpmd, const TestPort& port, Words words) {
     ActionContext context{
         testpmd.flow_settings, port.config().rss.types, port.queue_count(Direction::rx), {}, port.counters};
     for (const Hairpin& hairpin : port.hairpins) context.hairpins.push_back(hairpin.number());
+    const std::optional<SwitchPort>& own = port.info().switch_port;
+    for (const TestPort* each : testpmd.ports.all()) {
+        const std::optional<SwitchPort>& other = each->info().switch_port;
+        if (own && other && own->domain == other->domain) context.switch_ports[each->id()] = *other;
+    }
     return read_rule(words, context);
 }
 
@@ -108,7 +112,9 @@ std::string names(const std::vector<Part>& parts) {
     return text;
 }
 
-const char* attributes_of(const flow::Rule& rule) { return rule.table.direction == Direction::rx ? "i--" : "-e-"; }
+const char* attributes_of(const flow::Rule& rule) {
+    return rule.table.transfer ? "--t" : rule.table.direction == Direction::rx ? "i--" : "-e-";
+}
 
 void list(TestPort& port, Args args) {
     const std::vector<unsigned> groups = read_groups(args.rest);

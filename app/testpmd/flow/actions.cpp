@@ -8,7 +8,7 @@ namespace millrace::testpmd {
 
 namespace {
 
-constexpr std::string_view switching_actions = "port_id port_representor represented_port pf vf phy_port";
+constexpr std::string_view switching_actions = "pf vf phy_port";
 constexpr std::string_view other_actions =
     "passthru meter* security indirect_list shared_indirect conntrack* color quota_* skip_cman jump_to_table_index "
     "nat64 "
@@ -18,8 +18,7 @@ void refuse_lacking(std::string_view word) {
     const auto refuse = [&](const char* reason, const char* remedy) {
         throw Error{ENOTSUP, format("the action {} {}", detail::printable(word), reason), remedy};
     };
-    if (is_listed(word, switching_actions))
-        refuse("needs a transfer rule, which is not supported", "use tc on the host");
+    if (is_listed(word, switching_actions)) refuse("is not supported", "give represented_port, in a transfer rule");
     if (is_listed(word, other_actions)) refuse("is not supported", "do that on a core");
 }
 
@@ -95,6 +94,10 @@ flow::Action read_action(Cursor& cursor, std::string_view word, const ActionCont
     if (word == "age") return flow::Age{std::chrono::seconds{read_setting(cursor, "timeout", longest_timeout)}};
     if (word == "sample") return read_mirror(cursor, context);
     if (word == "indirect") return read_indirect(cursor, context);
+    if (word == "represented_port" || word == "port_representor" || word == "port_id") {
+        const char* const field = word == "port_id" ? "id" : word == "port_representor" ? "port_id" : "ethdev_port_id";
+        return flow::ToVport{context.vport_for(word, read_setting(cursor, field, UINT16_MAX))};
+    }
     if (word == "count") {
         read_setting(cursor, "identifier", UINT32_MAX);  // each rule has its own counter, as in DPDK
         return flow::Count{};
@@ -104,6 +107,16 @@ flow::Action read_action(Cursor& cursor, std::string_view word, const ActionCont
 }
 
 }  // namespace
+
+std::uint16_t ActionContext::vport_for(std::string_view word, unsigned port) const {
+    const auto found = switch_ports.find(port);
+    if (found != switch_ports.end())
+        return word == "port_representor" ? found->second.manager_vport : found->second.vport;
+    if (switch_ports.empty())
+        throw Error{ENOTSUP, format("{} needs a port in switchdev mode", word),
+                    "set that with: devlink dev eswitch set"};
+    throw Error{EINVAL, format("port {} is not on this port's switch", port), "see: show port info all"};
+}
 
 std::uint32_t read_setting(Cursor& cursor, std::string_view name, std::uint32_t most) {
     std::uint32_t value = 0;
@@ -127,8 +140,22 @@ std::vector<std::uint8_t> read_bytes(Cursor& cursor, const char* what) {
 
 std::vector<flow::Action> read_actions(Cursor& cursor, const ActionContext& context) {
     static const std::vector<std::string_view> rewriting = rewriting_actions();
-    std::vector<std::string_view> words{"end",  "queue", "rss",      "drop", "send_to_kernel", "jump", "mark",
-                                        "flag", "count", "indirect", "age",  "sample",         "void"};
+    std::vector<std::string_view> words{"end",
+                                        "queue",
+                                        "rss",
+                                        "drop",
+                                        "send_to_kernel",
+                                        "jump",
+                                        "mark",
+                                        "flag",
+                                        "count",
+                                        "indirect",
+                                        "age",
+                                        "sample",
+                                        "void",
+                                        "represented_port",
+                                        "port_representor",
+                                        "port_id"};
     words.insert(words.end(), rewriting.begin(), rewriting.end());
     for (detail::ActionList actions;;) {
         refuse_lacking(cursor.peek());

@@ -14,7 +14,7 @@ using detail::FlowField;
 constexpr std::string_view lacking_items =
     "any invert raw sctp e_tag nvgre fuzzy gtpc gtp_psc geneve-opt vxlan-gpe arp_eth_ipv4 ipv6_* icmp6_* pppo* higig2 "
     "l2tp* ah pfcp "
-    "ecpri integrity conntrack port_id port_representor represented_port flex ppp meter gre_option pf vf phy_port "
+    "ecpri integrity conntrack flex ppp meter gre_option pf vf phy_port "
     "random quota "
     "aggr_affinity tx_queue ib_bth ptype nsh compare";
 constexpr std::pair<std::string_view, std::string_view> lacking_fields[] = {
@@ -62,8 +62,27 @@ detail::HeaderMatch read_fields(Cursor& cursor, const detail::FlowHeader& header
     return match;
 }
 
-void read_items(Cursor& cursor, std::string_view end, const std::function<void(detail::HeaderMatch)>& take) {
+// Without a port, it is any.
+flow::SourceVport read_source(Cursor& cursor, const ActionContext& context) {
+    const std::string_view word = cursor.choose({"represented_port", "port_representor", "port_id"});
+    const std::string_view field = word == "port_id" ? "id" : word == "port_representor" ? "port_id" : "ethdev_port_id";
+    flow::SourceVport source;
+    while (cursor.choose({"/", field}) == field) {
+        cursor.choose({"is", "spec"});
+        source.vport = context.vport_for(word, cursor.number("port", UINT16_MAX));
+    }
+    if (word == "port_representor" && !context.switch_ports.empty())
+        source.vport = context.switch_ports.begin()->second.manager_vport;
+    return source;
+}
+
+void read_items(Cursor& cursor, std::string_view end, const std::function<void(detail::HeaderMatch)>& take,
+                const ActionContext* context = nullptr) {
     while (!cursor.skip(end)) {
+        if (context != nullptr && is_listed(cursor.peek(), "represented_port port_representor port_id")) {
+            take(detail::HeaderMatch{read_source(cursor, *context)});
+            continue;
+        }
         if (is_listed(cursor.peek(), lacking_items)) {
             throw Error{ENOTSUP, format("the item {} is not supported", detail::printable(cursor.peek())),
                         "give eth, vlan, ipv4, ipv6, tcp, udp, icmp, icmp6, vxlan, gre, geneve, gtp, mpls, esp, tag, "
@@ -86,9 +105,10 @@ FieldBits read_value(Cursor& cursor, std::string_view name, FlowField::Kind kind
     return cursor.number(name, (std::uint64_t{1} << width) - 1);
 }
 
-flow::Pattern read_pattern(Cursor& cursor) {
+flow::Pattern read_pattern(Cursor& cursor, const ActionContext& context) {
     flow::Pattern pattern;
-    read_items(cursor, "end", [&](const detail::HeaderMatch& match) { match.add_to(pattern); });
+    read_items(
+        cursor, "end", [&](const detail::HeaderMatch& match) { match.add_to(pattern); }, &context);
     return pattern;
 }
 

@@ -8,7 +8,7 @@
 
 namespace millrace::testpmd {
 
-/// What the words of actions refer to.
+/// What the words of a rule refer to.
 struct ActionContext {
     const FlowSettings& settings;
     /// For an rss action that names no types.
@@ -17,10 +17,15 @@ struct ActionContext {
     std::size_t polled_queues = 0;
     std::vector<std::uint16_t> hairpins{};
     std::map<std::uint64_t, flow::CounterId> counters{};
+    /// By port number, those on the same switch as the rule's port.
+    std::map<unsigned, SwitchPort> switch_ports{};
+
+    /// For represented_port, port_id or port_representor.
+    std::uint16_t vport_for(std::string_view word, unsigned port) const;
 };
 
 /// From behind "pattern" to its "end".
-flow::Pattern read_pattern(Cursor& cursor);
+flow::Pattern read_pattern(Cursor& cursor, const ActionContext& context);
 /// The same words up to "end_set", as the bytes of those headers.
 std::vector<std::uint8_t> read_headers(Cursor& cursor);
 detail::FieldBits read_value(Cursor& cursor, std::string_view name, detail::FlowField::Kind kind, unsigned width);

@@ -118,6 +118,8 @@ void print_port_info(const Port& port) {
     // Ours come last, so that DPDK's lines keep their places.
     if (!info.model.empty()) print("Model: {}", info.model);
     if (!info.interface.empty()) print("Kernel interface: {}", info.interface);
+    if (const auto& place = info.switch_port)
+        print("Switch name: {}\nSwitch port: {}, vport {}", place->domain, place->function, place->vport);
     print_pause(port);
 }
 

@@ -31,8 +31,9 @@ std::vector<Object> create_tises(const Context& context, const Object& transport
 
 class DevxBackend final : public Backend {
 public:
-    DevxBackend(Environment& environment, const Context& context, const Capabilities& capabilities, bool uncached)
-        : domain_{environment, context, capabilities, uncached} {}
+    DevxBackend(Environment& environment, const Context& context, const Capabilities& capabilities, bool uncached,
+                SendRouter router)
+        : domain_{environment, context, capabilities, uncached, std::move(router)} {}
 
     std::unique_ptr<ReceiveQueue> create_receive_queue(const ReceiveShape& shape) override {
         return devx::create_receive_queue(domain_, shape);
@@ -98,11 +99,12 @@ Uar::Uar(const Context& context, bool prefer_uncached) : write_combining{!prefer
     page.reset(context.require(allocate(), "mapping a doorbell page"));
 }
 
-Domain::Domain(Environment& owner, const Context& opened, const Capabilities& card, bool uncached)
+Domain::Domain(Environment& owner, const Context& opened, const Capabilities& card, bool uncached, SendRouter router)
     : environment{owner},
       context{opened},
       capabilities{card},
       uncached_doorbells{uncached},
+      route{std::move(router)},
       pd_number{query_pd_number(context)},
       event_queue{query_event_queue(context)},
       cq_uar{context, true},
@@ -113,8 +115,10 @@ Domain::Domain(Environment& owner, const Context& opened, const Capabilities& ca
 }  // namespace devx
 
 std::unique_ptr<Backend> make_devx_backend(Environment& environment, const Context& context,
-                                           const Capabilities& capabilities, bool uncached_doorbells) {
-    return std::make_unique<devx::DevxBackend>(environment, context, capabilities, uncached_doorbells);
+                                           const Capabilities& capabilities, bool uncached_doorbells,
+                                           SendRouter router) {
+    return std::make_unique<devx::DevxBackend>(environment, context, capabilities, uncached_doorbells,
+                                               std::move(router));
 }
 
 }  // namespace millrace::mlx5

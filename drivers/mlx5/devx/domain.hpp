@@ -16,7 +16,7 @@ struct Uar {
 };
 
 struct Domain {
-    Domain(Environment& owner, const Context& opened, const Capabilities& card, bool uncached);
+    Domain(Environment& owner, const Context& opened, const Capabilities& card, bool uncached, SendRouter router);
 
     /// For a new send queue. Those of a bond take its members in turn, and the kernel remaps a member that fails.
     std::uint32_t next_tis() const noexcept { return tises[send_queues_made++ % tises.size()].number(); }
@@ -25,6 +25,7 @@ struct Domain {
     const Context& context;
     const Capabilities& capabilities;
     const bool uncached_doorbells;
+    const SendRouter route;
     const std::uint32_t pd_number;
     const std::uint32_t event_queue;
     const Uar cq_uar;

@@ -21,7 +21,10 @@ prm::Buffer<prm::Create<Context>> hairpin_command(const Domain& domain, prm::Opc
 template <typename Context, prm::Opcode Modify>
 class HairpinEnd final : public HairpinQueue {
 public:
-    explicit HairpinEnd(Object queue) : queue_{std::move(queue)} { number = queue_.number(); }
+    explicit HairpinEnd(Object queue, const SendRouter& route = {}) : queue_{std::move(queue)} {
+        number = queue_.number();
+        if (route) route_ = route(number);
+    }
 
     void connect(std::uint32_t peer_vhca, std::uint32_t peer_queue) override {
         using Command = prm::Modify<Context>;
@@ -35,6 +38,7 @@ public:
 
 private:
     Object queue_;
+    std::shared_ptr<void> route_;
 };
 
 }  // namespace
@@ -54,7 +58,7 @@ std::unique_ptr<HairpinQueue> create_hairpin_sq(const Domain& domain, unsigned l
     create.at(prm::Create<SqContext>::context).set(SqContext::tis_lst_sz, 1);
     create.at(prm::Create<SqContext>::context).set(SqContext::tis_num_0, domain.next_tis());
     return std::make_unique<HairpinEnd<SqContext, prm::Opcode::modify_sq>>(
-        Object{domain.context, "a hairpin's send queue", create.bytes()});
+        Object{domain.context, "a hairpin's send queue", create.bytes()}, domain.route);
 }
 
 }  // namespace millrace::mlx5::devx

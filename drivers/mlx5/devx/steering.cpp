@@ -9,7 +9,7 @@ namespace {
 template <typename Layout>
 prm::Buffer<Layout> table_command(prm::Opcode opcode, Place place, std::size_t list_bytes = 0) {
     auto made = command<Layout>(opcode, list_bytes);
-    made.set(Layout::table_type, table_type(place.direction));
+    made.set(Layout::table_type, static_cast<unsigned>(place.type));
     made.set(Layout::table_id, place.table);
     return made;
 }
@@ -18,7 +18,7 @@ prm::Buffer<Layout> table_command(prm::Opcode opcode, Place place, std::size_t l
 
 Object create_flow_table(const Context& context, const TableShape& shape) {
     using In = prm::SetFlowTable;
-    const auto create = table_command<In>(prm::Opcode::create_flow_table, {shape.direction});
+    const auto create = table_command<In>(prm::Opcode::create_flow_table, {shape.type});
     create.set(In::level, shape.level);
     create.set(In::log_size, shape.log_size);
     create.set(In::reformat_en, shape.reformats);
@@ -41,8 +41,10 @@ Object set_flow_table_entry(const Context& context, Place place, const Object& g
                             std::span<const std::uint8_t> value, const Fte& fte) {
     using In = prm::SetFte;
     using prm::Destination;
-    const std::pair<Destination::Type, Fte::Number> candidates[] = {
-        {Destination::tir, fte.mirror_tir}, {Destination::tir, fte.tir}, {Destination::flow_table, fte.table}};
+    const std::pair<Destination::Type, Fte::Number> candidates[] = {{Destination::tir, fte.mirror_tir},
+                                                                    {Destination::tir, fte.tir},
+                                                                    {Destination::flow_table, fte.table},
+                                                                    {Destination::vport, fte.vport}};
     const unsigned destinations =
         std::ranges::count_if(candidates, [](const auto& each) { return each.second.has_value(); });
     const auto set = table_command<In>(prm::Opcode::set_flow_table_entry, place,
@@ -70,10 +72,10 @@ Object set_flow_table_entry(const Context& context, Place place, const Object& g
     return {context, "a flow table entry", set.bytes()};
 }
 
-Object alloc_modify_header(const Context& context, Direction direction, std::span<const std::uint8_t> modifications) {
+Object alloc_modify_header(const Context& context, prm::TableType type, std::span<const std::uint8_t> modifications) {
     using In = prm::AllocModifyHeader;
     const auto alloc = command<In>(prm::Opcode::alloc_modify_header_context, modifications.size());
-    alloc.set(In::table_type, table_type(direction));
+    alloc.set(In::table_type, static_cast<unsigned>(type));
     alloc.set(In::num_of_actions, modifications.size() / prm::Modification::size);
     std::ranges::copy(modifications, alloc.bytes().begin() + In::size);
     return {context, "a modify-header context", alloc.bytes()};

@@ -3,19 +3,13 @@
 
 #include <optional>
 
-#include <millrace/port_stats.hpp>
-
 #include "devx/command.hpp"
 #include "prm/steering.hpp"
 
 namespace millrace::mlx5::devx {
 
-constexpr unsigned table_type(Direction direction) noexcept {
-    return direction == Direction::rx ? prm::nic_receive_table : prm::nic_send_table;
-}
-
 struct TableShape {
-    Direction direction;
+    prm::TableType type;
     unsigned level;
     unsigned log_size;
     bool reformats;
@@ -29,13 +23,13 @@ struct Fte {
     unsigned action = 0;  // SetFte's bits, less those that follow from the rest
     std::uint32_t tag = 0;
     Number pushed_tag{}, reformat{}, modify_header{}, counter{};
-    Number mirror_tir{}, tir{}, table{};
+    Number mirror_tir{}, tir{}, table{}, vport{};
     bool ignores_level = false;
 };
 
 /// In a table.
 struct Place {
-    Direction direction;
+    prm::TableType type;
     std::uint32_t table;
     std::uint32_t index;
 };
@@ -46,7 +40,7 @@ Object create_flow_group(const Context& context, Place first, std::uint32_t size
 Object set_flow_table_entry(const Context& context, Place place, const Object& group,
                             std::span<const std::uint8_t> value, const Fte& fte);
 /// `modifications` are prm::Modification, one after the other.
-Object alloc_modify_header(const Context& context, Direction direction, std::span<const std::uint8_t> modifications);
+Object alloc_modify_header(const Context& context, prm::TableType type, std::span<const std::uint8_t> modifications);
 Object alloc_packet_reformat(const Context& context, prm::ReformatType type, std::span<const std::uint8_t> header);
 /// One, or a multiple of 128.
 Object alloc_flow_counters(const Context& context, unsigned count);

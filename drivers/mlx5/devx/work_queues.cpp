@@ -122,7 +122,8 @@ public:
         : uar_{domain.context, domain.uncached_doorbells},
           cq_{domain, blocks, std::nullopt},
           memory_{domain, std::size_t{blocks} * prm::block_bytes},
-          sq_{create_sq(domain, blocks, cq_.object, memory_, uar_)} {
+          sq_{create_sq(domain, blocks, cq_.object, memory_, uar_)},
+          route_{domain.route(sq_.number())} {
         completions = cq_.ring;
         wqes = memory_.ring();
         doorbell_record = memory_.doorbell_record() + prm::send_word;
@@ -145,6 +146,7 @@ private:
     CompletionQueue cq_;
     RingMemory memory_;
     Object sq_;
+    std::shared_ptr<void> route_;
 };
 
 }  // namespace

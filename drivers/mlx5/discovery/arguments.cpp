@@ -67,8 +67,8 @@ constexpr std::string_view meaningless[] = {"allow_duplicate_pattern",
 
 // DPDK's keys that ask for a feature which this driver lacks. Set to 0, those that are switches ask for nothing.
 constexpr std::string_view lacking_switches[] = {"delay_drop", "lacp_by_user", "tx_pp", "tx_skew"};
-constexpr std::string_view lacking[] = {"class",     "cmd_fd",      "driver",         "hp_buf_log_sz",
-                                        "pd_handle", "representor", "tx_burst_bound", "tx_typical_pkt_sz"};
+constexpr std::string_view lacking[] = {"class",     "cmd_fd",         "driver",           "hp_buf_log_sz",
+                                        "pd_handle", "tx_burst_bound", "tx_typical_pkt_sz"};
 
 bool among(std::span<const std::string_view> names, std::string_view name) {
     return std::find(names.begin(), names.end(), name) != names.end();
@@ -82,6 +82,12 @@ void apply(Arguments& arguments, const std::string& device, const std::string& n
         arguments.*key.member = detail::parse_number(format("{}: {}", device, name), value, 0, key.most);
         return;
     }
+    if (name == "representor") {
+        if (value.empty()) throw Error{EINVAL, format("{}: representor has no value", device), "give such as vf[0-3]"};
+        arguments.representor = value;
+        return;
+    }
+    names.emplace_back("representor");
     if (name == "class" && (value == "eth" || value == "net")) return;
     if (among(lacking_switches, name) && value == "0") return;
     if (among(meaningless, name)) return driver_log.notice("{}: {} has no meaning here and is ignored", device, name);

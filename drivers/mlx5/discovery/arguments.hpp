@@ -30,6 +30,9 @@ struct Arguments {
     std::optional<unsigned> txq_inline_max = 290;
     std::optional<unsigned> txq_inline_mpw = 268;
 
+    /// As DPDK spells it, or empty.
+    std::string representor;
+
     /// As the user gave them.
     std::string text;
 };

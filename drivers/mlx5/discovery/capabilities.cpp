@@ -40,14 +40,11 @@ prm::InlineMode inline_mode_for(const Context& context, prm::InlineRequirement r
     return devx::query_vport(context).at(prm::QueriedNicVport::context).get(prm::NicVportContext::min_wqe_inline_mode);
 }
 
-TableAbilities table_abilities(prm::View<prm::FlowTableCaps> page, Direction direction) {
+TableAbilities table_abilities(prm::View<prm::TableCaps> caps, bool may_add_headers, bool may_remove_headers) {
     using Caps = prm::TableCaps;
     constexpr unsigned fewest_levels = 128, all_registers = 0x7f, whole_label = 0xf;
-    const bool sends = direction == Direction::tx;
-    const auto caps = page.at(sends ? prm::FlowTableCaps::nic_transmit : prm::FlowTableCaps::nic_receive);
     if (!caps.get(Caps::ft_support) || caps.get(Caps::max_ft_level) < fewest_levels) return {};
-    // Cards say that they reformat in both directions, but Linux adds headers only on send and removes them on receive.
-    const bool adds_headers = sends && caps.get(Caps::reformat) && page.get(prm::FlowTableCaps::encap_general_header);
+    const bool adds_headers = may_add_headers && caps.get(Caps::reformat);
     return {.exist = true,
             .log_max_size = caps.get(Caps::log_max_ft_size),
             .max_level = caps.get(Caps::max_ft_level),
@@ -56,9 +53,9 @@ TableAbilities table_abilities(prm::View<prm::FlowTableCaps> page, Direction dir
             .has_registers = caps.get(Caps::metadata_reg_c_7_to_1) == all_registers,
             .pops_vlan = caps.get(Caps::pop_vlan),
             .pushes_vlan = caps.get(Caps::push_vlan),
-            .decapsulates = !sends && caps.get(Caps::decap),
+            .decapsulates = may_remove_headers && caps.get(Caps::decap),
             .encapsulates = adds_headers,
-            .unwraps_ip = !sends && caps.get(Caps::reformat_l3_tunnel_to_l2),
+            .unwraps_ip = may_remove_headers && caps.get(Caps::reformat_l3_tunnel_to_l2),
             .wraps_ip = adds_headers && caps.get(Caps::reformat_l2_to_l3_tunnel),
             .matches_geneve = caps.get(Caps::outer_geneve_vni),
             .matches_esp = caps.get(Caps::outer_esp_spi),
@@ -86,17 +83,29 @@ void ask_about_steering(const Context& context, prm::View<GeneralCaps> general, 
 
     const auto reply = devx::query_caps<prm::FlowTableCaps>(context);
     const auto page = reply.at(prm::QueriedCaps<prm::FlowTableCaps>::page);
-    card.receive = table_abilities(page, Direction::rx);
-    card.send = table_abilities(page, Direction::tx);
+    // Cards say that they reformat in both directions, but Linux adds headers only on send and removes them on receive.
+    // In switchdev mode it leaves both to the switch.
+    const bool any_header = page.get(prm::FlowTableCaps::encap_general_header), legacy = card.eswitch == nullptr;
+    card.receive = table_abilities(page.at(prm::FlowTableCaps::nic_receive), false, legacy);
+    card.send = table_abilities(page.at(prm::FlowTableCaps::nic_transmit), any_header && legacy, false);
+    if (!legacy) {
+        using Page = prm::SwitchTableCaps;
+        const auto of_switch = devx::query_caps<Page>(context);
+        card.transfer = table_abilities(of_switch.at(prm::QueriedCaps<Page>::page).at(Page::fdb), any_header, true);
+        // The card has few large tables, and each representor needs one.
+        constexpr unsigned log_common_size = 16;
+        card.receive.log_max_size = std::min(card.receive.log_max_size, log_common_size);
+    }
     card.max_encap_bytes = page.get(prm::FlowTableCaps::max_encap_header_size);
 }
 
 }  // namespace
 
-Capabilities::Capabilities(const Context& context, const Model& model)
+Capabilities::Capabilities(const Context& context, const Model& model, const Eswitch* eswitch)
     : inline_mode{model.pci_id <= last_connectx4_id ? prm::InlineMode::l2 : prm::InlineMode::none} {
     ask_verbs(context);
     is_bond = context.looks_bonded();
+    steering.eswitch = eswitch;
     if (context.has_devx()) {
         ask_firmware(context);
     } else if (!verbs_offers_real_time && clock_hertz != 0 && model.pci_id >= first_id_with_real_time &&

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <millrace/flow.hpp>
 #include <millrace/port_config.hpp>
 
-#include "discovery/context.hpp"
+#include "discovery/eswitch.hpp"
 #include "prm/contexts.hpp"
+#include "prm/steering.hpp"
 
 namespace millrace::mlx5 {
 
@@ -12,6 +14,12 @@ struct Model {
     const char* name;
     bool virtual_function = false;
 };
+
+constexpr prm::TableType type_of(flow::Table table) noexcept {
+    return table.transfer                     ? prm::TableType::fdb
+           : table.direction == Direction::rx ? prm::TableType::nic_rx
+                                              : prm::TableType::nic_tx;
+}
 
 /// What flow tables of our own can do, in one direction. Without DevX there are none.
 struct TableAbilities {
@@ -30,9 +38,12 @@ struct TableAbilities {
 
 /// Verbs tells of little of this, and the rest is then not used.
 struct SteeringAbilities {
-    const TableAbilities& of(Direction direction) const noexcept { return direction == Direction::rx ? receive : send; }
+    const TableAbilities& of(flow::Table table) const noexcept {
+        return table.transfer ? transfer : table.direction == Direction::rx ? receive : send;
+    }
 
-    TableAbilities receive, send;
+    TableAbilities receive, send, transfer;
+    const Eswitch* eswitch = nullptr;  // in switchdev mode
     bool looks_into_tunnels = false;
     bool matches_icmp = false, matches_icmp6 = false;  // their types and codes
     bool matches_gtp = false, matches_ip_in_ip = false;
@@ -44,7 +55,7 @@ struct SteeringAbilities {
 
 /// What the card can do, as far as this context can reach it.
 struct Capabilities {
-    Capabilities(const Context& context, const Model& model);
+    Capabilities(const Context& context, const Model& model, const Eswitch* eswitch);
 
     std::string firmware;
     unsigned max_rx_wqes;

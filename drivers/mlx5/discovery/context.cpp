@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -52,9 +51,7 @@ Context::Context(const PciDevice& pci, bool try_devx)
     : name_{pci.address.to_string()},
       socket_{pci.socket},
       device_{open_device(pci, try_devx)},
-      pd_{require(ibv_alloc_pd(get()), "creating a protection domain")},
-      alarm_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)} {
-    if (!alarm_) throw failure(errno, "watching for events");
+      pd_{require(ibv_alloc_pd(get()), "creating a protection domain")} {
     make_nonblocking(get()->async_fd);
 }
 

@@ -19,8 +19,6 @@ public:
     bool looks_bonded() const noexcept { return device_.looks_bonded; }
     const std::string& name() const noexcept { return name_; }
     int socket() const noexcept { return socket_; }
-    /// An eventfd that a poller writes to when its queue fails.
-    int alarm_fd() const noexcept { return alarm_.get(); }
 
     /// `operation` is such as "creating a send queue".
     Error failure(int error, const std::string& operation) const;
@@ -45,7 +43,6 @@ private:
     int socket_;
     OpenedDevice device_;
     Handle<ibv_pd, ibv_dealloc_pd> pd_;
-    detail::FileDescriptor alarm_;
 };
 
 /// Linux's RDMA stack heeds only the capabilities that are held in the host's own user namespace.

@@ -100,24 +100,11 @@ std::string device_node(const PciDevice& pci, const std::string& name) {
                             "see dmesg, and check that ibverbs-providers is installed");
 }
 
-void require_plain_ethernet(const PciDevice& pci, ibv_context* context) {
-    ibv_device_attr device{};
-    if (const int error = ibv_query_device(context, &device))
-        throw Error::from_errno(error, format("{}: querying the port", pci.address.to_string()), "see dmesg");
+void require_ethernet(const PciDevice& pci, ibv_context* context) {
     if (read_line(format("{}/ports/1/link_layer", context->device->ibdev_path)) == "InfiniBand") {
         refuse(pci, ENOTSUP, "is in InfiniBand mode",
                format("run: mstconfig -d {} set LINK_TYPE_P{}=ETH, and reboot", pci.address.to_string(),
                       pci.address.function + 1));
-    }
-    bool representors = device.phys_port_cnt > 1;
-    for (const std::string& interface : list_folder(pci.path + "/net")) {
-        representors |=
-            read_line(format("{}/net/{}/phys_port_name", pci.path, interface)).value_or("").starts_with("pf");
-    }
-    if (representors) {
-        refuse(pci, ENOTSUP, "is in switchdev mode, which this driver does not support",
-               format("use one of its virtual functions, or run: devlink dev eswitch set pci/{} mode legacy",
-                      pci.address.to_string()));
     }
 }
 
@@ -143,7 +130,7 @@ OpenedDevice open_device(const PciDevice& pci, bool try_devx) {
         if (!opened.context) require_no_shortage(pci);
         if (!opened.context) opened = {Handle<ibv_context, ibv_close_device>{ibv_open_device(device)}, false};
         if (!opened.context) break;
-        require_plain_ethernet(pci, opened.context.get());
+        require_ethernet(pci, opened.context.get());
         opened.looks_bonded = name.starts_with("mlx5_bond") || HardwareBond::of(pci);
         return opened;
     }

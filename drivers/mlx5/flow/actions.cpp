@@ -14,7 +14,7 @@ struct ActionTranslator {
     using Destination = RuleActions::Destination;
 
     void require_devx() const {
-        if (card.of(rule.table.direction).exist) return;
+        if (card.of(rule.table).exist) return;
         detail::refuse_action(rule, index, ENOTSUP, "needs DevX, and this port uses Verbs",
                               "leave it out, or allow DevX and do not give dv_flow_en=0");
     }
@@ -45,6 +45,15 @@ struct ActionTranslator {
         require_devx();
         actions.destination = Destination::group;
         actions.group = jump.group;
+    }
+    void add(const flow::ToVport& to) {
+        if (card.eswitch == nullptr || (card.eswitch->find(to.vport) == nullptr && to.vport != card.eswitch->manager)) {
+            detail::refuse_action(rule, index, EINVAL,
+                                  format("names vport {}, which the switch does not have", to.vport),
+                                  "take it from the port's info");
+        }
+        actions.destination = Destination::vport;
+        actions.vport = to.vport;
     }
     void add(const flow::Flag& /*unused*/) { actions.tag = flag_only_tag; }
     void add(const flow::Mark& mark) {

@@ -9,7 +9,7 @@
 namespace millrace::mlx5 {
 
 struct RuleActions {
-    enum class Destination : std::uint8_t { queues, drop, kernel, group, wire };
+    enum class Destination : std::uint8_t { queues, drop, kernel, group, wire, vport };
 
     /// Whether an entry in the kernel's table could do it all, but for the counting.
     bool is_plain() const noexcept { return rewriting.empty() && !mirror && destination <= Destination::kernel; }
@@ -19,6 +19,7 @@ struct RuleActions {
     std::vector<unsigned> queues{};
     std::optional<unsigned> mirror{};
     unsigned group = 0;
+    std::uint16_t vport = 0;
     Classes classes{};
     std::vector<std::uint8_t> key{};
     Tunnels tunnels = Tunnels::ignored;

@@ -13,10 +13,11 @@ const Destinations::Attached* Destinations::find(unsigned queue) const noexcept 
 
 // No frame misses in the table behind group 0, as each gate has its entry.
 std::shared_ptr<FlowTable> Destinations::table(flow::Table which) {
-    return tables_.get({which.direction, which.group}, [&] {
-        const bool drops = which.direction == Direction::rx && which.group != 0;
-        return std::make_unique<FlowTable>(context_, capabilities_.steering.of(which.direction), which,
-                                           drops ? misses_.common() : nullptr);
+    return tables_.get(which, [&] {
+        const bool drops = type_of(which) == prm::TableType::nic_rx && which.group != 0;
+        return std::make_unique<FlowTable>(
+            context_, capabilities_.steering.of(which), which, drops ? misses_.common() : nullptr,
+            which.transfer ? devx::Fte::Number{capabilities_.steering.eswitch->manager} : std::nullopt);
     });
 }
 
@@ -41,9 +42,10 @@ std::shared_ptr<RssContext> Destinations::rss_context(const RssKey& key, const s
     });
 }
 
-Targets Destinations::targets_for(const RuleActions& actions, Direction direction, const std::string& name) {
+Targets Destinations::targets_for(const RuleActions& actions, flow::Table home, const std::string& name) {
     Targets targets;
-    if (actions.destination == RuleActions::Destination::group) targets.next = table({direction, actions.group});
+    if (actions.destination == RuleActions::Destination::group)
+        targets.next = table({home.direction, actions.group, home.transfer});
     if (actions.destination == RuleActions::Destination::queues) {
         std::vector<unsigned> numbers = actions.queues;
         if (numbers.empty()) {
@@ -56,9 +58,9 @@ Targets Destinations::targets_for(const RuleActions& actions, Direction directio
     if (actions.mirror) targets.mirror = rss_context({{*actions.mirror}, HashType::none, {}, Tunnels::ignored}, name);
     const Rewriting& rewriting = actions.rewriting;
     if (!rewriting.modifications.empty()) {
-        targets.modify_header = modify_headers_.get({direction, rewriting.modifications}, [&] {
+        targets.modify_header = modify_headers_.get({type_of(home), rewriting.modifications}, [&] {
             return std::make_unique<devx::Object>(
-                devx::alloc_modify_header(context_, direction, rewriting.modifications));
+                devx::alloc_modify_header(context_, type_of(home), rewriting.modifications));
         });
     }
     if (rewriting.reformat) {

@@ -30,7 +30,7 @@ public:
 
     std::shared_ptr<FlowTable> table(flow::Table which);
     /// All but the home. `name` is the rule's, for messages.
-    Targets targets_for(const RuleActions& actions, Direction direction, const std::string& name);
+    Targets targets_for(const RuleActions& actions, flow::Table home, const std::string& name);
 
     /// While the port is started.
     std::vector<NumberedQueue*> polled;
@@ -46,9 +46,9 @@ private:
     const Capabilities& capabilities_;
     Backend& backend_;
     CounterSum& misses_;
-    SharedObjects<std::pair<Direction, unsigned>, FlowTable> tables_;
+    SharedObjects<flow::Table, FlowTable> tables_;
     SharedObjects<RssKey, RssContext> rss_contexts_;
-    SharedObjects<std::pair<Direction, Bytes>, devx::Object> modify_headers_;
+    SharedObjects<std::pair<prm::TableType, Bytes>, devx::Object> modify_headers_;
     SharedObjects<std::pair<prm::ReformatType, Bytes>, devx::Object> reformats_;
 };
 

@@ -50,6 +50,7 @@ int destroy_flow(ibv_flow* flow) noexcept { return ibv_destroy_flow(flow); }
 
 FlowEntries::Claim FlowEntries::claim(Match match, const void* owner, Actions actions) {
     match.rank = match.is_multicast() ? 0 : kernel_priority_of(match);  // those share a table, whatever this says
+    match.narrow(scope_);
     const auto place = entries_.try_emplace(match).first;
     Slot& slot = *place;
     slot.second.claimants.push_back({owner, std::move(actions)});
@@ -67,9 +68,9 @@ void FlowEntries::install(Slot& slot) {
                                          .priority = static_cast<std::uint16_t>(match.rank),
                                          .match_criteria_enable = sections_in(match.mask),
                                          .match_mask = mask.get()};
-        if (direction_ == Direction::tx) {
+        if (type_ != prm::TableType::nic_rx) {
             request.comp_mask = MLX5DV_FLOW_MATCHER_MASK_FT_TYPE;
-            request.ft_type = MLX5DV_FLOW_TABLE_TYPE_NIC_TX;
+            request.ft_type = type_ == prm::TableType::fdb ? MLX5DV_FLOW_TABLE_TYPE_FDB : MLX5DV_FLOW_TABLE_TYPE_NIC_TX;
         }
         return Handle<mlx5dv_flow_matcher, mlx5dv_destroy_flow_matcher>{
             context_.require(mlx5dv_create_flow_matcher(context_.get(), &request), "creating a rule's mask")};

@@ -1,11 +1,10 @@
 // Entries in the kernel's root tables. A hit takes the frame; a miss leaves it to the kernel's interface.
 #pragma once
 
-#include <millrace/port_stats.hpp>
-
 #include "discovery/context.hpp"
 #include "flow/match.hpp"
 #include "flow/shared_objects.hpp"
+#include "prm/steering.hpp"
 
 namespace millrace::mlx5 {
 
@@ -51,7 +50,9 @@ private:
 public:
     using Claim = std::unique_ptr<Slot, Release>;
 
-    FlowEntries(const Context& context, Direction direction) : context_{context}, direction_{direction} {}
+    /// Each entry takes only frames that `scope` matches too.
+    FlowEntries(const Context& context, prm::TableType type, const Match& scope)
+        : context_{context}, type_{type}, scope_{scope} {}
 
     /// An owner may claim again what it holds, for the same actions, and then drop the older claim with no gap.
     Claim claim(Match match, const void* owner, Actions actions);
@@ -61,7 +62,8 @@ private:
     void release(Entries::iterator place, const void* owner) noexcept;
 
     const Context& context_;
-    const Direction direction_;
+    const prm::TableType type_;
+    const Match scope_;
     SharedObjects<std::pair<unsigned, Match::Bytes>, mlx5dv_flow_matcher> matchers_;
     Entries entries_;
 };

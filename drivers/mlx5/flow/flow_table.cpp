@@ -54,16 +54,17 @@ unsigned FlowTable::level_for(unsigned group, const TableAbilities& card) noexce
 }
 
 FlowTable::FlowTable(const Context& context, const TableAbilities& card, flow::Table which,
-                     std::shared_ptr<FlowCounter> misses)
+                     std::shared_ptr<FlowCounter> misses, devx::Fte::Number miss_vport)
     : context_{context},
-      shape_{which.direction, level_for(which.group, card), 0, card.encapsulates || card.unwraps_ip, card.decapsulates},
+      shape_{type_of(which), level_for(which.group, card), 0, card.encapsulates || card.unwraps_ip, card.decapsulates},
       misses_{std::move(misses)},
       object_{create_table(context, card, shape_)} {
-    if (!misses_) return;
+    if (!misses_ && !miss_vport) return;
     const devx::Place last = at(2 * half() - 1);
     last_group_ = devx::create_flow_group(context, last, 1, 0, {});
-    last_entry_ = devx::set_flow_table_entry(context, last, *last_group_, {},
-                                             {.action = prm::SetFte::drop, .counter = misses_->id()});
+    last_entry_ = devx::set_flow_table_entry(
+        context, last, *last_group_, {},
+        misses_ ? devx::Fte{.action = prm::SetFte::drop, .counter = misses_->id()} : devx::Fte{.vport = miss_vport});
 }
 
 // Beside the rank's other groups; or, for its first, where it leaves room for the ranks that are likely to come.

@@ -53,9 +53,10 @@ public:
     /// An entry can lead only to a table of a higher level. The kernel's lie below that of group 0.
     static unsigned level_for(unsigned group, const TableAbilities& card) noexcept;
 
-    /// A receive table drops what no entry takes, and `misses`, unless null, counts that. A send table sends it.
+    /// A receive table drops what no entry takes, and `misses`, unless null, counts that. A send table sends it. The
+    /// switch's gives it to `miss_vport`.
     FlowTable(const Context& context, const TableAbilities& card, flow::Table which,
-              std::shared_ptr<FlowCounter> misses);
+              std::shared_ptr<FlowCounter> misses, devx::Fte::Number miss_vport);
     FlowTable(const FlowTable&) = delete;
     FlowTable& operator=(const FlowTable&) = delete;
 
@@ -71,7 +72,7 @@ private:
     /// The end of each group, by its rank and first index.
     using Spans = std::map<std::pair<unsigned, std::uint32_t>, std::uint32_t>;
 
-    devx::Place at(std::uint32_t index) const noexcept { return {shape_.direction, object_.number(), index}; }
+    devx::Place at(std::uint32_t index) const noexcept { return {shape_.type, object_.number(), index}; }
     std::uint32_t half() const noexcept { return 1U << (shape_.log_size - 1); }
     Room find_room(unsigned rank, std::uint32_t wanted) const noexcept;
     Group make_group(const BucketKey& key, Room room) const;

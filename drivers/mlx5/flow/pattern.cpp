@@ -29,8 +29,8 @@ bool is_exactly(const Masked<T>& field, T value) {
 
 class Translator {
 public:
-    Translator(const flow::Pattern& pattern, const SteeringAbilities& card, Direction direction)
-        : pattern_{pattern}, card_{card}, table_{card.of(direction)}, direction_{direction} {}
+    Translator(const flow::Pattern& pattern, const SteeringAbilities& card, flow::Table table)
+        : pattern_{pattern}, card_{card}, table_{card.of(table)}, direction_{table.direction} {}
 
     std::vector<Match> run() {
         for (; index_ < pattern_.size(); ++index_)
@@ -390,6 +390,16 @@ private:
         set(Sections::misc2, MatchMisc2::metadata_reg_a, meta.value);
     }
 
+    void add(const flow::SourceVport& source) {
+        const auto [number, mask] = source.vport;
+        if (mask == 0) return;
+        if (mask != UINT16_MAX) refuse(ENOTSUP, "cannot have a mask", "give one rule for each port");
+        if (card_.eswitch == nullptr || (card_.eswitch->find(number) == nullptr && number != card_.eswitch->manager))
+            refuse(EINVAL, format("names vport {}, which the switch does not have", number),
+                   "take it from the port's info");
+        require(match_.narrow(from_vport(*card_.eswitch, number)));
+    }
+
     void add(const flow::HasMark& mark) {
         if (direction_ == Direction::tx) refuse(EINVAL, "is for received frames", "match meta or a tag");
         if ((mark.id.value & mark.id.mask) >= marked_bit)
@@ -415,8 +425,18 @@ private:
 
 }  // namespace
 
-std::vector<Match> translate(const flow::Pattern& pattern, const SteeringAbilities& card, Direction direction) {
-    return Translator{pattern, card, direction}.run();
+std::vector<Match> translate(const flow::Pattern& pattern, const SteeringAbilities& card, flow::Table table) {
+    return Translator{pattern, card, table}.run();
+}
+
+Match from_vport(const Eswitch& eswitch, std::uint16_t number) {
+    Match match;
+    if (const Vport* const vport = eswitch.find(number); vport != nullptr && vport->reg_c0_mask != 0) {
+        match.require(Sections::misc2, MatchMisc2::metadata_reg_c(0), vport->reg_c0, vport->reg_c0_mask);
+    } else {
+        match.require(Sections::misc, MatchMisc::source_port, number);
+    }
+    return match;
 }
 
 }  // namespace millrace::mlx5

@@ -16,7 +16,7 @@ template <typename Kind>
 }
 
 void check_table(const flow::Table& table, const SteeringAbilities& card) {
-    if (card.of(table.direction).exist || (table.group == 0 && table.direction == Direction::rx)) return;
+    if (card.of(table).exist || table == flow::Table{}) return;
     throw flow::RuleError{
         flow::RuleError::Part::table, 0, ENOTSUP,
         format("{} need DevX, and this port uses Verbs", table.group != 0 ? "groups above 0" : "egress rules"),
@@ -40,6 +40,22 @@ void check_destinations(const flow::Rule& rule, const RuleActions& actions, cons
     if (actions.mirror && (is_ring(destinations.find(*actions.mirror)) || is_ring(destinations.find(actions))))
         refuse_its<flow::Mirror>(rule, ENOTSUP, "cannot go with a stream ring or direct queues",
                                  "jump to another group for those");
+}
+
+// As in DPDK, a rule that names no source is for its own port's frames.
+void settle_source(const flow::Rule& rule, RulePlan& plan, const Eswitch& eswitch, std::uint16_t own_vport) {
+    const auto named =
+        std::ranges::find_if(rule.pattern, [](const auto& item) { return detail::is<flow::SourceVport>(item); });
+    std::optional<std::uint16_t> source;
+    if (named != rule.pattern.end()) {
+        if (const auto vport = std::get<flow::SourceVport>(*named).vport; vport.mask != 0) source = vport.value;
+    } else if (rule.table.group == 0) {
+        source = own_vport;
+        for (Match& match : plan.matches) match.narrow(from_vport(eswitch, own_vport));
+    }
+    if (plan.actions.destination == RuleActions::Destination::vport && source == plan.actions.vport)
+        refuse_its<flow::ToVport>(rule, ENOTSUP, "would send frames back where they came from",
+                                  "use a hairpin queue for that");
 }
 
 /// Empty unless all its queues are hairpins that send on this same port.
@@ -68,14 +84,15 @@ RulePlan send_half(Rewriting on_send, const std::set<std::uint32_t>& senders, st
 }  // namespace
 
 std::vector<RulePlan> plan_rule(const flow::Rule& rule, const SteeringAbilities& card, const Destinations& destinations,
-                                std::uint32_t serial) {
+                                std::uint16_t own_vport, std::uint32_t serial) {
     check_table(rule.table, card);
-    RulePlan own{rule.table, translate(rule.pattern, card, rule.table.direction), translate_actions(rule, card)};
+    RulePlan own{rule.table, translate(rule.pattern, card, rule.table), translate_actions(rule, card)};
+    if (rule.table.transfer && card.eswitch != nullptr) settle_source(rule, own, *card.eswitch, own_vport);
     for (Match& match : own.matches) match = at_priority(match, rule.priority);
     const std::set<std::uint32_t> senders = own_senders(own.actions, destinations);
     auto [rewriting, on_send] = translate_rewriting(rule, own.matches.front(), card, !senders.empty());
     own.actions.rewriting = std::move(rewriting);
-    check_destinations(rule, own.actions, card.of(rule.table.direction), destinations);
+    check_destinations(rule, own.actions, card.of(rule.table), destinations);
     std::vector<RulePlan> plans;
     if (!on_send.empty()) {
         constexpr std::uint32_t unlike_meta = 0xe0000000;
@@ -88,14 +105,15 @@ std::vector<RulePlan> plan_rule(const flow::Rule& rule, const SteeringAbilities&
 
 void Jumps::check(const flow::Rule& rule) const {
     const auto* const jump = detail::action_in<flow::Jump>(rule);
-    const auto [direction, own] = rule.table;
-    if (jump == nullptr || own == 0 || ways_.all().contains({direction, own, jump->group})) return;
+    const prm::TableType type = type_of(rule.table);
+    const unsigned own = rule.table.group;
+    if (jump == nullptr || own == 0 || ways_.all().contains({type, own, jump->group})) return;
     std::set<unsigned> reached{jump->group};
     for (std::vector<unsigned> open{jump->group}; !open.empty();) {
         const unsigned from = open.back();
         open.pop_back();
-        const auto last = ways_.all().upper_bound({direction, from, UINT32_MAX});
-        for (auto way = ways_.all().lower_bound({direction, from, 0}); way != last; ++way) {
+        const auto last = ways_.all().upper_bound({type, from, UINT32_MAX});
+        for (auto way = ways_.all().lower_bound({type, from, 0}); way != last; ++way) {
             if (const unsigned to = std::get<2>(way->first); reached.insert(to).second) open.push_back(to);
         }
     }
@@ -107,7 +125,7 @@ void Jumps::check(const flow::Rule& rule) const {
 std::shared_ptr<void> Jumps::add(const flow::Rule& rule) {
     const auto* const jump = detail::action_in<flow::Jump>(rule);
     if (jump == nullptr) return nullptr;
-    return ways_.get({rule.table.direction, rule.table.group, jump->group}, [] { return std::make_unique<bool>(); });
+    return ways_.get({type_of(rule.table), rule.table.group, jump->group}, [] { return std::make_unique<bool>(); });
 }
 
 }  // namespace millrace::mlx5

@@ -15,7 +15,7 @@ struct RulePlan {
 /// Two, for a receive rule that has the send side of its hairpin add headers; that one comes first. `serial` is unlike
 /// that of the port's other rules. Throws a flow::RuleError.
 std::vector<RulePlan> plan_rule(const flow::Rule& rule, const SteeringAbilities& card, const Destinations& destinations,
-                                std::uint32_t serial);
+                                std::uint16_t own_vport, std::uint32_t serial);
 
 /// Which groups lead to which. No frame may come to a group twice.
 class Jumps {
@@ -26,7 +26,7 @@ public:
     std::shared_ptr<void> add(const flow::Rule& rule);
 
 private:
-    SharedObjects<std::tuple<Direction, unsigned, unsigned>, bool> ways_;
+    SharedObjects<std::tuple<prm::TableType, unsigned, unsigned>, bool> ways_;
 };
 
 }  // namespace millrace::mlx5

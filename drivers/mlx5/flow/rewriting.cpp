@@ -43,7 +43,7 @@ void append_copy(Rewriting& rewriting, ModifyField from, unsigned from_offset, M
 class RewritingTranslator {
 public:
     RewritingTranslator(const flow::Rule& rule, const Match& match, const SteeringAbilities& card, bool turns_back)
-        : rule_{rule}, match_{match}, card_{card}, table_{card.of(rule.table.direction)}, turns_back_{turns_back} {}
+        : rule_{rule}, match_{match}, card_{card}, table_{card.of(rule.table)}, turns_back_{turns_back} {}
 
     RuleRewriting run() {
         std::optional<std::size_t> last_modifying;
@@ -76,7 +76,9 @@ private:
     void require_ability(bool able, bool able_elsewhere = false) const {
         if (able) return;
         const bool ingress = rule_.table.direction == Direction::rx;
-        if (!able_elsewhere) refuse(ENOTSUP, "is beyond this port", needs_newer_card);
+        if (card_.eswitch != nullptr && !rule_.table.transfer && card_.transfer.has_registers)
+            refuse(ENOTSUP, "is left to the switch in switchdev mode", "put it in a transfer rule");
+        if (!able_elsewhere || rule_.table.transfer) refuse(ENOTSUP, "is beyond this port", needs_newer_card);
         refuse(
             ENOTSUP, format("cannot be done to {} frames", ingress ? "received" : "sent"),
             ingress ? "put it in an egress rule, or lead to a hairpin on this same port" : "put it in an ingress rule");
@@ -167,7 +169,7 @@ private:
     }
 
     void note_written(Field field) {
-        sets_meta_ |= field == Field::meta && rule_.table.direction == Direction::rx;
+        sets_meta_ |= field == Field::meta && type_of(rule_.table) == prm::TableType::nic_rx;
         if ((field == Field::ipv6_source || field == Field::ipv6_destination) &&
             known(prm::MatchHeaders::ip_protocol) == ip_protocol::icmpv6)
             refuse(ENOTSUP, "would spoil the checksum of ICMPv6, which the card does not adjust",

@@ -106,7 +106,7 @@ void RootTable::put_on_card(Rule& rule) {
         update(rule);
     } catch (const FlowEntries::Shared&) {
         const bool can_be_direct =
-            direction_ == Direction::rx && state.actions->is_plain() && !state.actions->needs_counter;
+            type_ == prm::TableType::nic_rx && state.actions->is_plain() && !state.actions->needs_counter;
         if (!can_be_direct || makes_holes(rule.first.unpack())) throw;
         go_direct(rule);
     }

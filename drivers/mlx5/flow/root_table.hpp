@@ -14,8 +14,8 @@ namespace millrace::mlx5 {
 
 class RootTable final : public RuleTable {
 public:
-    RootTable(const Context& context, Direction direction, bool has_own_table)
-        : entries_{context, direction}, context_{context}, direction_{direction}, has_own_table_{has_own_table} {}
+    RootTable(const Context& context, prm::TableType type, const Match& scope, bool has_own_table)
+        : entries_{context, type, scope}, context_{context}, type_{type}, has_own_table_{has_own_table} {}
 
     void check(const Match& match, const RuleActions& actions) const override;
     /// Such a rule needs no Targets::home, and a counter that is alone.
@@ -40,7 +40,7 @@ private:
 
     FlowEntries entries_;
     const Context& context_;
-    const Direction direction_;
+    const prm::TableType type_;
     const bool has_own_table_;
     Holes all_holes_, direct_holes_;
     std::map<std::uint64_t, Rule*> all_rules_, direct_rules_;  // by age

@@ -16,6 +16,7 @@ devx::Fte fte_for(const RuleActions& actions, const Targets& targets, HashType t
                   .modify_header = number_of(targets.modify_header)};
     if (actions.destination == Destination::wire) fte.action |= SetFte::allow;
     if (actions.destination == Destination::drop && !targets.mirror) fte.action |= SetFte::drop;
+    if (actions.destination == Destination::vport) fte.vport = actions.vport;
     if (actions.counter) fte.counter = actions.counter->id();
     if (targets.mirror) fte.mirror_tir = targets.mirror->tir_for(HashType::none).number;
     if (targets.queues) fte.tir = targets.queues->tir_for(traffic).number;

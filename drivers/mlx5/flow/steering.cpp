@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "flow/default_rules.hpp"
+#include "flow/pattern.hpp"
 
 namespace millrace::mlx5 {
 
@@ -28,9 +29,11 @@ public:
 
 }  // namespace
 
-Steering::Steering(const Context& context, const Capabilities& capabilities, Backend& backend, bool counts)
+Steering::Steering(const Context& context, const Capabilities& capabilities, const Vport& vport, Backend& backend,
+                   bool counts)
     : context_{context},
       capabilities_{capabilities},
+      vport_{vport},
       backend_{backend},
       delivered_{context, capabilities.steering.counter_bulk, counts},
       dropped_{context, capabilities.steering.counter_bulk, counts},
@@ -49,14 +52,19 @@ Steering::Steering(const Context& context, const Capabilities& capabilities, Bac
 }
 
 std::shared_ptr<RuleTable> Steering::table_for(flow::Table which) {
-    return tables_.get({which.direction, which.group}, [&]() -> std::unique_ptr<RuleTable> {
+    return tables_.get(which, [&]() -> std::unique_ptr<RuleTable> {
         if (which.group != 0) return std::make_unique<RuleTable>();
-        return std::make_unique<RootTable>(context_, which.direction, capabilities_.steering.of(which.direction).exist);
+        // In switchdev mode the frames of all representors pass the same receive tables.
+        const Eswitch* const eswitch = capabilities_.steering.eswitch;
+        const bool is_shared = eswitch != nullptr && type_of(which) == prm::TableType::nic_rx;
+        return std::make_unique<RootTable>(context_, type_of(which),
+                                           is_shared ? from_vport(*eswitch, vport_.number) : Match{},
+                                           capabilities_.steering.of(which).exist);
     });
 }
 
 std::vector<RulePlan> Steering::checked_plans(const flow::Rule& rule) {
-    std::vector<RulePlan> plans = plan_rule(rule, capabilities_.steering, destinations_, rules_made_);
+    std::vector<RulePlan> plans = plan_rule(rule, capabilities_.steering, destinations_, vport_.number, rules_made_);
     jumps_.check(rule);
     for (const RulePlan& plan : plans) {
         const auto table = table_for(plan.table);
@@ -176,7 +184,7 @@ bool Steering::is_due(const RuleActions& actions) const noexcept {
 }
 
 Targets Steering::targets_for(flow::Table table, const RuleActions& actions, const std::string& name) {
-    Targets targets = destinations_.targets_for(actions, table.direction, name);
+    Targets targets = destinations_.targets_for(actions, table, name);
     if (!root_->must_be_direct(actions)) targets.home = destinations_.table(table);
     return targets;
 }
@@ -185,7 +193,7 @@ Targets Steering::targets_for(flow::Table table, const RuleActions& actions, con
 // frame goes to a later rule than its own.
 void Steering::activate_due_rules() {
     for (auto each = tables_.all().rbegin(); each != tables_.all().rend(); ++each) {
-        const flow::Table which{each->first.first, each->first.second};
+        const flow::Table which = each->first;
         const auto table = each->second.lock();
         std::map<std::pair<unsigned, std::uint64_t>, RuleTable::Rule*> in_order;
         for (RuleTable::Rule& rule : table->rules()) {

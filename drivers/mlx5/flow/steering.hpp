@@ -11,7 +11,8 @@ namespace millrace::mlx5 {
 class Steering final : public detail::FlowDriver {
 public:
     /// With `counts`, which needs DevX, every rule that delivers or drops has a counter.
-    Steering(const Context& context, const Capabilities& capabilities, Backend& backend, bool counts);
+    Steering(const Context& context, const Capabilities& capabilities, const Vport& vport, Backend& backend,
+             bool counts);
 
     /// Puts the flow rules on the card, if they are not yet, and then the filter. A frame that both the old and the new
     /// setup take is not missed, unless RSS changes on the Verbs fallback.
@@ -53,6 +54,7 @@ private:
 
     const Context& context_;
     const Capabilities& capabilities_;
+    const Vport& vport_;
     Backend& backend_;
     bool started_ = false;
     std::uint32_t rules_made_ = 0;
@@ -60,7 +62,7 @@ private:
     Destinations destinations_{context_, capabilities_, backend_, missed_groups_};
     std::shared_ptr<RssContext> port_rss_;
     Jumps jumps_;
-    SharedObjects<std::pair<Direction, unsigned>, RuleTable> tables_;
+    SharedObjects<flow::Table, RuleTable> tables_;
     const std::shared_ptr<RootTable> root_;
     std::map<Match, RuleTable::Handle> filter_;
     std::unique_ptr<detail::RuleDriver> lacp_rule_;

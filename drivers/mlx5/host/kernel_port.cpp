@@ -30,8 +30,13 @@ void require_room(const Context& context, const char* kind, std::size_t wanted, 
 
 }  // namespace
 
-KernelPort::KernelPort(const Context& context, const Capabilities& capabilities, const PciDevice& pci)
-    : context_{context}, capabilities_{capabilities}, pci_{pci}, interface_{find_interface(pci)} {
+KernelPort::KernelPort(const Context& context, const Capabilities& capabilities, const PciDevice& pci,
+                       const Vport& vport)
+    : context_{context},
+      capabilities_{capabilities},
+      pci_{pci},
+      rdma_port_{vport.rdma_port},
+      interface_{vport.interface} {
     if (const auto bond = HardwareBond::of(pci); bond && if_nametoindex(bond->interface.c_str()) != 0) {
         interface_ = bond->interface;
         for (const PciDevice& member : bond->members)
@@ -55,12 +60,12 @@ void KernelPort::bring_up() {
 
 // The kernel lists its interface's address first. A virtual function has a permanent one only if its host gave it one.
 MacAddress KernelPort::address_from_card() const {
-    using Vport = prm::NicVportContext;
+    using Nic = prm::NicVportContext;
     const auto reply = devx::query_vport(context_);
     const auto vport = reply.at(prm::QueriedNicVport::context);
-    const bool listed = vport.get(Vport::allowed_list_size) != 0;
+    const bool listed = vport.get(Nic::allowed_list_size) != 0;
     MacAddress address{};
-    std::ranges::copy(vport.at(listed ? Vport::first_listed_address : Vport::permanent_address), address.bytes.begin());
+    std::ranges::copy(vport.at(listed ? Nic::first_listed_address : Nic::permanent_address), address.bytes.begin());
     if (address != MacAddress{}) return address;
     throw Error{EADDRNOTAVAIL, format("{} has no MAC address", context_.name()),
                 "on the host, run: ip link set PF_INTERFACE vf N mac ADDRESS"};
@@ -118,7 +123,7 @@ void KernelPort::set_pause(const PauseSettings& settings) {
 Link KernelPort::link() const {
     if (netdev_) return netdev_->link();
     ibv_port_attr port{};
-    context_.require_zero(ibv_query_port(context_.get(), 1, &port), "querying the link");
+    context_.require_zero(ibv_query_port(context_.get(), rdma_port_, &port), "querying the link");
     return {port.state == IBV_PORT_ACTIVE};
 }
 
@@ -154,7 +159,9 @@ void KernelPort::stop_asking() noexcept {
 
 void KernelPort::ask_switch_for(const ReceiveFilter& filter) {
     const bool all_multicast = filter.promiscuous || filter.all_multicast;
-    if (!has_virtual_functions(pci_) || (!all_multicast && filter.addresses.empty())) return stop_asking();
+    if (!has_virtual_functions(pci_) || capabilities_.steering.eswitch != nullptr ||
+        (!all_multicast && filter.addresses.empty()))
+        return stop_asking();
     try {
         listen_to({.all_multicast = all_multicast, .addresses = filter.addresses});
     } catch (const Error& error) {

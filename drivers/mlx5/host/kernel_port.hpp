@@ -12,7 +12,7 @@ namespace millrace::mlx5 {
 /// Where this network namespace has no interface to the port, they can be read from the card but not changed.
 class KernelPort {
 public:
-    KernelPort(const Context& context, const Capabilities& capabilities, const PciDevice& pci);
+    KernelPort(const Context& context, const Capabilities& capabilities, const PciDevice& pci, const Vport& vport);
 
     const std::string& interface() const noexcept { return interface_; }
     bool is_bond() const noexcept { return !members_.empty(); }
@@ -52,6 +52,7 @@ private:
     const Context& context_;
     const Capabilities& capabilities_;
     PciDevice pci_;
+    unsigned rdma_port_;
     std::string interface_;
     std::unique_ptr<Netdev> netdev_;
     std::vector<std::unique_ptr<Netdev>> members_;

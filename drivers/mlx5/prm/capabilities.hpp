@@ -135,6 +135,12 @@ struct TableCaps {
     static constexpr Field<TableCaps> metadata_reg_c_7_to_1{0x178, 7};
 };
 
+struct SwitchTableCaps {
+    static constexpr std::size_t size = 4096;
+    static constexpr unsigned type = 8;
+    static constexpr Nested<SwitchTableCaps, TableCaps> fdb{0x200};
+};
+
 struct FlowTableCaps {
     static constexpr std::size_t size = 4096;
     static constexpr unsigned type = 7;

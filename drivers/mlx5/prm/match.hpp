@@ -37,6 +37,7 @@ struct MatchMisc {
     static constexpr Flag<MatchMisc> gre_k_present{0x02, 1};
     static constexpr Flag<MatchMisc> gre_s_present{0x03, 1};
     static constexpr Field<MatchMisc> source_sqn{0x08, 24};
+    static constexpr Field<MatchMisc> source_port{0x30, 16};
     static constexpr Field<MatchMisc> outer_second_tci{0x40, 16};
     static constexpr Field<MatchMisc> inner_second_tci{0x50, 16};
     static constexpr Flag<MatchMisc> outer_second_cvlan_tag{0x60, 1};

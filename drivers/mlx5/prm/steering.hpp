@@ -5,7 +5,8 @@
 
 namespace millrace::prm {
 
-inline constexpr unsigned nic_receive_table = 0, nic_send_table = 1;
+/// The FDB is the switch's.
+enum class TableType : std::uint8_t { nic_rx = 0, nic_tx = 1, fdb = 4 };
 
 /// The start of every command about a flow table, a group or an entry.
 struct TableCommand : VportCommand {

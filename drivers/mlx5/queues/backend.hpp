@@ -167,8 +167,12 @@ public:
     virtual std::optional<std::uint32_t> hairpin_out_of_buffer() { return 0; }
 };
 
+/// Called with the number of each new send queue, which keeps the result.
+using SendRouter = std::function<std::shared_ptr<void>(std::uint32_t)>;
+
 std::unique_ptr<Backend> make_devx_backend(Environment& environment, const Context& context,
-                                           const Capabilities& capabilities, bool uncached_doorbells);
+                                           const Capabilities& capabilities, bool uncached_doorbells,
+                                           SendRouter router);
 std::unique_ptr<Backend> make_verbs_backend(const Context& context, const Capabilities& capabilities);
 
 }  // namespace millrace::mlx5

@@ -42,7 +42,7 @@ void Queue::renew(DropReason reason) {
 }
 
 void Queue::renew_for_start() {
-    health().set_alarm(context_.alarm_fd());
+    health().set_alarm(alarm_fd_);
     if (!ready_) renew(DropReason::queue_stopped);
     has_started_ = true;
 }

@@ -16,6 +16,7 @@ struct PortParts {
     const Capabilities& capabilities;
     const Arguments& arguments;
     Backend& backend;
+    int alarm_fd;  // a poller writes to it when its queue fails
 };
 
 /// Only those that use packet pools have the card pin them.
@@ -25,8 +26,8 @@ struct QueueParts : PortParts {
 
 class Queue {
 public:
-    Queue(const Context& context, QueueSlot& slot, Direction direction, unsigned index) noexcept
-        : context_{context}, slot_{slot}, direction_{direction}, index_{index} {}
+    Queue(const PortParts& parts, QueueSlot& slot, Direction direction, unsigned index) noexcept
+        : context_{parts.context}, slot_{slot}, alarm_fd_{parts.alarm_fd}, direction_{direction}, index_{index} {}
 
     /// If the poller has given up the queue, resets it and hands it back. A reset that fails is tried again next time.
     void repair(std::vector<PortEvent>& events);
@@ -59,6 +60,7 @@ protected:
 private:
     void insist_on_renewal() noexcept;
 
+    int alarm_fd_;
     Direction direction_;
     unsigned index_;
     bool has_started_ = false;

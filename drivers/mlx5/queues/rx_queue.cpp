@@ -44,7 +44,7 @@ std::uint64_t errors_counted_in(const QueueSlot& slot) noexcept {
 
 RxQueue::RxQueue(const QueueParts& parts, const detail::QueueSetup& setup, const ReceiveShape& shape,
                  AfterOutage after_outage)
-    : Queue{parts.context, setup.slot, Direction::rx, setup.index},
+    : Queue{parts, setup.slot, Direction::rx, setup.index},
       stride_buffers_{make_stride_buffers(parts, shape)},
       queue_{parts.backend.create_receive_queue(shape)},
       descriptors_{setup.descriptors},

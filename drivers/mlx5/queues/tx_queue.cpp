@@ -113,7 +113,7 @@ TxQueue::TxQueue(const QueueParts& parts, const detail::QueueSetup& setup)
     : TxQueue{parts, setup, choose_send_rules(parts, setup)} {}
 
 TxQueue::TxQueue(const QueueParts& parts, const detail::QueueSetup& setup, const TxRules& rules)
-    : Queue{parts.context, setup.slot, Direction::tx, setup.index},
+    : Queue{parts, setup.slot, Direction::tx, setup.index},
       queue_{parts.backend.create_send_queue(blocks_for(parts, setup, rules))},
       ring_{std::make_unique<TxRing>(
           TxRingSetup{queue_->completions, queue_->wqes, queue_->entries, setup.descriptors, queue_->number,

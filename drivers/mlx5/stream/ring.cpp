@@ -39,7 +39,7 @@ std::optional<SplitKey> key_for(const Context& context, const StreamPlan& plan, 
 class StreamQueue final : public detail::StreamDriver, private Queue {
 public:
     StreamQueue(const Attachments::Parts& parts, const StreamConfig& config, unsigned number)
-        : Queue{parts.context, unused_slot_, Direction::rx, 0},
+        : Queue{parts, unused_slot_, Direction::rx, 0},
           plan_{plan_for(parts, config)},
           own_memory_{allocate_for(parts, config, plan_)},
           memory_{config.memory.empty() ? own_memory_.data() : config.memory.data()},

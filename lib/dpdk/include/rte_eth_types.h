@@ -247,6 +247,14 @@ struct rte_device;
 #define RTE_ETH_DEV_REPRESENTOR (1U << 4)
 #define RTE_ETH_DEV_NOLIVE_MAC_ADDR (1U << 5)
 
+#define RTE_ETH_DEV_SWITCH_DOMAIN_ID_INVALID UINT16_MAX
+
+struct rte_eth_switch_info {
+    const char* name;
+    uint16_t domain_id;
+    uint16_t port_id; /* the virtual function's number, or UINT16_MAX for the uplink */
+};
+
 struct rte_eth_dev_info {
     struct rte_device* device;
     const char* driver_name;
@@ -266,6 +274,7 @@ struct rte_eth_dev_info {
     struct rte_eth_desc_lim rx_desc_lim, tx_desc_lim;
     uint16_t nb_rx_queues, nb_tx_queues;
     struct rte_eth_dev_portconf default_rxportconf, default_txportconf;
+    struct rte_eth_switch_info switch_info;
 };
 
 struct rte_eth_stats {

@@ -34,6 +34,17 @@ enum rte_flow_item_type {
     RTE_FLOW_ITEM_TYPE_TAG,
     RTE_FLOW_ITEM_TYPE_META,
     RTE_FLOW_ITEM_TYPE_MARK,
+    RTE_FLOW_ITEM_TYPE_PORT_ID,
+    RTE_FLOW_ITEM_TYPE_PORT_REPRESENTOR,
+    RTE_FLOW_ITEM_TYPE_REPRESENTED_PORT,
+};
+
+struct rte_flow_item_port_id {
+    uint32_t id;
+};
+
+struct rte_flow_item_ethdev {
+    uint16_t port_id;
 };
 
 struct rte_flow_item {
@@ -178,6 +189,9 @@ enum rte_flow_action_type {
     RTE_FLOW_ACTION_TYPE_RSS,
     RTE_FLOW_ACTION_TYPE_SEND_TO_KERNEL,
     RTE_FLOW_ACTION_TYPE_JUMP,
+    RTE_FLOW_ACTION_TYPE_PORT_ID,
+    RTE_FLOW_ACTION_TYPE_PORT_REPRESENTOR,
+    RTE_FLOW_ACTION_TYPE_REPRESENTED_PORT,
     RTE_FLOW_ACTION_TYPE_AGE,
     RTE_FLOW_ACTION_TYPE_SAMPLE,
     RTE_FLOW_ACTION_TYPE_INDIRECT,
@@ -243,6 +257,15 @@ struct rte_flow_action_rss {
     uint32_t queue_num;
     const uint8_t* key;
     const uint16_t* queue;
+};
+
+struct rte_flow_action_port_id {
+    uint32_t original : 1, reserved : 31;
+    uint32_t id;
+};
+
+struct rte_flow_action_ethdev {
+    uint16_t port_id;
 };
 
 struct rte_flow_action_jump {

@@ -323,6 +323,11 @@ void connect(rte_eth_dev& ethdev, Port port) {
     data.mac_addrs[0] = std::bit_cast<rte_ether_addr>(eth->port.mac_address());
     data.mtu = eth->port.mtu();
     data.dev_flags = RTE_ETH_DEV_INTR_LSC | RTE_ETH_DEV_INTR_RMV;
+    if (const auto& place = eth->port.info().switch_port; place && eth->is_representor()) {
+        data.dev_flags |= RTE_ETH_DEV_REPRESENTOR;
+        data.representor_id = place->vport - 1;
+        data.backer_port_id = rte_eth_dev_allocated(ethdev.device->name)->data->port_id;
+    }
     store_link(*eth);
 
     ethdev.dev_ops = &ops;

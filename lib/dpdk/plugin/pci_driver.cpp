@@ -36,14 +36,11 @@ std::string take_driver_name(DeviceRequest& request) {
     return chosen.value_or(own_name);
 }
 
-void open_port(rte_pci_device& function, const PciDevice& pci, const DeviceRequest& request) {
-    const std::shared_ptr<detail::Adapter> adapter = mlx5::probe(environment(), pci, request);
-    std::unique_ptr<detail::Device> device = adapter->open_port(0);
-    device->adapter = adapter;
+void add_port(rte_pci_device& function, const std::string& name, std::unique_ptr<detail::Device> device) {
     const DeviceInfo info = device->info();
     PacketPool::follow_all();
 
-    std::unique_ptr<rte_eth_dev, int (*)(rte_eth_dev*)> ethdev{rte_eth_dev_allocate(function.device.name),
+    std::unique_ptr<rte_eth_dev, int (*)(rte_eth_dev*)> ethdev{rte_eth_dev_allocate(name.c_str()),
                                                                rte_eth_dev_release_port};
     if (!ethdev) throw Error{ENOSPC, format("DPDK has no port left for {}", info.name), "use fewer devices"};
     ethdev->device = &function.device;
@@ -56,6 +53,21 @@ void open_port(rte_pci_device& function, const PciDevice& pci, const DeviceReque
     rte_eth_dev_probing_finish(ethdev.release());
 }
 
+// A later probe adds the representors that are new in it. False if there is nothing to add.
+bool add_ports(rte_pci_device& function, const PciDevice& pci, const DeviceRequest& request) {
+    const std::shared_ptr<detail::Adapter> adapter = mlx5::probe(environment(), pci, request);
+    bool added = false;
+    for (unsigned index = 0; index < adapter->port_count(); ++index) {
+        std::unique_ptr<detail::Device> device = adapter->open_port(index);
+        device->adapter = adapter;
+        const std::string name = index == 0 ? function.device.name : device->info().name;
+        if (rte_eth_dev_allocated(name.c_str()) != nullptr) continue;
+        add_port(function, name, std::move(device));
+        added = true;
+    }
+    return added;
+}
+
 int probe(const rte_pci_driver& driver, rte_pci_device& function) {
     // From 26.07 on, a device names the driver that is probing it, so that does not show an earlier success.
     if (function.device.driver != nullptr && function.device.driver != &driver.driver) return pass_on;
@@ -66,7 +78,7 @@ int probe(const rte_pci_driver& driver, rte_pci_device& function) {
                     format("Millrace drives {} in the primary process, and serves no secondary one", function.name),
                     "use dpdk-telemetry.py, or start the primary process without the plug-in"};
     }
-    if (rte_eth_dev_allocated(function.device.name) != nullptr) return -EEXIST;
+    if (!already_ours && rte_eth_dev_allocated(function.device.name) != nullptr) return -EEXIST;
 
     const std::vector<PciDevice> bus = scan_pci();
     const auto [domain, number, slot, index] = function.addr;
@@ -84,8 +96,7 @@ int probe(const rte_pci_driver& driver, rte_pci_device& function) {
         return 0;
     }
     try {
-        open_port(function, bond ? bond->members.front() : *pci, request);
-        return 0;
+        return add_ports(function, bond ? bond->members.front() : *pci, request) ? 0 : -EEXIST;
     } catch (const Error& error) {
         if (error.code().value() != ENOTSUP || already_ours) throw;
         dpdk_log.warning("{}; so Millrace leaves the device to DPDK's own driver", error.cause());
@@ -95,9 +106,10 @@ int probe(const rte_pci_driver& driver, rte_pci_device& function) {
 
 int remove(rte_pci_device* function) {
     if (rte_eal_process_type() != RTE_PROC_PRIMARY) return 0;
-    if (rte_eth_dev* const ethdev = rte_eth_dev_allocated(function->device.name)) {
-        disconnect(ethdev);
-        rte_eth_dev_release_port(ethdev);
+    for (rte_eth_dev& ethdev : std::span{rte_eth_devices, RTE_MAX_ETHPORTS}) {
+        if (ethdev.state == RTE_ETH_DEV_UNUSED || ethdev.device != &function->device) continue;
+        disconnect(&ethdev);
+        rte_eth_dev_release_port(&ethdev);
     }
     return or_errno([&] { rte_memzone_free(rte_memzone_lookup(mark_of(*function).c_str())); });
 }
@@ -119,7 +131,7 @@ void enlist(rte_pci_driver& driver, const char* name) {
     driver.dma_map = change_mapping<map_external>;
     driver.dma_unmap = change_mapping<unmap_external>;
     driver.id_table = ids;
-    // Without the last, DPDK's driver could not add a representor to a device of its own.
+    // The last lets a program add representors later.
     driver.drv_flags = RTE_PCI_DRV_INTR_LSC | RTE_PCI_DRV_INTR_RMV | RTE_PCI_DRV_PROBE_AGAIN;
     rte_pci_register(&driver);
 }

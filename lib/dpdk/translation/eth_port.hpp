@@ -20,6 +20,12 @@ struct EthPort {
     ~EthPort() { offer_to_hairpins(false); }
 
     std::string name() const { return format("port {}", id); }
+    bool is_representor() const {
+        const auto& place = port.info().switch_port;
+        return place && place->vport != SwitchPort::uplink;
+    }
+    /// Null unless that port is ours, and has been configured.
+    static EthPort* configured(unsigned number) noexcept;
     /// An empty one before rte_eth_dev_configure().
     PortConfig config() const {
         return port.queue_count(Direction::rx) + port.queue_count(Direction::tx) != 0 ? port.config() : PortConfig{};

@@ -8,15 +8,12 @@ namespace {
 
 flow::Table table_of(const rte_flow_attr* attr) {
     if (attr == nullptr) throw Refusal{RTE_FLOW_ERROR_TYPE_ATTR, attr, EINVAL, "a rule lacks its attributes"};
-    if (attr->transfer != 0)
-        throw Refusal{RTE_FLOW_ERROR_TYPE_ATTR_TRANSFER, attr, ENOTSUP, "transfer rules are not supported",
-                      "give ingress"};
-    if (attr->ingress == 0 && attr->egress == 0)
+    if (attr->ingress == 0 && attr->egress == 0 && attr->transfer == 0)
         throw Refusal{RTE_FLOW_ERROR_TYPE_ATTR_INGRESS, attr, EINVAL, "a rule has no direction", "give ingress"};
     if (attr->ingress != 0 && attr->egress != 0)
         throw Refusal{RTE_FLOW_ERROR_TYPE_ATTR_EGRESS, attr, ENOTSUP, "a rule cannot be both ingress and egress",
                       "create one of each"};
-    return {attr->egress != 0 ? Direction::tx : Direction::rx, attr->group};
+    return {attr->egress != 0 ? Direction::tx : Direction::rx, attr->group, attr->transfer != 0};
 }
 
 void check_table(const Port& port, const flow::Table& table) try {
@@ -38,9 +35,9 @@ void with_rule(EthPort& eth, const rte_flow_attr* attr, const rte_flow_item* ite
     detail::ActionList list;
     try {
         // As in DPDK, a fault in the attributes is named before any other.
-        if (attr->egress != 0 || attr->group != 0) check_table(eth.port, table);
+        if (table != flow::Table{}) check_table(eth.port, table);
         for (; item->type != RTE_FLOW_ITEM_TYPE_END; ++item) {
-            if (item->type != RTE_FLOW_ITEM_TYPE_VOID) add_item(rule.pattern, *item);
+            if (item->type != RTE_FLOW_ITEM_TYPE_VOID) add_item(rule.pattern, *item, eth);
             items.resize(rule.pattern.size(), item);
         }
         for (; action->type != RTE_FLOW_ACTION_TYPE_END; ++action) {
@@ -55,6 +52,7 @@ void with_rule(EthPort& eth, const rte_flow_attr* attr, const rte_flow_item* ite
         const auto refuse = [&](rte_flow_error_type type, const void* at) {
             throw Refusal{type, at, error.code().value(), error.what()};
         };
+        if (error.part == Part::table && table.transfer) refuse(RTE_FLOW_ERROR_TYPE_ATTR_TRANSFER, attr);
         if (error.part == Part::table)
             refuse(attr->group != 0 ? RTE_FLOW_ERROR_TYPE_ATTR_GROUP : RTE_FLOW_ERROR_TYPE_ATTR_EGRESS, attr);
         if (error.part == Part::priority) refuse(RTE_FLOW_ERROR_TYPE_ATTR_PRIORITY, attr);
@@ -102,6 +100,19 @@ bool names_queue_from(const flow::Action& action, unsigned first) {
 }
 
 }  // namespace
+
+const SwitchPort& dpdk::on_switch_of(const EthPort& eth, unsigned number) {
+    const EthPort* const other = number == eth.id ? &eth : EthPort::configured(number);
+    const auto& own = eth.port.info().switch_port;
+    if (!own)
+        throw Error{ENOTSUP, format("{} is not in switchdev mode", eth.name()),
+                    "set that with: devlink dev eswitch set"};
+    if (other != nullptr) {
+        if (const auto& place = other->port.info().switch_port; place && place->domain == own->domain) return *place;
+    }
+    throw Error{EINVAL, format("port {} is not on the switch of {}", number, eth.name()),
+                "name a configured port of the same domain"};
+}
 
 void EthPort::drop_flows_beyond(unsigned count) {
     unsigned dropped = 0;

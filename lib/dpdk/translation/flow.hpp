@@ -16,7 +16,10 @@ struct Refusal : Error {
     const void* object;
 };
 
-void add_item(flow::Pattern& pattern, const rte_flow_item& item);
+/// The place of port `number`, which must be on the same switch.
+const SwitchPort& on_switch_of(const EthPort& eth, unsigned number);
+
+void add_item(flow::Pattern& pattern, const rte_flow_item& item, const EthPort& eth);
 /// The bytes of the headers that the items' specs give.
 std::vector<std::uint8_t> headers_of(const rte_flow_item* item);
 void add_action(detail::ActionList& actions, const rte_flow_action& action, EthPort& eth);

@@ -154,6 +154,14 @@ flow::Action to_action(const rte_flow_action& action, EthPort& eth) {
         case RTE_FLOW_ACTION_TYPE_RSS: return to_rss(action, eth);
         case RTE_FLOW_ACTION_TYPE_SEND_TO_KERNEL: return flow::ToKernel{};
         case RTE_FLOW_ACTION_TYPE_JUMP: return flow::Jump{conf_of<rte_flow_action_jump>(action).group};
+        case RTE_FLOW_ACTION_TYPE_PORT_ID: {
+            const auto& to = conf_of<rte_flow_action_port_id>(action);
+            return flow::ToVport{on_switch_of(eth, to.original != 0 ? eth.id : to.id).vport};
+        }
+        case RTE_FLOW_ACTION_TYPE_REPRESENTED_PORT:
+            return flow::ToVport{on_switch_of(eth, conf_of<rte_flow_action_ethdev>(action).port_id).vport};
+        case RTE_FLOW_ACTION_TYPE_PORT_REPRESENTOR:
+            return flow::ToVport{on_switch_of(eth, conf_of<rte_flow_action_ethdev>(action).port_id).manager_vport};
         case RTE_FLOW_ACTION_TYPE_SAMPLE: return to_mirror(action, eth);
         case RTE_FLOW_ACTION_TYPE_AGE: {
             const auto& age = conf_of<rte_flow_action_age>(action);

@@ -93,9 +93,27 @@ detail::HeaderMatch to_header(const rte_flow_item& item) {
     return match;
 }
 
+// Without a spec, or with a mask of 0, it is any port.
+template <typename Spec, typename Number>
+flow::SourceVport to_source(const rte_flow_item& item, Number Spec::*number, const EthPort& eth) try {
+    if (item.type == RTE_FLOW_ITEM_TYPE_PORT_REPRESENTOR) return {on_switch_of(eth, eth.id).manager_vport};
+    const Number all = std::numeric_limits<Number>::max();
+    const Number mask = item.mask != nullptr ? static_cast<const Spec*>(item.mask)->*number : all;
+    if (item.spec == nullptr || mask == 0) return {};
+    if (mask != all || item.last != nullptr)
+        throw Error{ENOTSUP, "a port cannot have a mask or a range", "give one rule for each"};
+    return {on_switch_of(eth, static_cast<const Spec*>(item.spec)->*number).vport};
+} catch (const Error& error) {
+    throw Refusal{RTE_FLOW_ERROR_TYPE_ITEM, &item, error.code().value(), error.what()};
+}
+
 }  // namespace
 
-void add_item(flow::Pattern& pattern, const rte_flow_item& item) {
+void add_item(flow::Pattern& pattern, const rte_flow_item& item, const EthPort& eth) {
+    if (item.type == RTE_FLOW_ITEM_TYPE_PORT_ID)
+        return pattern.push_back(to_source(item, &rte_flow_item_port_id::id, eth));
+    if (item.type == RTE_FLOW_ITEM_TYPE_REPRESENTED_PORT || item.type == RTE_FLOW_ITEM_TYPE_PORT_REPRESENTOR)
+        return pattern.push_back(to_source(item, &rte_flow_item_ethdev::port_id, eth));
     const detail::HeaderMatch match = to_header(item);
     try {
         match.add_to(pattern);

@@ -26,6 +26,10 @@ Hairpin& opened(EthPort& eth, unsigned queue, EthPort::HairpinQueue& own) {
 
 }  // namespace
 
+EthPort* EthPort::configured(unsigned number) noexcept {
+    return number < RTE_MAX_ETHPORTS ? hairpin_ports[number] : nullptr;
+}
+
 void EthPort::offer_to_hairpins(bool open) noexcept {
     hairpin_ports[id] = open ? this : nullptr;
     for (EthPort* eth : hairpin_ports) {

@@ -101,6 +101,13 @@ EthPort::EthPort(Port opened, rte_device& of, std::function<void(rte_eth_event_t
     offer_to_hairpins(true);
 }
 
+static std::uint16_t number_of_domain(const std::string& name) {
+    static std::mutex mutex;
+    static std::map<std::string, std::uint16_t> numbers;
+    const std::lock_guard lock{mutex};
+    return numbers.try_emplace(name, numbers.size()).first->second;
+}
+
 void EthPort::describe(rte_eth_dev_info* info) const {
     const DeviceInfo& own = port.info();
     rte_eth_dev_info& out = *info;
@@ -122,6 +129,12 @@ void EthPort::describe(rte_eth_dev_info* info) const {
     out.rx_desc_lim = descriptor_limits(own, Direction::rx);
     out.tx_desc_lim = descriptor_limits(own, Direction::tx);
     out.default_rxportconf = out.default_txportconf = {32, usual_descriptors, 1};
+    out.switch_info.domain_id = RTE_ETH_DEV_SWITCH_DOMAIN_ID_INVALID;
+    if (const auto& place = own.switch_port) {
+        out.switch_info.name = place->domain.c_str();
+        out.switch_info.domain_id = number_of_domain(place->domain);
+        out.switch_info.port_id = is_representor() ? place->vport - 1 : UINT16_MAX;
+    }
 }
 
 int EthPort::get_firmware(char* text, std::size_t size) const {

@@ -10,6 +10,11 @@ constexpr std::size_t tag_at = 12, tag_length = 4;
 bool has_tag(Bytes frame) { return load16(&frame[tag_at]) == customer_tag; }
 bool exceeds(const Vport& vport, Bytes frame) { return frame.size() > vport.mtu + header_length + tag_length; }
 
+void note_queue(ParsedFrame& frame, const Origin& origin) {
+    frame.key[match::source_queue] = origin.queue >> 16;
+    store16(&frame.key[match::source_queue + 1], origin.queue);
+}
+
 }  // namespace
 
 Switch::Switch(Port& own_port, Bus& bus, std::deque<Switch>& all) : port{own_port}, all_{all} {
@@ -31,11 +36,16 @@ void Switch::set_mtu(Function& function, unsigned mtu) {
 }
 
 // What the FDB does not place goes from the wire to the physical function, or from a function to the wire.
-void Switch::consult_fdb(ParsedFrame& frame, std::uint16_t source) {
+const ParsedFrame& Switch::consult_fdb(ParsedFrame& frame, std::uint16_t source) {
     store16(&frame.key[match::source_port], source);
-    const Route::Verdict verdict = route_.walk(functions[0].root(TableType::fdb), frame);
+    const ParsedFrame* leaving = &frame;
+    const Route::Verdict verdict = route_.walk(functions[0].root(TableType::fdb), leaving);
     if (verdict == Route::Verdict::missed) route_.vports.push_back(source == uplink_vport ? 0 : uplink_vport);
     if (verdict == Route::Verdict::dropped) route_.drop(Drop::rule);
+    if (leaving == &frame) return frame;
+    ParsedFrame& without_registers = route_.keep({leaving->bytes.begin(), leaving->bytes.end()});
+    store16(&without_registers.key[match::source_port], source);
+    return without_registers;
 }
 
 void Switch::plan_to_vport(std::uint16_t number, const ParsedFrame& frame) {
@@ -58,9 +68,9 @@ Route& Switch::plan_from_wire(ParsedFrame& frame) {
         route_.enter(functions[0], frame);
         return route_;
     }
-    consult_fdb(frame, uplink_vport);
+    const ParsedFrame& switched = consult_fdb(frame, uplink_vport);
     for (const std::uint16_t number : route_.vports) {
-        if (number != uplink_vport) plan_to_vport(number, frame);
+        number != uplink_vport ? plan_to_vport(number, switched) : route_.drop(Drop::own_frame);
     }
     return route_;
 }
@@ -102,19 +112,19 @@ Port& Switch::port_for(const Tis* tis) const {
 
 void Switch::send(Function& from, Bytes frame, const Origin& origin) {
     const FlowTable* const tables = from.root(TableType::nic_send);
-    if (tables == nullptr) return pass_on(from, frame, origin.tis);
+    if (tables == nullptr) return pass_on(from, frame, origin);
     Route route{parser};
     ParsedFrame& built = route.keep({frame.begin(), frame.end()});
     built.set_registers({.a = origin.metadata});
-    built.key[match::source_queue] = origin.queue >> 16;
-    store16(&built.key[match::source_queue + 1], origin.queue);
+    note_queue(built, origin);
     const ParsedFrame* sent = &built;
     const bool dropped = route.walk(tables, sent) == Route::Verdict::dropped;
     route.follow(port, nullptr);
-    dropped ? port.drop(Drop::send_rule) : pass_on(from, sent->bytes, origin.tis);
+    dropped ? port.drop(Drop::send_rule) : pass_on(from, sent->bytes, origin);
 }
 
-void Switch::pass_on(Function& from, Bytes frame, const Tis* tis) {
+void Switch::pass_on(Function& from, Bytes frame, const Origin& origin) {
+    const Tis* const tis = origin.tis;
     const bool loops = loops_back(from, frame);
     if (has_virtual_functions()) {
         if (!from.link_up()) return port.drop(Drop::send_link_down);
@@ -126,12 +136,13 @@ void Switch::pass_on(Function& from, Bytes frame, const Tis* tis) {
     route_.clear();
     if (ParsedFrame* const sent = plan_from_vport(from, frame)) {
         if (loops) plan_to_vport(from.vport_number, *sent);
-        if (!loops || is_multicast(frame)) consult_fdb(*sent, from.vport_number);
+        note_queue(*sent, origin);
+        const ParsedFrame& switched = !loops || is_multicast(frame) ? consult_fdb(*sent, from.vport_number) : *sent;
         for (const std::uint16_t number : route_.vports) {
             if (number == uplink_vport) {
-                port_for(tis).transmit(sent->bytes);
+                port_for(tis).transmit(switched.bytes);
             } else if (number != from.vport_number) {
-                plan_to_vport(number, *sent);
+                plan_to_vport(number, switched);
             } else if (!is_multicast(frame)) {
                 route_.drop(Drop::own_frame);
             }

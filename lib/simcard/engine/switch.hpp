@@ -39,15 +39,15 @@ public:
     std::optional<std::array<std::uint8_t, 8>> lag_context;
 
 private:
-    /// Leaves the vports in the route.
-    void consult_fdb(ParsedFrame& frame, std::uint16_t source);
+    /// Leaves the vports in the route, and returns the frame as the FDB has rewritten it.
+    const ParsedFrame& consult_fdb(ParsedFrame& frame, std::uint16_t source);
     void plan_to_vport(std::uint16_t number, const ParsedFrame& frame);
     /// Null if the frame goes no further.
     ParsedFrame* plan_from_vport(Function& from, Bytes frame);
     static bool loops_back(const Function& from, Bytes frame);
 
     /// After the function's send tables.
-    void pass_on(Function& from, Bytes frame, const Tis* tis);
+    void pass_on(Function& from, Bytes frame, const Origin& origin);
 
     std::deque<Switch>& all_;
     Route route_{parser};

@@ -156,22 +156,31 @@ void fill_tables(std::span<std::uint8_t> page, std::initializer_list<unsigned> p
     }
 }
 
+void fill_processing(prm::View<prm::TableCaps> table) {
+    table.set(TableCaps::max_modify_header_actions, limits::header_modifications);
+    if (!model().processes_packets) return;
+    for (const auto flag :
+         {TableCaps::reformat, TableCaps::reformat_and_vlan_action, TableCaps::reformat_and_modify_action,
+          TableCaps::outer_geneve_vni, TableCaps::outer_esp_spi})
+        table.set(flag, true);
+    table.set(TableCaps::metadata_reg_c_7_to_1, 0x7f);
+    for (const auto label :
+         {TableCaps::outer_first_mpls, TableCaps::outer_first_mpls_over_gre, TableCaps::outer_first_mpls_over_udp})
+        table.set(label, model().parses_more_tunnels() ? 0xf : 0);
+}
+
+void fill_fdb(prm::View<prm::TableCaps> table) {
+    fill_processing(table);
+    for (const auto flag : {TableCaps::decap, TableCaps::reformat_l3_tunnel_to_l2, TableCaps::pop_vlan,
+                            TableCaps::reformat_l2_to_l3_tunnel, TableCaps::push_vlan})
+        table.set(flag, model().processes_packets);
+}
+
 void fill_nic_tables(prm::View<prm::FlowTableCaps> page) {
     using Page = prm::FlowTableCaps;
     const auto receive = page.at(Page::nic_receive), send = page.at(Page::nic_transmit);
     page.set(Page::nic_rx_multi_path_tirs, true);
-    for (const auto& table : {receive, send}) {
-        table.set(TableCaps::max_modify_header_actions, limits::header_modifications);
-        if (!model().processes_packets) continue;
-        for (const auto flag :
-             {TableCaps::reformat, TableCaps::reformat_and_vlan_action, TableCaps::reformat_and_modify_action,
-              TableCaps::outer_geneve_vni, TableCaps::outer_esp_spi})
-            table.set(flag, true);
-        table.set(TableCaps::metadata_reg_c_7_to_1, 0x7f);
-        for (const auto label :
-             {TableCaps::outer_first_mpls, TableCaps::outer_first_mpls_over_gre, TableCaps::outer_first_mpls_over_udp})
-            table.set(label, model().parses_more_tunnels() ? 0xf : 0);
-    }
+    for (const auto& table : {receive, send}) fill_processing(table);
     if (!model().processes_packets) return;
     page.set(Page::nic_rx_multi_path_tirs_fts, true);
     constexpr prm::Field<Page> log_max_packet_reformat_context{0x2b, 5};
@@ -204,7 +213,10 @@ void query_capabilities(const Command& command) {
         fill_tables(page, {receive, receive_sniffer, send, send_sniffer});
         fill_nic_tables(prm::View<prm::FlowTableCaps>{page});
     }
-    if (type == switch_tables && command.function.is_physical()) fill_tables(page, {fdb, ingress_acl, egress_acl});
+    if (type == switch_tables && command.function.is_physical()) {
+        fill_tables(page, {fdb, ingress_acl, egress_acl});
+        fill_fdb(prm::View<prm::SwitchTableCaps>{page}.at(prm::SwitchTableCaps::fdb));
+    }
     if (type == eswitch && command.function.is_physical()) page[0] = strips_and_inserts_tags;
     if (type == prm::GeneralCaps2::type) {
         prm::View<prm::GeneralCaps2>{page}.set(prm::GeneralCaps2::log_min_stride_wqe_sz,

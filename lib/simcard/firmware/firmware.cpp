@@ -88,6 +88,7 @@ constexpr Handler handlers[]{
     {Op::query_esw_functions, "QUERY_ESW_FUNCTIONS", succeed},
     {Op::query_vport_state, "QUERY_VPORT_STATE", query_vport_state},
     {Op::modify_vport_state, "MODIFY_VPORT_STATE", modify_vport_state},
+    {Op::query_esw_vport_context, "QUERY_ESW_VPORT_CONTEXT", succeed},
     {Op::modify_esw_vport_context, "MODIFY_ESW_VPORT_CONTEXT", modify_esw_vport},
     {Op::query_nic_vport_context, "QUERY_NIC_VPORT_CONTEXT", query_nic_vport},
     {Op::modify_nic_vport_context, "MODIFY_NIC_VPORT_CONTEXT", modify_nic_vport},

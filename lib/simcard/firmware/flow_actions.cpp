@@ -10,8 +10,9 @@ void check_field(TableType type, unsigned field, unsigned offset, unsigned lengt
     check_parameter(width_of_field(field) != 0, "field {:#x} cannot be modified", field);
     check_parameter(offset + length <= width_of_field(field), "field {:#x} has no {} bits from bit {} on", field,
                     length, offset);
-    check_parameter(field != (type == TableType::nic_send ? register_b : register_a),
-                    "register A is for send tables, and B for receive tables");
+    check_parameter(
+        (field != register_a || type == TableType::nic_send) && (field != register_b || type == TableType::nic_receive),
+        "register A is for send tables, and B for receive tables");
     check_parameter(field < first_register_c || field >= first_register_c + 8 || model().processes_packets,
                     "this card has no C registers");
 }
@@ -75,7 +76,8 @@ Made create_modify_header(const Command& command) {
     const auto input = command.input<In>(count * prm::Modification::size);
     const auto made = std::make_shared<ModifyHeader>(command.owner());
     made->table_type = static_cast<TableType>(input.get(In::table_type));
-    check_parameter(made->table_type <= TableType::nic_send, "only the NIC's tables modify headers");
+    check_parameter(made->table_type <= TableType::nic_send || made->table_type == TableType::fdb,
+                    "only the NIC's tables and the FDB modify headers");
     check_parameter(count != 0 && count <= limits::header_modifications, "{} modifications are out of range", count);
     for (unsigned index = 0; index < count; ++index) {
         const Modification& step = made->steps.emplace_back(input.at(In::actions, index).bytes().data());

@@ -12,6 +12,13 @@ using layout::TableCommand;
 
 bool belongs_to_switch(TableType type) { return type >= TableType::egress_acl && type <= TableType::fdb; }
 
+bool takes_headers_off(TableType type) {
+    return model().processes_packets && (type == TableType::nic_receive || type == TableType::fdb);
+}
+bool puts_headers_on(TableType type) {
+    return model().processes_packets && (type == TableType::nic_send || type == TableType::fdb);
+}
+
 std::shared_ptr<FlowTable> table_of(const Command& command) {
     const auto input = command.input<TableCommand>();
     auto table = command.find<FlowTable>(input.get(TableCommand::table_id));
@@ -67,11 +74,9 @@ void add_destination(const Command& command, const FlowTable& table, prm::ConstV
     }
 }
 
-// Headers come off in receive tables, and go on in send tables.
 std::unique_ptr<Rewrites> rewrites_of(const Command& command, const FlowTable& table, unsigned action) {
     const auto input = command.input<SetFte>();
-    const bool receives = table.type == TableType::nic_receive && model().processes_packets;
-    const bool sends = table.type == TableType::nic_send && model().processes_packets;
+    const bool receives = takes_headers_off(table.type), sends = puts_headers_on(table.type);
     auto rewrites = std::make_unique<Rewrites>();
     rewrites->decapsulates = (action & SetFte::decap) != 0;
     rewrites->pops_tag = (action & SetFte::pop_vlan) != 0;
@@ -109,12 +114,14 @@ Made create_flow_table(const Command& command) {
     check_parameter(input.get(SetFlowTable::special_uses) == 0, "this card has only plain flow tables");
     check_parameter(log_size <= limits::log_flow_table_size, "a table of 2^{} entries is too large", log_size);
     const auto type = static_cast<TableType>(number);
-    if (belongs_to_switch(type)) command.require_manager();
+    // A program may make tables in the FDB: Linux's get_dests() lets its rules there lead nowhere else.
+    if (belongs_to_switch(type) && (type != TableType::fdb || !command.function.is_physical()))
+        command.require_manager();
     const auto table = std::make_shared<FlowTable>(command.owner(), type, input.get(SetFlowTable::level), log_size);
     table->may_reformat = input.get(SetFlowTable::reformat_en);
     table->may_decapsulate = input.get(SetFlowTable::decap_en);
-    check_parameter((!table->may_reformat || (type <= TableType::nic_send && model().processes_packets)) &&
-                        (!table->may_decapsulate || (type == TableType::nic_receive && model().processes_packets)),
+    check_parameter((!table->may_reformat || takes_headers_off(type) || puts_headers_on(type)) &&
+                        (!table->may_decapsulate || takes_headers_off(type)),
                     "tables of type {} cannot do that to tunnels", number);
     if (command.op_mod() == 1) {
         check_parameter(type == TableType::nic_receive && command.function.port_switch.lag_context.has_value(),

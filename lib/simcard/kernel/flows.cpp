@@ -77,7 +77,8 @@ void create_modify_header(Request& request) {
     kernel_requires(steps.size() % prm::Modification::size == 0, EINVAL, "a modification has 8 bytes");
     kernel_requires(count <= limits::header_modifications, EOPNOTSUPP, "{} modifications are too many", count);
     auto create = new_command<In>(Op::alloc_modify_header_context, 0, steps.size());
-    create.set(In::table_type, action->for_sending ? prm::nic_send_table : prm::nic_receive_table);
+    create.set(In::table_type,
+               static_cast<unsigned>(action->for_sending ? prm::TableType::nic_tx : prm::TableType::nic_rx));
     create.set(In::num_of_actions, count);
     std::ranges::copy(steps, create.bytes().begin() + In::size);
     request.reach_firmware();

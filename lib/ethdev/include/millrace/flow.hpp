@@ -13,6 +13,10 @@ namespace millrace::flow {
 struct Table {
     Direction direction = Direction::rx;
     unsigned group = 0;
+    /// In the card's switch, which frames pass before they reach any port. Such a table's direction stays rx.
+    bool transfer = false;
+
+    auto operator<=>(const Table&) const = default;  // NOLINT(modernize-use-nullptr): the 0 is the compiler's own
 };
 
 struct Rule {

@@ -32,6 +32,11 @@ struct Jump {
     unsigned group = 0;
 };
 
+/// For transfer rules: out of the switch, to the function or the wire that a port stands for.
+struct ToVport {
+    std::uint16_t vport = 0;  ///< from DeviceInfo::switch_port
+};
+
 /// Sets rx_flag::flagged and rx_flag::mark, and puts `id` in the packet's hash.fdir.hi.
 struct Mark {
     std::uint32_t id = 0;
@@ -154,9 +159,10 @@ struct Decap {
 ///     Encap{headers({Eth{to, from}, Ipv4{"192.0.2.1", "192.0.2.2"}, Udp{}, Vxlan{42}})}
 std::vector<std::uint8_t> headers(const Pattern& outside_in);
 
-/// A rule for receive has exactly one of the first five. One for send may have Drop or Jump.
+/// A rule for receive has exactly one of the first five. One for send may have Drop or Jump. A transfer rule has
+/// Drop, Jump or ToVport.
 using Action = std::variant<Queue, Rss, Drop, ToKernel, Jump, Mark, Flag, Count, Age, Mirror, Set, Add, Copy, PushVlan,
-                            PopVlan, Encap, Decap>;
+                            PopVlan, Encap, Decap, ToVport>;
 
 }  // namespace millrace::flow
 #pragma GCC visibility pop

@@ -161,8 +161,13 @@ struct HasMark {
     Masked<std::uint32_t> id{};
 };
 
+/// For transfer rules: where the frame entered the switch. Without it, one in group 0 takes its own port's frames.
+struct SourceVport {
+    Masked<std::uint16_t> vport{};  ///< from DeviceInfo::switch_port
+};
+
 using Item = std::variant<Eth, Vlan, Ipv4, Ipv6, Tcp, Udp, Icmp, Icmp6, Vxlan, Gre, Geneve, Gtp, Mpls, Esp, HasTag,
-                          HasMeta, HasMark>;
+                          HasMeta, HasMark, SourceVport>;
 
 /// Headers from the outside in; any but an inner IP header may be left out. Those after a tunnel's are inner,
 /// and so is a second IP header.

@@ -199,8 +199,19 @@ struct PauseSettings {
     bool operator==(const PauseSettings&) const = default;
 };
 
+/// A port's place on a card's switch that is in switchdev mode.
+struct SwitchPort {
+    static constexpr std::uint16_t uplink = 0xffff;
+
+    std::string domain;    ///< the same for all ports of one switch
+    std::string function;  ///< what the port stands for: "p0" for the wire, or such as "pf0vf1"
+    std::uint16_t vport = uplink;
+    /// That of all programs and the kernel. A frame that goes there arrives at the port for its source.
+    std::uint16_t manager_vport = 0;
+};
+
 struct DeviceInfo {
-    std::string name;  ///< the PCI address
+    std::string name;  ///< the PCI address, and behind it what a representor stands for
     std::string driver;
     std::string model;
     std::string firmware;
@@ -227,6 +238,7 @@ struct DeviceInfo {
     unsigned max_rss_table = 0;
     unsigned max_hairpins = 0;
     bool has_metadata = false;
+    std::optional<SwitchPort> switch_port{};
 };
 
 /// What a frame may have beyond the MTU: the Ethernet header and one VLAN tag.
