@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,12 +10,14 @@ from scapy.layers.inet import ICMP, IP, UDP
 from scapy.layers.l2 import Ether
 from scapy.layers.vxlan import VXLAN
 
-import applications
 import console
 from console import Console
 from guest_shell import GuestShell
 import harness
-from harness import BUILD, installed, mac, need, plugin_testpmd, wait_for
+from harness import BUILD, PREFIX, installed, mac, need, plugin_testpmd, wait_for
+
+sys.path.append(str(next(PREFIX.glob("lib*/**/millrace_bench")).parent))
+from millrace_bench import applications  # noqa: E402
 
 pytestmark = pytest.mark.linux
 CARD, PEER = "10000:00:00.0", "02:00:00:00:01:00"
@@ -69,7 +72,7 @@ def test_the_physical_function_is_an_ordinary_port_and_leaves_the_switch_alone(s
     assert sorted(tap.exchange(frames)) == sorted(frames)
     assert ALL_ANSWERED in shell(f"{PING} 10.0.0.1")
     assert session.xstats(0)["rx_good_packets"] == before + 50
-    assert "Switch port: p0, vport 65535" in session.ask("show port info 0")
+    assert "Switch port: p0, vport 65535" in session.ask("stop", "show port info 0")
 
     devbind = installed("millrace-devbind")
     assert re.search(r"if=sim0 mode=switchdev\n +`- vf0 10000:00:01.0 .* representor=rep0\n", shell(f"{devbind} -s"))
@@ -149,14 +152,17 @@ def test_open_vswitch_switches_between_representors_and_has_the_card_take_its_fl
                     f"options:n_txq_desc=256 'options:dpdk-devargs=\"{CARD}{more}\"'"
                     for number, more in enumerate(["", ",representor=vf0", ",representor=vf1"]))
     script = f"""{switchdev(2)}
+modprobe tun
 export {variables}
 {ovs.find("ovsdb-tool")} create /run/conf.db {ovs.find("vswitch.ovsschema")}
-{ovs.find("ovsdb-server")} /run/conf.db --remote=punix:/run/db.sock </dev/null >/dev/null 2>&1 &
+unshare -m sh -c 'mount -t tmpfs none /tmp && exec "$@"' sh \\
+    {ovs.find("ovsdb-server")} /run/conf.db --remote=punix:/run/db.sock </dev/null &
 {vsctl} --retry --no-wait init -- set Open_vSwitch . other_config:dpdk-init=true other_config:hw-offload=true \
     other_config:pmd-cpu-mask=2 other_config:per-port-memory=true 'other_config:dpdk-extra="{eal}"' \
     -- add-br br0 -- set Bridge br0 datapath_type=netdev {ports}"""
     run = shell.start([tap], script, ovs.daemon)
-    run.wait_for_output("added interface br0")
+    for step in "EAL ARGS", "DPDK Enabled", "added interface br0":
+        run.wait_for_output(step)
     wait_for(lambda: ALL_ANSWERED in shell(f"{PING} 10.0.0.11"), lambda: run.output)
     shell(f"ip -n vf1 neighbour add 10.0.0.99 lladdr {PEER} dev own")
     tap.send(Ether(src=PEER, dst="02:00:00:00:07:01") / IP(src="10.0.0.99", dst="10.0.0.11") / ICMP(id=5) / bytes(30))

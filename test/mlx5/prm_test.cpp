@@ -155,6 +155,16 @@ TEST(a_second_tag_a_bulk_of_counters_and_another_vxlan_port) {
     CHECK_EQ(Opcode::add_vxlan_udp_dport, Opcode{0x827});
 }
 
+TEST(the_switchs_tables_and_a_bond) {
+    CHECK_EQ(ones(MatchMisc::source_port), "6:ff 7:ff");
+    CHECK_EQ(ones(MatchMisc2::metadata_reg_c(0)), "44:ff 45:ff 46:ff 47:ff");
+    const Buffer<SwitchTableCaps> page;
+    page.at(SwitchTableCaps::fdb).set(TableCaps::ft_support, true);
+    CHECK_EQ(written(page), "64:80");
+    CHECK_EQ(ones(QueriedLag::port_select_mode), "10:07");
+    CHECK_EQ(ones(GeneralCaps::num_lag_ports), "79:0f");
+}
+
 TEST(the_32_bit_drop_counter_is_followed_across_its_wraps) {
     millrace::mlx5::WideCounter counter;
     for (const std::uint32_t reading : {0xfffffff0U, 0xffffffffU, 5U, 0xf0000005U, 5U}) counter.update(reading);
