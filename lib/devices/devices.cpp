@@ -68,7 +68,7 @@ const Driver* driver_for(const DeviceRequest& request, Drivers drivers) {
 
 const DeviceRequest* request_for(const PciDevice& device, std::span<const DeviceRequest> requests) {
     for (const DeviceRequest& request : requests) {
-        if (request.name == device.address.to_string()) return &request;
+        if (request.name == device.name()) return &request;
     }
     return nullptr;
 }
@@ -76,7 +76,7 @@ const DeviceRequest* request_for(const PciDevice& device, std::span<const Device
 std::string list_cards(std::span<const PciDevice> bus, Drivers drivers) {
     std::string list;
     for (const PciDevice& device : bus) {
-        if (driver_for(device, drivers) != nullptr) list += format(" {}", device.address.to_string());
+        if (driver_for(device, drivers) != nullptr) list += format(" {}", device.name());
     }
     return list;
 }
@@ -92,7 +92,7 @@ Error with_alternatives(const Error& error, const PciDevice& failed, std::vector
     if (number == EINVAL) return error;  // a bad device argument would be as bad on those
     const HostNetwork host;
     std::erase_if(bus, [&](const PciDevice& each) {
-        return each.address == failed.address || is_out_of_reach(each) || host.use_of(each);
+        return each.path == failed.path || is_out_of_reach(each) || host.use_of(each);
     });
     const std::string others = list_cards(bus, drivers);
     if (others.empty()) return error;
@@ -108,9 +108,13 @@ std::string usable_devices(std::span<const PciDevice> bus, Drivers drivers) {
 }
 
 const PciDevice& check_named(const DeviceRequest& request, std::span<const PciDevice> bus, Drivers drivers) {
-    const auto device = std::find_if(bus.begin(), bus.end(),
-                                     [&](const PciDevice& each) { return each.address.to_string() == request.name; });
+    const auto device =
+        std::find_if(bus.begin(), bus.end(), [&](const PciDevice& each) { return each.name() == request.name; });
     if (device == bus.end()) {
+        if (request.name.find(".sf.") != std::string::npos) {
+            throw Error{ENODEV, format("there is no sub-function {}", request.name),
+                        format("create and activate it with devlink port; {}", usable_devices(bus, drivers))};
+        }
         const char* const sort = PciAddress::parse(request.name) ? "" : "with an interface or a Verbs device named ";
         throw Error{ENODEV, format("there is no PCI device {}{}", sort, request.name), usable_devices(bus, drivers)};
     }
@@ -145,8 +149,8 @@ bool is_the_hosts(const PciDevice& device, std::optional<HostNetwork>& host) {
     if (!host) host.emplace();
     const auto use = host->use_of(device);
     if (use) {
-        devices_log.notice("skipping {0}, which the host uses: {1}; name it with -a {0} to take it",
-                           device.address.to_string(), *use);
+        devices_log.notice("skipping {0}, which the host uses: {1}; name it with -a {0} to take it", device.name(),
+                           *use);
     }
     return use.has_value();
 }
@@ -156,7 +160,7 @@ bool is_the_hosts(const PciDevice& device, std::optional<HostNetwork>& host) {
 Devices::Devices(Eal& eal, Drivers drivers) : eal_{eal} {
     telemetry::serve(eal);
     const EalConfig& config = eal.config();
-    const std::vector<PciDevice> bus = config.no_pci ? std::vector<PciDevice>{} : scan_pci();
+    const std::vector<PciDevice> bus = config.no_pci ? std::vector<PciDevice>{} : scan_functions();
     const std::vector<DeviceRequest> allowed = by_bond(config.allow, bus, drivers);
 
     std::optional<HostNetwork> host;
@@ -165,7 +169,7 @@ Devices::Devices(Eal& eal, Drivers drivers) : eal_{eal} {
         const DeviceRequest* const named = request_for(device, allowed);
         if (driver == nullptr || request_for(device, config.block) != nullptr) continue;
         if (named == nullptr && (!config.allow.empty() || is_the_hosts(device, host))) continue;
-        const DeviceRequest request = named != nullptr ? *named : DeviceRequest{device.address.to_string()};
+        const DeviceRequest request = named != nullptr ? *named : DeviceRequest{device.name()};
         log::Component{"lib.eal", "EAL"}.notice("Probe PCI driver: {} ({:04x}:{:04x}) device: {} (socket {})",
                                                 driver->name, device.vendor, device.device, request.name,
                                                 device.socket);
@@ -241,7 +245,7 @@ std::vector<unsigned> Devices::attach_all(const DeviceRequest& wanted, Drivers d
     DeviceRequest request = wanted;
     if (const auto address = PciAddress::find(request.name)) request.name = address->to_string();
     const bool is_virtual = request.name.starts_with("net_") || request.name.starts_with("eth_");
-    const std::vector<PciDevice> bus = is_virtual ? std::vector<PciDevice>{} : scan_pci();
+    const std::vector<PciDevice> bus = is_virtual ? std::vector<PciDevice>{} : scan_functions();
     if (!is_virtual) request = by_bond({&request, 1}, bus, drivers).front();
     for (unsigned id = 0; id < count(); ++id) {
         if (entries_[id].detached || entries_[id].source->request.name != request.name) continue;

@@ -113,6 +113,28 @@ std::vector<PciDevice> scan_pci() {
     return devices;
 }
 
+bool PciDevice::is_sub_function() const { return path.find(".sf.", path.rfind('/')) != std::string::npos; }
+
+std::string PciDevice::name() const {
+    return is_sub_function() ? path.substr(path.rfind('/') + 1) : address.to_string();
+}
+
+// Sysfs keeps a sub-function in its parent's folder.
+std::vector<PciDevice> scan_functions() {
+    std::vector<PciDevice> functions;
+    for (const PciDevice& parent : scan_pci()) {
+        functions.push_back(parent);
+        for (const std::string& name : detail::list_folder(parent.path)) {
+            PciDevice child = parent;
+            child.path = format("{}/{}", parent.path, name);
+            if (!child.is_sub_function()) continue;
+            child.kernel_driver = link_name(child.path + "/driver");
+            functions.push_back(std::move(child));
+        }
+    }
+    return functions;
+}
+
 DeviceRequest DeviceRequest::parse(std::string_view text) {
     const auto malformed = [text](const char* problem) {
         return Error{EINVAL, format("the device '{}' {}", text, problem), "write NAME,key=value,key=value"};
@@ -121,7 +143,9 @@ DeviceRequest DeviceRequest::parse(std::string_view text) {
     if (!pieces) throw malformed("has unbalanced brackets");
     if (pieces->front().empty()) throw malformed("has no name");
 
-    DeviceRequest request{.name = std::string{pieces->front()}};
+    constexpr std::string_view auxiliary = "auxiliary:";
+    DeviceRequest request{.name =
+                              std::string{pieces->front().substr(text.starts_with(auxiliary) ? auxiliary.size() : 0)}};
     const std::string_view name = pieces->front().substr(text.starts_with("pci:") ? 4 : 0);
     if (const auto address = PciAddress::parse(name)) request.name = address->to_string();
     for (const std::string_view piece : std::span{*pieces}.subspan(1)) {

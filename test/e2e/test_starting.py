@@ -105,6 +105,20 @@ def test_a_hardware_bond_is_known_by_the_one_rdma_device_of_its_ports(start):
     assert "hardware bond" not in start("-s", BOND, program="millrace-devbind")
 
 
+SUB_FUNCTION = """sf=$card/mlx5_core.sf.2; mkdir $sf; mv $card/{net,infiniband*} $sf; ln -s mlx5_core.sf $sf/driver
+    for link in class/infiniband/mlx5_0 class/infiniband_verbs/uverbs0 class/net/sim0; do
+        kind=${link#class/}; ln -sfn $PWD/$sf/$kind $link; ln -sfn $PWD/$sf $sf/$kind/device
+    done; cp $card/{modalias,vendor,device} $sf"""
+
+
+def test_a_sub_function_is_found_by_its_name_on_the_auxiliary_bus(start):
+    assert probed(start("-a auxiliary:mlx5_core.sf.2", SUB_FUNCTION)) == ["mlx5_core.sf.2"]
+    assert probed(start("", SUB_FUNCTION)) == [pci(0), "mlx5_core.sf.2", pci(1)]
+    assert "no sub-function mlx5_core.sf.3" in error_in(start("-a auxiliary:mlx5_core.sf.3", SUB_FUNCTION, status=1))
+    assert "sf/bind" in error_in(start("-a auxiliary:mlx5_core.sf.2", f"{SUB_FUNCTION}; rm $sf/driver", status=1))
+    assert "`- mlx5_core.sf.2 if=sim0 drv=mlx5_core.sf" in start("-s", SUB_FUNCTION, program="millrace-devbind")
+
+
 def test_an_unnamed_card_in_trouble_is_skipped_with_a_warning(start):
     output = start("", TROUBLES["vfio"][0])
     assert re.search("warning: .*bound to vfio-pci", output)

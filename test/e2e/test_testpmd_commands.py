@@ -97,7 +97,7 @@ def test_and_the_same_on_the_plugin(sim):
     ("-rxq=1", ["did you mean --rxq=1?"]),
     ("--rxq=2x", ["--rxq", "'2x'"]),
     ("--no-huge", ["before --"]),
-    ("--hairpin-map=0", ["hairpin"]),
+    ("--hairpin-map=0:0:1:0", ["hairpin"]),
     ("--nb-cores=4", ["--nb-cores=4", "5 lcores"]),
     ("--portlist=0,7", ["Invalid port 7"]),
     ("--eth-peer=3,02:00:00:00:00:01", ["Invalid port 3"]),

@@ -155,6 +155,10 @@ class Device:
         return sorted(filter(None, map(sysfs.link_name, self.path.glob("virtfn*"))))
 
     @property
+    def sub_functions(self) -> list[Device]:
+        return [Device(path) for path in sorted(self.path.glob("mlx5_core.sf.*"))]
+
+    @property
     def physical_function(self) -> str | None:
         return sysfs.link_name(self.path / "physfn")
 

@@ -116,7 +116,8 @@ def above(name: str, folder: Path) -> tuple[set[str], set[str]]:
 
 def active_through(device: Device) -> list[str]:
     """The masters, and the interfaces with a route, that would break without the device."""
-    active, stack, pending = set(), set(), [(path.name, path) for path in device.interfaces]
+    interfaces = [path for function in (device, *device.sub_functions) for path in function.interfaces]
+    active, stack, pending = set(), set(), [(path.name, path) for path in interfaces]
     while pending:
         name, folder = pending.pop()
         if name not in stack:

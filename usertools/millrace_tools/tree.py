@@ -27,6 +27,8 @@ def physical_function(device: Device) -> Node:
         function, label = Device(link.resolve()), link.name.replace("virtfn", "vf")
         text = f"{label} {function.address} if={interfaces(function)} drv={function.driver or 'none'}"
         children.append(Node(text + (f" representor={representors.pop(label)}" if label in representors else ""), []))
+    children += [Node(f"{each.address} if={interfaces(each)} drv={each.driver or 'none'}", [])
+                 for each in device.sub_functions]
     children += [Node(f"{function} representor={name}", []) for function, name in representors.items()]
     mode = "switchdev" if device.is_switchdev else "legacy"
     return Node(f"{device.address} if={interfaces(device)} mode={mode}", children)
@@ -56,7 +58,7 @@ def as_text(devices: list[Device]) -> list[str]:
     lines = []
     for _, group in itertools.groupby(ports, lambda port: port.address[:-2]):
         own = list(group)
-        if any(port.bond_members or port.virtual_functions or port.is_switchdev for port in own):
+        if any(port.bond_members or port.virtual_functions or port.sub_functions or port.is_switchdev for port in own):
             root = card(own)
             lines += [root.text, *branches(root.children)]
     heading = "Bonds, functions and representors"

@@ -48,7 +48,7 @@ const char* raw_rights_remedy() noexcept {
 void make_nonblocking(int descriptor) noexcept { fcntl(descriptor, F_SETFL, fcntl(descriptor, F_GETFL) | O_NONBLOCK); }
 
 Context::Context(const PciDevice& pci, bool try_devx)
-    : name_{pci.address.to_string()},
+    : name_{pci.name()},
       socket_{pci.socket},
       device_{open_device(pci, try_devx)},
       pd_{require(ibv_alloc_pd(get()), "creating a protection domain")} {

@@ -43,7 +43,7 @@ std::set<unsigned> functions_in(const std::string& device, std::string_view text
     constexpr std::size_t longest = 1024;
     if (text.size() > longest) throw refuse(EINVAL, "is too long");
     if (text.find("sf") != std::string_view::npos)
-        throw refuse(ENOTSUP, "names sub-functions, which are not supported");
+        throw refuse(ENOTSUP, "names sub-functions, whose representors are not supported");
     const bool is_list = text.starts_with('[') && text.ends_with(']');
     std::set<unsigned> functions;
     const auto groups = detail::split_outside_brackets(is_list ? text.substr(1, text.size() - 2) : text, ',');

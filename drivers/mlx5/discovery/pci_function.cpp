@@ -23,23 +23,27 @@ bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 bool belongs_to(const std::string& link, const PciDevice& pci) {
     char target[PATH_MAX];
-    return realpath(link.c_str(), target) != nullptr &&
-           std::string_view{target}.ends_with(format("/{}", pci.address.to_string()));
+    return realpath(link.c_str(), target) != nullptr && std::string_view{target}.ends_with(format("/{}", pci.name()));
 }
 
 [[noreturn]] void refuse(const PciDevice& pci, int error, const std::string& cause, const std::string& remedy) {
-    throw Error{error, format("{} {}", pci.address.to_string(), cause), remedy};
+    throw Error{error, format("{} {}", pci.name(), cause), remedy};
 }
 
 // After a call whose failure would otherwise be taken to mean that the host lacks something.
 void require_no_shortage(const PciDevice& pci) {
     const int error = errno;
     if (error != ENOMEM && error != EMFILE && error != ENFILE) return;
-    throw Error::from_errno(error, format("opening {}", pci.address.to_string()),
+    throw Error::from_errno(error, format("opening {}", pci.name()),
                             error == ENOMEM ? "free some memory" : "raise the limit with ulimit -n");
 }
 
 void require_mlx5_core(const PciDevice& pci) {
+    if (pci.is_sub_function()) {
+        if (!pci.kernel_driver.empty()) return;
+        refuse(pci, ENODEV, "is bound to no kernel driver",
+               "write its name to /sys/bus/auxiliary/drivers/mlx5_core.sf/bind");
+    }
     const std::string bind = format("millrace-devbind -b mlx5_core {}", pci.address.to_string());
     if (pci.kernel_driver.empty()) {
         refuse(pci, ENODEV, "is bound to no kernel driver", format("run: modprobe mlx5_core && {}", bind));
@@ -96,7 +100,7 @@ std::string device_node(const PciDevice& pci, const std::string& name) {
         refuse(pci, ENOENT, format("cannot be opened: the device node {} is missing", node),
                format("in a container, pass --device {}; on a host, run: udevadm trigger", node));
     }
-    throw Error::from_errno(error, format("{} cannot be opened through {}", pci.address.to_string(), node),
+    throw Error::from_errno(error, format("{} cannot be opened through {}", pci.name(), node),
                             "see dmesg, and check that ibverbs-providers is installed");
 }
 

@@ -32,7 +32,12 @@ struct PciAddress {
     std::strong_ordering operator<=>(const PciAddress&) const = default;
 };
 
+/// A PCI function; or a sub-function of one, which has its parent's address and ids.
 struct PciDevice {
+    /// The address in full, or a sub-function's name on the auxiliary bus, such as "mlx5_core.sf.2".
+    std::string name() const;
+    bool is_sub_function() const;
+
     PciAddress address;
     std::uint16_t vendor = 0;
     std::uint16_t device = 0;
@@ -44,6 +49,9 @@ struct PciDevice {
 
 /// Every PCI device, in order of address, from $SYSFS_PCI_DEVICES or else from under sysfs_root().
 std::vector<PciDevice> scan_pci();
+
+/// The same, each followed by its sub-functions.
+std::vector<PciDevice> scan_functions();
 
 /// Ports of one card that the kernel has bonded, and that now share one RDMA device.
 struct HardwareBond {
@@ -60,7 +68,7 @@ std::string sysfs_root();
 
 /// A device that the user asks for, with the arguments for its driver.
 struct DeviceRequest {
-    std::string name{};  ///< what PciAddress::find() takes, or a virtual device's name
+    std::string name{};  ///< what PciAddress::find() takes, or a sub-function's or a virtual device's name
     std::vector<std::pair<std::string, std::string>> arguments{};
 
     /// Reads "NAME,key=value,...". A comma within brackets belongs to the value; a key alone has the value "".
