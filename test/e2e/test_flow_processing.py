@@ -344,6 +344,19 @@ def test_a_rule_takes_one_command_each_way_and_a_repair_few(sim, tap, tmp_path, 
     assert commands_for(session.run, mark)[0].total() < rules + 40
 
 
+@harness.simulated_kernel_only("a trace without the kernel's own commands")
+def test_a_rule_for_a_multicast_address_costs_no_more_than_another(sim, tap, tmp_path):
+    rules = 1000
+    session = start(sim, ours, [tap], "--rxq=4", "--txq=4")
+    script = tmp_path / "rules"
+    script.write_text("".join(create(f"ingress: eth dst is 01:00:5e:00:{n // 256:02x}:{n % 256:02x} => {QUEUE}") + "\n"
+                              for n in range(rules)))
+    _, mark = commands_for(session.run, 0)
+    assert session.ask(f"load {script}").count(" created") == rules
+    made = commands_for(session.run, mark)[0]
+    assert made["SET_FLOW_TABLE_ENTRY"] + made["create_matcher_flow"] == 2 * rules > made.total() - 20, made
+
+
 EAL = ["--no-huge", "--no-telemetry"]
 CPUS = ",".join(map(str, sorted(os.sched_getaffinity(0))))
 

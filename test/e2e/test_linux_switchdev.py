@@ -95,7 +95,8 @@ def test_representors_and_transfer_rules(shell, tap, line):
     assert [session.xstats(port)["rx_good_packets"] >= 3 for port in range(3)] == [False, True, True]
 
     def transfer(port, attributes, pattern, actions):
-        answer = session.ask(f"flow create {port} transfer {attributes} pattern {pattern} / end actions {actions} / end")
+        answer = session.ask(f"flow create {port} transfer {attributes} pattern {pattern} / end "
+                             f"actions {actions} / end")
         assert " created" in answer, answer
     transfer(1, "", "eth", "count / port_id id 2")
     transfer(0, "", "represented_port ethdev_port_id is 2", "jump group 3")
@@ -109,8 +110,9 @@ def test_representors_and_transfer_rules(shell, tap, line):
     transfer(0, "", "port_id id is 1 / eth / ipv4", "vxlan_encap / represented_port ethdev_port_id 0")
     transfer(0, "", "eth / ipv4 / udp / vxlan vni is 42", "vxlan_decap / represented_port ethdev_port_id 1")
     shell(f"ip -n vf0 neighbour add 10.0.0.99 lladdr {PEER} dev own")
-    tap.send(Ether(src=PEER, dst=mac(0)) / IP(src="192.0.2.1", dst="192.0.2.2") / UDP(dport=4789) / VXLAN(flags=8, vni=42) /
-             Ether(src=PEER, dst="02:00:00:00:07:00") / IP(src="10.0.0.99", dst="10.0.0.10") / ICMP(id=5) / bytes(30))
+    tap.send(Ether(src=PEER, dst=mac(0)) / IP(src="192.0.2.1", dst="192.0.2.2") / UDP(dport=4789) /
+             VXLAN(flags=8, vni=42) / Ether(src=PEER, dst="02:00:00:00:07:00") /
+             IP(src="10.0.0.99", dst="10.0.0.10") / ICMP(id=5) / bytes(30))
     answer = next_ip_frame(tap)
     assert (answer[VXLAN].vni, answer[VXLAN][IP].src, answer[ICMP].type, answer[ICMP].id) == (42, "10.0.0.10", 0, 5)
 
@@ -128,7 +130,8 @@ def test_the_learning_switch_leaves_known_pairs_to_the_card_and_forgets_them(she
         assert ALL_ANSWERED in shell(f"{PING} 10.0.0.1{function}")
     assert "same" in shell("head -c 2000000 /dev/urandom >/run/sent; "
                            "(sleep 5 | ip netns exec vf3 busybox nc -l -p 9 >/run/got) & sleep 1; "
-                           "ip netns exec vf2 busybox nc 10.0.0.13 9 </run/sent; wait; cmp /run/sent /run/got && echo same")
+                           "ip netns exec vf2 busybox nc 10.0.0.13 9 </run/sent; wait; "
+                           "cmp /run/sent /run/got && echo same")
     shell(f"ip -n vf1 neighbour add 10.0.0.99 lladdr {PEER} dev own")
     tap.send(Ether(src=PEER, dst="02:00:00:00:07:01") / IP(src="10.0.0.99", dst="10.0.0.11") / ICMP(id=5) / bytes(30))
     assert next_ip_frame(tap)[ICMP].id == 5
