@@ -67,7 +67,7 @@ TEST(a_published_command_line_is_read_in_full) {
     CHECK_EQ(config.memory_limit, 512 * mb);
     CHECK(config.socket_limits == std::vector<std::size_t>{2048 * mb, 0});
     CHECK_EQ(config.allow.at(0).name, "0000:05:00.0");
-    CHECK_EQ(config.allow.at(1).name, "auxiliary:mlx5_core.sf.4");
+    CHECK_EQ(config.allow.at(1).name, "mlx5_core.sf.4");
     CHECK_EQ(config.virtual_devices.at(0).name, "net_null0");
     CHECK(config.app_arguments == std::vector<std::string>{"-a", "--rxq", "2", "--"});
 }

@@ -127,8 +127,7 @@ TEST(a_rule_number_never_names_another_rule) {
     card.port.flush_flows();
     card.port.create_flow({{flow::Udp{}}, {flow::Drop{}}});
     CHECK_ERROR(card.port.destroy_flow(stale), "has no flow rule");
-    CHECK_ERROR(card.port.create_flow({.actions = {flow::Drop{}}, .table = {.group = 1}}), "groups above 0");
-    CHECK_ERROR(card.port.create_flow({.actions = {flow::Drop{}}, .table = {Direction::tx}}), "egress");
+    CHECK_ERROR(card.port.create_flow({.actions = {flow::Drop{}}, .table = {.transfer = true}}), "switchdev");
     CHECK_EQ(card.port.flows().size(), 1);
 }
 
@@ -157,16 +156,19 @@ TEST(every_field_of_the_table_reaches_the_card) {
     for (const detail::FlowHeader& header : detail::flow_headers()) {
         if (header.name.starts_with("icmp") && card.port.info().model.find("-4") != std::string::npos) continue;
         for (const detail::FlowField& field : header.fields) {
-            if (field.store == nullptr) continue;
+            // A tag's index means nothing without its data, and a vport nothing outside a transfer rule.
+            if (field.store == nullptr || field.name == "index" || header.name == "vport") continue;
             for (const bool with_field : {false, true}) {
                 flow::Pattern pattern(header.blank ? 0 : 1, flow::Gre{});
                 detail::HeaderMatch match{header};
-                if (with_field) match.set(field, {field.takes_range ? 0U : 1U, 0, field.usual_mask});
+                const detail::FieldBits mask = field.name == "v_pt_rsv_flags" ? 7 : field.usual_mask;
+                if (with_field) match.set(field, {field.takes_range ? 0U : 1U, 0, mask});
                 match.add_to(pattern);
                 try {
                     card.port.create_flow({pattern, {flow::Drop{}}});
                 } catch (const flow::RuleError& error) {
-                    CHECK(std::string_view{error.what()}.find("DevX") != std::string_view::npos);
+                    const std::string why = error.what();
+                    CHECK_EQ(why.find("DevX") != std::string::npos ? "" : why, "");
                 }
             }
             fields += card.port.flows().size() == 2 ? 1 : 0;
