@@ -2,9 +2,9 @@
 
 #include <dlfcn.h>
 #include <net/if.h>
+#include <regex.h>
 
 #include <algorithm>
-#include <regex>
 #include <set>
 
 #include <millrace/detail/text.hpp>
@@ -17,12 +17,27 @@ namespace {
 constexpr std::uint16_t embedded_cpu_vport = 0xfffe, first_bluefield_id = 0xa2d2;
 constexpr unsigned last_virtual_function = 0x7ffe;
 
+/// What each bracket of an extended regular expression has matched, from 1.
+std::optional<std::array<std::string, 6>> parts_of(const std::string& text, const char* expression) {
+    regex_t compiled;
+    std::array<regmatch_t, 6> places{};
+    if (regcomp(&compiled, expression, REG_EXTENDED) != 0) throw std::bad_alloc{};
+    const bool matches = regexec(&compiled, text.c_str(), places.size(), places.data(), 0) == 0;
+    regfree(&compiled);
+    if (!matches) return std::nullopt;
+    std::array<std::string, 6> parts;
+    std::ranges::transform(places, parts.begin(), [&](const regmatch_t& place) {
+        return place.rm_so < 0 ? "" : text.substr(place.rm_so, place.rm_eo - place.rm_so);
+    });
+    return parts;
+}
+
 // From a phys_port_name, such as p0, pf0vf1 or c1pf0.
 std::optional<std::uint16_t> vport_called(const std::string& function) {
-    std::smatch parts;
-    if (std::regex_match(function, std::regex{"p[0-9]+"})) return SwitchPort::uplink;
-    if (!std::regex_match(function, parts, std::regex{"(?:c[0-9]+)?pf[0-9]+(?:vf([0-9]{1,4}))?"})) return std::nullopt;
-    return parts[1].matched ? std::stoul(parts[1]) + 1 : 0;
+    if (parts_of(function, "^p[0-9]+$")) return SwitchPort::uplink;
+    const auto parts = parts_of(function, "^(c[0-9]+)?pf[0-9]+(vf([0-9]{1,4}))?$");
+    if (!parts) return std::nullopt;
+    return (*parts)[3].empty() ? 0 : std::stoul((*parts)[3]) + 1;
 }
 
 // The call came with rdma-core 35. Looking it up lets the program start on an older one.
@@ -39,7 +54,7 @@ std::set<unsigned> functions_in(const std::string& device, std::string_view text
         return Error{number, format("{}: representor={} {}", device, detail::printable(text), cause),
                      format("name virtual functions, as in vf[0-3] or pf{}vf1", own_pf)};
     };
-    const std::regex form{R"((?:c[0-9]+)?(?:pf\[?([0-9]{1,3})\]?(?=vf))?(?:vf)?([0-9]+(?:-[0-9]+)?|\[[0-9,-]+\]))"};
+    const char* const form = R"(^(c[0-9]+)?(pf\[?([0-9]{1,3})]?vf|vf)?([0-9]+(-[0-9]+)?|\[[0-9,-]+])$)";
     constexpr std::size_t longest = 1024;
     if (text.size() > longest) throw refuse(EINVAL, "is too long");
     if (text.find("sf") != std::string_view::npos)
@@ -49,10 +64,11 @@ std::set<unsigned> functions_in(const std::string& device, std::string_view text
     const auto groups = detail::split_outside_brackets(is_list ? text.substr(1, text.size() - 2) : text, ',');
     if (!groups) throw refuse(EINVAL, "is malformed");
     for (const std::string_view group : *groups) {
-        std::match_results<std::string_view::iterator> parts;
-        if (!std::regex_match(group.begin(), group.end(), parts, form)) throw refuse(EINVAL, "is malformed");
-        if (parts[1].matched && std::stoul(parts[1]) != own_pf) throw refuse(EINVAL, "names another physical function");
-        std::string ranges = parts[2];
+        const auto parts = parts_of(std::string{group}, form);
+        if (!parts) throw refuse(EINVAL, "is malformed");
+        if (!(*parts)[3].empty() && std::stoul((*parts)[3]) != own_pf)
+            throw refuse(EINVAL, "names another physical function");
+        std::string ranges = (*parts)[4];
         std::erase_if(ranges, [](char letter) { return letter == '[' || letter == ']'; });
         for (const std::string_view range : detail::split(ranges, ',')) {
             const auto ends = detail::split(range, '-');
