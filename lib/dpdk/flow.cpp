@@ -44,6 +44,10 @@ int rte_flow_get_aged_flows(uint16_t port, void** contexts, uint32_t room, rte_f
     return result != 0 ? result : count;
 }
 
+int rte_flow_pick_transfer_proxy(uint16_t port, uint16_t* proxy, rte_flow_error* error) {
+    return or_flow_error(error, [&] { port_at(port).pick_transfer_proxy(proxy); });
+}
+
 int rte_flow_dev_dump(uint16_t port, rte_flow* flow, FILE* file, rte_flow_error* error) {
     return or_flow_error(error, [&] { port_at(port).dump_flows(flow, file); });
 }

@@ -6,10 +6,13 @@ if dpdk.found()
     dependencies: [unit_dep, dpdk], override_options: 'optimization=0'))
 endif
 
-# test_dpdk_interface.py and test_plugin.py run these on the simulated card.
+# The end-to-end tests run these on the simulated card.
 executable('test-rte-ports', 'port_test.cpp', dependencies: [unit_dep, compat_dep])
 executable('test-rte-flow', 'flow_test.cpp', dependencies: [unit_dep, compat_dep], override_options: 'optimization=0')
+executable('test-rte-switch', 'switch_test.cpp', dependencies: [unit_dep, compat_dep], override_options: 'optimization=0')
 if has_plugin
+  executable('test-plugin-switch', 'switch_test.cpp', cpp_args: '-DALLOW_EXPERIMENTAL_API',
+    dependencies: [unit_dep, dpdk], override_options: 'optimization=0')
   executable('test-plugin-flow', 'flow_test.cpp', cpp_args: '-DALLOW_EXPERIMENTAL_API', dependencies: [unit_dep, dpdk],
     override_options: 'optimization=0')
   executable('test-plugin', 'port_test.cpp', 'plugin_test.cpp', cpp_args: '-DALLOW_EXPERIMENTAL_API',

@@ -12,16 +12,30 @@ from scapy.layers.l2 import Ether
 import console
 from console import Console
 from guest_shell import GuestShell
-from harness import dpdk_testpmd, mac, plugin_testpmd, wait_for
+from harness import dpdk_testpmd, installed, mac, need, plugin_testpmd, wait_for
 
 pytestmark = pytest.mark.linux
 PEER = "02:00:00:00:01:00"
 SLOW_PROTOCOLS = b"\x88\x09"
-SETUP = """ip link add bond0 type bond miimon 50 mode %s
+ENSLAVE = """ip link add bond0 type bond miimon 50 mode %s
 for port in sim0 sim1; do ip link set $port down; ip link set $port master bond0; done
-ip link set bond0 up
+ip link set bond0 up"""
+SETUP = f"""{ENSLAVE}
 until [ -e /sys/class/infiniband/mlx5_bond_0 ]; do sleep 0.1; done
 sleep 0.5"""
+# Debian's kernel cannot put tc's rules into the card. So the way in is the kernel's, and the way out a transfer rule.
+WITH_A_FUNCTION = f"""for pf in 0 1; do devlink dev eswitch set pci/10000:00:00.$pf mode switchdev; done
+echo 1 >/sys/bus/pci/devices/10000:00:00.0/sriov_numvfs
+representor=$(basename $(dirname $(grep -lx pf0vf0 /sys/class/net/*/phys_port_name)))
+ip link set $representor up
+ip link set $(ls /sys/bus/pci/devices/10000:00:01.0/net) address {mac(0)} up
+(echo flow create 0 transfer pattern port_id id is 1 / eth / ipv4 / end actions port_id id 0 / end; sleep 1000) |
+    {installed("millrace-testpmd")} --no-huge --no-telemetry -a sim0,representor=0 -- -i --flow-isolate-all >/run/pf 2>&1 &
+until grep -q created /run/pf; do kill -0 $!; sleep 0.1; done
+{ENSLAVE}
+until dmesg | grep -q 'lag map'; do sleep 0.1; done
+tc qdisc add dev bond0 ingress
+tc filter add dev bond0 ingress protocol ip matchall action mirred egress redirect dev $representor"""
 
 
 class PeerSwitch:
@@ -63,10 +77,10 @@ def flows(count):
 def bond(sim, taps, tmp_path):
     switch, shell = PeerSwitch(taps(2)), GuestShell(sim, tmp_path)
 
-    def start(mode, line):
+    def start(mode, line, setup=SETUP, name="bond0"):
         arguments = ["-i", "-a", "--rxq=2", "--txq=2", "--rxd=512"]
-        command = line(*arguments, eal=["-a", "bond0"]) if line is console.command_line else line(*arguments, ports=2)
-        return Console(shell.start(switch.cables, SETUP % mode, command)), switch, shell
+        command = line(*arguments, eal=["-a", name]) if line is console.command_line else line(*arguments, ports=2)
+        return Console(shell.start(switch.cables, setup % mode, command)), switch, shell
 
     yield start
     switch.ending = True
@@ -77,6 +91,17 @@ def bond(sim, taps, tmp_path):
 def is_aggregated(shell):
     """Whether both members have heard from the partner within the last three seconds."""
     return shell("cat /sys/class/net/sim?/bonding_slave/ad_actor_oper_port_state").split() == ["63", "63"]
+
+
+def fail(member):
+    """A script that ends when the kernel has moved that member's queues."""
+    remapped = f"dmesg | grep 'lag map' | tail -n 1 | grep -q '1:{2 - member} port 2:{2 - member}'"
+    return f"ip link set sim{member} down; until {remapped}; do sleep 0.05; done"
+
+
+def restore(member):
+    status = f"/sys/class/net/sim{member}/bonding_slave/mii_status"
+    return f"ip link set sim{member} up; until grep -q up {status}; do sleep 0.05; done"
 
 
 @pytest.mark.parametrize("line", [
@@ -97,7 +122,24 @@ def test_both_cables_carry_traffic_and_lacp_stays_with_the_kernel(bond, line):
         assert counts["rx_good_packets"] == sum(map(len, switch.frames))
         assert counts["rx_phy_packets"] == counts["member0_rx_phy_packets"] + counts["member1_rx_phy_packets"]
         assert min(counts["member0_rx_phy_packets"], counts["member1_rx_phy_packets"]) >= 40
+        shell(fail(0))
+        assert switch.exchange(1) == [0, 40]
     session.quit()
+
+
+@pytest.mark.full
+def test_a_virtual_function_on_a_bond_uses_both_cables_and_follows_a_failover(bond):
+    for program in "devlink", "tc":
+        need(program)
+    session, switch, shell = bond("balance-xor", console.command_line, WITH_A_FUNCTION, "10000:00:01.0")
+    session.ask("show port info 0")
+    wait_for(lambda: all(switch.exchange(0)), "frames by both cables")
+    assert all(switch.exchange(1))
+    shell(fail(0))
+    assert switch.exchange(1) == [0, 40]
+    counts = session.xstats(0)
+    assert counts["tx_good_packets"] == counts["rx_good_packets"] == sum(map(len, switch.frames))
+    assert not session.quit()["violations"]
 
 
 @pytest.mark.full
@@ -112,10 +154,7 @@ def test_every_packet_is_counted_through_failovers(bond, mode):
         time.sleep(0.01)
 
     for number in range(100):
-        failing, other = number % 2, 1 - number % 2
-        remapped = f"dmesg | grep 'lag map' | tail -n 1 | grep -q '1:{other + 1} port 2:{other + 1}'"
-        shell(f"ip link set sim{failing} down; until {remapped}; do sleep 0.05; done; ip link set sim{failing} up; "
-              f"until grep -q up /sys/class/net/sim{failing}/bonding_slave/mii_status; do sleep 0.05; done", feed)
+        shell(f"{fail(number % 2)}; {restore(number % 2)}", feed)
 
     def balances():
         counts = session.xstats(0)

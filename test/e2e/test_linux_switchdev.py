@@ -121,6 +121,14 @@ def test_representors_and_transfer_rules(shell, tap, line):
 
 
 @pytest.mark.full
+@pytest.mark.parametrize("program", ["test-rte-switch", "test-plugin-switch"])
+def test_the_same_in_c(shell, tap, program):
+    variable = f"export PLUGIN={harness.plugin()}" if "plugin" in program else ""
+    setup = f"{switchdev(2)}\n{variable}\nip netns exec vf0 busybox ping -i 0.2 10.0.0.11 >/dev/null 2>&1 &"
+    assert not shell.start([tap], setup, [BUILD / "test/dpdk" / program]).finish()["violations"]
+
+
+@pytest.mark.full
 def test_the_learning_switch_leaves_known_pairs_to_the_card_and_forgets_them(shell, tap):
     command = [BUILD / "app/examples/learning_switch", "--no-huge", "--no-telemetry", "-l", "0-1",
                "-a", "sim0,representor=vf[0-3]", "--", 4000]

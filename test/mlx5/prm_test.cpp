@@ -162,6 +162,7 @@ TEST(the_switchs_tables_and_a_bond) {
     page.at(SwitchTableCaps::fdb).set(TableCaps::ft_support, true);
     CHECK_EQ(written(page), "64:80");
     CHECK_EQ(ones(QueriedLag::port_select_mode), "10:07");
+    CHECK_EQ(ones(GeneralCaps::lag_tx_port_affinity), "79:80");
     CHECK_EQ(ones(GeneralCaps::num_lag_ports), "79:0f");
 }
 

@@ -181,6 +181,9 @@ void Capabilities::ask_firmware(const Context& context) {
         is_bond = lag.get(prm::QueriedLag::lag_state) != 0;
         if (is_bond && lag.get(prm::QueriedLag::port_select_mode) == 0)
             affinities = general.get(GeneralCaps::num_lag_ports);
+    } else if (general.get(GeneralCaps::lag_tx_port_affinity) && general.get(GeneralCaps::num_lag_ports) > 1) {
+        // A virtual function is not told of a bond. Without one, an affinity has no effect.
+        affinities = general.get(GeneralCaps::num_lag_ports);
     }
     rx_clock = clock_for(general.get(GeneralCaps::rq_ts_format));
     tx_clock = clock_for(general.get(GeneralCaps::sq_ts_format));

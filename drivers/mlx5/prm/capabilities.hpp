@@ -40,6 +40,7 @@ struct GeneralCaps {
     static constexpr Flag<GeneralCaps> pad_tx_eth_packet{0x262, 1};
     static constexpr Field<GeneralCaps> log_bf_reg_size{0x26b, 5};
     static constexpr Flag<GeneralCaps> lag_master{0x27b, 1};
+    static constexpr Flag<GeneralCaps> lag_tx_port_affinity{0x278, 1};
     static constexpr Field<GeneralCaps> num_lag_ports{0x27c, 4};
     static constexpr Field<GeneralCaps> max_wqe_sz_sq{0x290, 16};
     static constexpr Field<GeneralCaps> max_wqe_sz_rq{0x2b0, 16};

@@ -446,6 +446,8 @@ int rte_flow_query(uint16_t port, struct rte_flow* flow, const struct rte_flow_a
 int rte_flow_isolate(uint16_t port, int on, struct rte_flow_error* error);
 /* With no room, it returns how many there are. */
 int rte_flow_get_aged_flows(uint16_t port, void** contexts, uint32_t room, struct rte_flow_error* error);
+/* The port on which to make transfer rules: the first configured one of the same switch. */
+int rte_flow_pick_transfer_proxy(uint16_t port, uint16_t* proxy, struct rte_flow_error* error);
 /* For people to read. All rules, if `flow` is NULL. */
 int rte_flow_dev_dump(uint16_t port, struct rte_flow* flow, FILE* file, struct rte_flow_error* error);
 

@@ -56,6 +56,7 @@ const rte_flow_ops& flow_ops() {
         all.query = flow_op<&EthPort::query_flow, int, rte_flow*, Actions, void*>;
         all.isolate = flow_op<isolate, int, int>;
         all.dev_dump = flow_op<&EthPort::dump_flows, int, rte_flow*, FILE*>;
+        all.pick_transfer_proxy = flow_op<&EthPort::pick_transfer_proxy, int, std::uint16_t*>;
         all.get_aged_flows = flow_op<&EthPort::list_aged_flows, int, void**, std::uint32_t>;
         all.action_handle_create = flow_op<create_shared, Handle*, const rte_flow_indir_action_conf*, Actions>;
         all.action_handle_destroy = flow_op<&EthPort::destroy_shared_action, int, Handle*>;

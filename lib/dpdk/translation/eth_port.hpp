@@ -78,6 +78,7 @@ struct EthPort {
     /// For a port that now has `count` receive queues.
     void drop_flows_beyond(unsigned count);
     int list_aged_flows(void** contexts, std::uint32_t room) const;
+    void pick_transfer_proxy(std::uint16_t* proxy) const;
     /// All of them, for a null handle.
     void dump_flows(const rte_flow* handle, FILE* file);
     rte_flow_action_handle* create_shared_action(const rte_flow_action* action);

@@ -114,6 +114,19 @@ const SwitchPort& dpdk::on_switch_of(const EthPort& eth, unsigned number) {
                 "name a configured port of the same domain"};
 }
 
+// Groups belong to a port, so all ports of a switch name the same one.
+void EthPort::pick_transfer_proxy(std::uint16_t* proxy) const {
+    const auto& own = port.info().switch_port;
+    const auto shares_switch = [&](const EthPort* other) {
+        if (other == nullptr) return false;
+        const auto& place = other->port.info().switch_port;
+        return own && place && place->domain == own->domain;
+    };
+    unsigned first = 0;
+    while (first != id && !shares_switch(configured(first))) ++first;
+    required(proxy, "the proxy") = first;
+}
+
 void EthPort::drop_flows_beyond(unsigned count) {
     unsigned dropped = 0;
     for (const auto& [rule_id, rule] : port.flows()) {

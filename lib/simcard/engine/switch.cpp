@@ -105,9 +105,18 @@ const Function* Switch::on_this_card(unsigned id) const {
 // Linux remaps a member that is down to the other one.
 Port& Switch::port_for(const Tis* tis) const {
     constexpr unsigned remap_of_first = 7;
-    if (!lag_context || tis == nullptr || tis->strict_affinity) return port;
+    const unsigned first = port.index & ~1U;
+    const auto& lag = all_[first].lag_context;
+    if (!lag || tis == nullptr || tis->strict_affinity) return port;
     const unsigned wanted = tis->affinity != 0 ? tis->affinity - 1 : tis->number;
-    return all_[port.index + (((*lag_context)[remap_of_first - wanted % 2] & 0xf) == 2 ? 1 : 0)].port;
+    return all_[first + (((*lag)[remap_of_first - wanted % 2] & 0xf) == 2 ? 1 : 0)].port;
+}
+
+// In a LAG, a function that follows the port follows the member that it sends on.
+bool Switch::may_send(const Function& from, const Tis* tis) const {
+    if (!all_[port.index & ~1U].lag_context || from.vport.grant.link != Vport::Grant::Link::as_the_port)
+        return from.link_up();
+    return (tis != nullptr && tis->strict_affinity) || port_for(tis).link_up();
 }
 
 void Switch::send(Function& from, Bytes frame, const Origin& origin) {
@@ -127,7 +136,7 @@ void Switch::pass_on(Function& from, Bytes frame, const Origin& origin) {
     const Tis* const tis = origin.tis;
     const bool loops = loops_back(from, frame);
     if (has_virtual_functions()) {
-        if (!from.link_up()) return port.drop(Drop::send_link_down);
+        if (!may_send(from, tis)) return port.drop(Drop::send_link_down);
         if (exceeds(from.vport, frame)) return port.drop(Drop::send_oversize);
         from.vport.sent.add(frame);
     } else if (!loops && from.root(TableType::send_sniffer) == nullptr) {

@@ -44,6 +44,7 @@ private:
     void plan_to_vport(std::uint16_t number, const ParsedFrame& frame);
     /// Null if the frame goes no further.
     ParsedFrame* plan_from_vport(Function& from, Bytes frame);
+    bool may_send(const Function& from, const Tis* tis) const;
     static bool loops_back(const Function& from, Bytes frame);
 
     /// After the function's send tables.

@@ -15,8 +15,8 @@ struct Caps : prm::GeneralCaps {
     static constexpr Field<bool> dump_fill_mkey{0xf8, 1}, umr_extended_translation_offset{0x118, 1},
         out_of_seq_cnt{0x180, 1}, vport_counters{0x181, 1}, modify_rq_counter_set_id{0x184, 1},
         eswitch_manager{0x1a7, 1}, pcam_reg{0x1aa, 1}, umr_indirect_mkey_disabled{0x209, 1}, umr_ptr_rlky{0x230, 1},
-        xrc{0x23c, 1}, lag_tx_port_affinity{0x278, 1}, nic_vport_change_event{0x3e0, 1}, disable_local_lb_uc{0x3e1, 1},
-        disable_local_lb_mc{0x3e2, 1}, uctx_raw_tx{0x6bf, 1};
+        xrc{0x23c, 1}, nic_vport_change_event{0x3e0, 1}, disable_local_lb_uc{0x3e1, 1}, disable_local_lb_mc{0x3e2, 1},
+        uctx_raw_tx{0x6bf, 1};
 };
 
 struct TableCaps : prm::TableCaps {
@@ -67,8 +67,11 @@ void fill_manager(prm::View<Caps> page, const Port& port) {
     page.set(Caps::nic_vport_change_event, true);
     page.set(Caps::log_max_l2_table, 10);
     page.set(Caps::native_port_num, port.index % 2 + 1);
-    if ((port.index | 1) >= settings().port_count) return;
-    page.set(Caps::lag_master, true);
+}
+
+void fill_lag(prm::View<Caps> page, const Function& function) {
+    if ((function.port.index | 1) >= settings().port_count) return;
+    page.set(Caps::lag_master, function.is_physical());
     page.set(Caps::lag_tx_port_affinity, true);
     page.set(Caps::num_lag_ports, 2);
 }
@@ -86,6 +89,7 @@ void fill_general(prm::View<Caps> page, const Function& function) {
         page.set(flag, true);
     }
     if (function.is_physical()) fill_manager(page, function.port);
+    fill_lag(page, function);
     page.set(Caps::vhca_id, function.id());
     page.set(Caps::pcam_reg, model().general_caps_2);
     page.set(Caps::port_type, 1);
