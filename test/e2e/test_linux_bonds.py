@@ -30,7 +30,7 @@ representor=$(basename $(dirname $(grep -lx pf0vf0 /sys/class/net/*/phys_port_na
 ip link set $representor up
 ip link set $(ls /sys/bus/pci/devices/10000:00:01.0/net) address {mac(0)} up
 (echo flow create 0 transfer pattern port_id id is 1 / eth / ipv4 / end actions port_id id 0 / end; sleep 1000) |
-    {installed("millrace-testpmd")} --no-huge --no-telemetry -a sim0,representor=0 -- -i --flow-isolate-all >/run/pf 2>&1 &
+    {installed("millrace-testpmd")} --no-huge -a sim0,representor=0 -- -i --flow-isolate-all >/run/pf 2>&1 &
 until grep -q created /run/pf; do kill -0 $!; sleep 0.1; done
 {ENSLAVE}
 until dmesg | grep -q 'lag map'; do sleep 0.1; done
