@@ -166,6 +166,14 @@ TEST(the_switchs_tables_and_a_bond) {
     CHECK_EQ(ones(GeneralCaps::num_lag_ports), "79:0f");
 }
 
+TEST(the_shape_of_a_rate) {
+    CHECK_EQ(ones(RateLimitContext::burst_upper_bound), "4:ff 5:ff 6:ff 7:ff");
+    CHECK_EQ(ones(RateLimitContext::typical_packet_size), "10:ff 11:ff");
+    CHECK_EQ(ones(QosCaps::packet_pacing_burst_bound), "0:04");
+    CHECK_EQ(ones(QosCaps::packet_pacing_typical_size), "0:02");
+    CHECK_EQ(ones(QosCaps::packet_pacing_uid), "1:10");
+}
+
 TEST(the_32_bit_drop_counter_is_followed_across_its_wraps) {
     millrace::mlx5::WideCounter counter;
     for (const std::uint32_t reading : {0xfffffff0U, 0xffffffffU, 5U, 0xf0000005U, 5U}) counter.update(reading);

@@ -33,6 +33,7 @@ struct GeneralCaps {
     static constexpr Field<GeneralCaps> cqe_version{0x1fc, 4};
     static constexpr Flag<GeneralCaps> striding_rq{0x201, 1};
     static constexpr Flag<GeneralCaps> repeated_block_disabled{0x206, 1};
+    static constexpr Flag<GeneralCaps> qos{0x21b, 1};
     static constexpr Flag<GeneralCaps> eth_net_offloads{0x21c, 1};
     static constexpr Flag<GeneralCaps> cq_oi{0x220, 1};
     static constexpr Field<GeneralCaps> log_pg_sz{0x258, 8};
@@ -53,6 +54,8 @@ struct GeneralCaps {
     static constexpr Field<GeneralCaps> log_max_sq{0x36b, 5};
     static constexpr Field<GeneralCaps> log_max_tir{0x373, 5};
     static constexpr Field<GeneralCaps> log_max_tis{0x37b, 5};
+    static constexpr Flag<GeneralCaps> basic_cyclic_rcv_wqe{0x380, 1};
+    static constexpr Flag<GeneralCaps> mem_rq_rmp{0x382, 1};
     static constexpr Field<GeneralCaps> log_max_rqt{0x38b, 5};
     static constexpr Field<GeneralCaps> log_max_rqt_size{0x393, 5};
     static constexpr Flag<GeneralCaps> ext_stride_num_range{0x3a0, 1};
@@ -80,6 +83,7 @@ struct GeneralCaps {
     static constexpr Flag<GeneralCaps> mini_cqe_resp_stride_index{0x5bc, 1};
     static constexpr Flag<GeneralCaps> cqe_compression{0x5bf, 1};
     static constexpr Field<GeneralCaps> cqe_compression_max_num{0x5d0, 16};
+    static constexpr Flag<GeneralCaps> wait_on_time{0x68c, 1};
 };
 
 struct EthernetCaps {
@@ -87,6 +91,8 @@ struct EthernetCaps {
     static constexpr unsigned type = 1;
     static constexpr Flag<EthernetCaps> csum_cap{0x00, 1};
     static constexpr Flag<EthernetCaps> vlan_cap{0x01, 1};
+    static constexpr Flag<EthernetCaps> lro_cap{0x02, 1};
+    static constexpr Field<EthernetCaps> lro_max_msg_sz_mode{0x05, 2};  // 0 counts from the TCP header, 1 all
     static constexpr Flag<EthernetCaps> wqe_vlan_insert{0x07, 1};
     static constexpr Flag<EthernetCaps> self_lb_en_modifiable{0x08, 1};
     static constexpr Field<EthernetCaps> max_lso_cap{0x0b, 5};
@@ -105,6 +111,20 @@ struct EthernetCaps {
     static constexpr Flag<EthernetCaps> tunnel_stateless_ip_over_ip_rx{0x2c, 1};
     static constexpr Field<EthernetCaps> max_vxlan_udp_ports{0x30, 8};  // 0 means 4
     static constexpr Flag<EthernetCaps> tunnel_stateless_geneve_rx{0x3f, 1};
+    static constexpr Field<EthernetCaps> shortest_lro_timer_period{0x180, 32};  // in microseconds
+};
+
+/// Present when GeneralCaps::qos is set. Rates are in kbit/s.
+struct QosCaps {
+    static constexpr std::size_t size = 4096;
+    static constexpr unsigned type = 0xc;
+    static constexpr Flag<QosCaps> packet_pacing{0x00, 1};
+    static constexpr Flag<QosCaps> packet_pacing_burst_bound{0x05, 1};
+    static constexpr Flag<QosCaps> packet_pacing_typical_size{0x06, 1};
+    static constexpr Flag<QosCaps> packet_pacing_uid{0x0b, 1};  // without it, the kernel gives programs no rates
+    static constexpr Field<QosCaps> packet_pacing_max_rate{0x40, 32};
+    static constexpr Field<QosCaps> packet_pacing_min_rate{0x60, 32};
+    static constexpr Field<QosCaps> packet_pacing_rate_table_size{0x90, 16};
 };
 
 /// What the flow tables of one type can do.

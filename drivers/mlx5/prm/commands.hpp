@@ -28,6 +28,7 @@ enum class Opcode : std::uint16_t {
     create_rq = 0x908,
     modify_rq = 0x909,
     query_rq = 0x90b,
+    create_rmp = 0x90c,
     create_tis = 0x912,
     create_rqt = 0x916,
     modify_rqt = 0x917,
@@ -90,7 +91,7 @@ struct ObjectCommand : Command {
     static constexpr Field<ObjectCommand> number{0x48, 24};
 };
 
-/// Creates an RQ, SQ, TIS, TIR or RQT.
+/// Creates an RQ, RMP, SQ, TIS, TIR or RQT.
 template <typename Context>
 struct Create : Command {
     static constexpr std::size_t size = 32 + Context::size;

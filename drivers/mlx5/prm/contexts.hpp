@@ -77,8 +77,8 @@ struct RqContext {
     static constexpr Flag<RqContext> rlky{0x00, 1};
     static constexpr Flag<RqContext> delay_drop_en{0x01, 1};
     static constexpr Flag<RqContext> scatter_fcs{0x02, 1};
-    static constexpr Flag<RqContext> vsd{0x03, 1};  // VLAN strip disable
-    static constexpr Field<RqContext> mem_rq_type{0x04, 4};
+    static constexpr Flag<RqContext> vsd{0x03, 1};           // VLAN strip disable
+    static constexpr Field<RqContext> mem_rq_type{0x04, 4};  // 1 takes buffers from `rmpn`, and has no ring
     static constexpr Field<RqContext, QueueState> state{0x08, 4};
     static constexpr Flag<RqContext> flush_in_error_en{0x0d, 1};
     static constexpr Flag<RqContext> hairpin{0x0e, 1};
@@ -92,9 +92,27 @@ struct RqContext {
     static constexpr Nested<RqContext, WqContext> wq{0x180};
 };
 
+/// Receive memory pool: a ring of buffers that several RQs draw on.
+struct RmpContext {
+    static constexpr std::size_t size = 240;
+    static constexpr Field<RmpContext, QueueState> state{0x08, 4};
+    static constexpr Flag<RmpContext> basic_cyclic_rcv_wqe{0x20, 1};  // WQEs start with no link, as an RQ's do
+    static constexpr Nested<RmpContext, WqContext> wq{0x180};
+};
+
+/// An entry of the packet pacing table.
+struct RateLimitContext {
+    static constexpr std::size_t size = 48;
+    static constexpr Field<RateLimitContext> rate_limit{0x00, 32};  // in kbit/s
+    static constexpr Field<RateLimitContext> burst_upper_bound{0x20, 32};
+    static constexpr Field<RateLimitContext> rate_mode{0x4c, 4};  // 0 counts bits, and 1 WQEs
+    static constexpr Field<RateLimitContext> typical_packet_size{0x50, 16};
+};
+
 /// Send queue.
 struct SqContext {
     static constexpr std::size_t size = 240;
+    static constexpr std::uint64_t change_rate_limit = 1U << 0;
     static constexpr Flag<SqContext> rlky{0x00, 1};
     static constexpr Flag<SqContext> cd_master{0x01, 1};
     static constexpr Flag<SqContext> fre{0x02, 1};
@@ -111,6 +129,7 @@ struct SqContext {
     static constexpr Field<SqContext> cqn{0x48, 24};
     static constexpr Field<SqContext> hairpin_peer{0x68, 24};
     static constexpr Field<SqContext> hairpin_peer_vhca{0x90, 16};
+    static constexpr Field<SqContext> packet_pacing_rate_limit_index{0xf0, 16};  // 0 for no limit
     static constexpr Field<SqContext> tis_lst_sz{0x100, 16};
     static constexpr Field<SqContext> tis_num_0{0x168, 24};
     static constexpr Nested<SqContext, WqContext> wq{0x180};
@@ -139,7 +158,10 @@ struct TirContext {
     static constexpr std::uint64_t change_hash = 1U << 2;
     static constexpr std::uint64_t change_self_lb_en = 1U << 4;
     static constexpr Field<TirContext, Dispatch> disp_type{0x20, 4};
+    static constexpr unsigned lro_ipv4 = 1, lro_ipv6 = 2, lro_size_unit = 256;
+    static constexpr Field<TirContext> lro_timeout_period_usecs{0x84, 16};
     static constexpr Field<TirContext> lro_enable_mask{0x94, 4};
+    static constexpr Field<TirContext> lro_max_msg_sz{0x98, 8};
     static constexpr Field<TirContext> inline_rqn{0xe8, 24};
     static constexpr Flag<TirContext> rx_hash_symmetric{0x100, 1};
     static constexpr Flag<TirContext> tunneled_offload_en{0x102, 1};

@@ -21,6 +21,8 @@ struct alignas(64) Cqe {
                               l4_ack = 4 << 4;
     // In `byte_count` on a striding queue.
     static constexpr std::uint32_t filler = 1U << 31, strides_shift = 16, strides_mask = 0x7fff, length_mask = 0xffff;
+    // In `lro_flags`.
+    static constexpr unsigned lro_push = 0x40;
     // In `flow_tag`, whose top byte counts drops.
     static constexpr std::uint32_t tag_mask = 0xffffff;
     // In `op_own`, below the opcode.
@@ -31,15 +33,23 @@ struct alignas(64) Cqe {
     std::uint8_t tunnel;
     std::uint8_t reserved_1;
     be16 wqe_index;  // on a striding queue
-    std::uint8_t reserved_4[8];
+    // Of a packet that LRO has merged, whose headers are still its first segment's.
+    std::uint8_t lro_flags;
+    std::uint8_t lro_min_ttl;
+    be16 lro_tcp_win;
+    be32 lro_ack_seq_num;
     be32 hash;
     std::uint8_t hash_type;  // 0 if not hashed
-    std::uint8_t reserved_17[11];
+    std::uint8_t reserved_17[3];
+    be16 checksum;  // with LRO: the sum of the TCP payload
+    std::uint8_t reserved_22[6];
     std::uint8_t checks;
     std::uint8_t headers;
     be16 vlan_tci;
-    std::uint8_t reserved_32[4];
-    be32 metadata;  // register B, as the flow tables left it
+    std::uint8_t lro_num_seg;
+    std::uint8_t user_index_high;
+    be16 user_index;  // of the RQ
+    be32 metadata;    // register B, as the flow tables left it
     std::uint8_t reserved_40[4];
     be32 byte_count;  // in a title of the basic layout: the number of packets
     be64 timestamp;   // in an error: ends with the two syndromes
@@ -50,6 +60,8 @@ struct alignas(64) Cqe {
 
     CqeOpcode opcode() const noexcept { return static_cast<CqeOpcode>(op_own >> 4); }
     bool is_compressed() const noexcept { return (op_own & compressed) == compressed; }
+    /// Those on the wire that a good completion stands for.
+    unsigned frames() const noexcept { return lro_num_seg > 1 ? lro_num_seg : 1; }
     Syndrome syndrome() const noexcept { return static_cast<Syndrome>(timestamp & 0xff); }
     std::uint8_t vendor_syndrome() const noexcept { return timestamp >> 8 & 0xff; }
 };

@@ -11,11 +11,20 @@ inline constexpr unsigned segment_bytes = 16;
 inline constexpr unsigned segments_per_block = 4;
 inline constexpr unsigned block_bytes = segment_bytes * segments_per_block;
 
-enum class SendOpcode : std::uint8_t { nop = 0x00, send = 0x0a, tso = 0x0e, multi_packet = 0x29 };
+/// With the modifier in the top byte.
+enum class SendOpcode : std::uint32_t {
+    nop = 0x00,
+    send = 0x0a,
+    tso = 0x0e,
+    multi_packet = 0x29,
+    wait_on_time = 0x0200000f
+};
 
 struct ControlSegment {
     // In `flags`: when the card writes a completion.
     static constexpr std::uint32_t complete_on_first_error = 1 << 2, complete_always = 2 << 2;
+
+    static constexpr std::uint32_t opcode_mask = 0xff0000ff;
 
     be32 index_and_opcode;    // 16-bit block index << 8 | opcode
     be32 queue_and_segments;  // queue number << 8 | segments in the WQE
@@ -45,6 +54,16 @@ struct DataSegment {
     be32 byte_count;  // never 0, which may mean 2 GiB
     be32 key;
     be64 address;
+};
+
+/// Holds the queue until the card's clock, within `mask`, has passed `value`. Half of that range lies ahead.
+struct WaitSegment {
+    static constexpr std::uint32_t cyclic_smaller = 5;
+
+    be32 operation;
+    std::uint8_t reserved[12];
+    be64 value;
+    be64 mask;
 };
 
 struct StridingWqe {

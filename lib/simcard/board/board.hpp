@@ -69,12 +69,13 @@ enum class Kind : std::uint8_t {
     matcher,
     flow,
     vxlan_port,
+    rate_limit,
 };
-inline constexpr std::array<std::string_view, 26> kind_names{
-    "context", "pd",        "uar",     "umem",       "mkey",       "transport_domain", "tis",           "cq",
-    "rq",      "sq",        "rqt",     "tir",        "qp",         "queue_counter",    "flow_counter",  "eq",
-    "rmp",     "xrcd",      "xrc_srq", "flow_table", "flow_group", "packet_reformat",  "modify_header", "matcher",
-    "flow",    "vxlan_port"};
+inline constexpr std::array<std::string_view, 27> kind_names{
+    "context", "pd",         "uar",       "umem",       "mkey",       "transport_domain", "tis",           "cq",
+    "rq",      "sq",         "rqt",       "tir",        "qp",         "queue_counter",    "flow_counter",  "eq",
+    "rmp",     "xrcd",       "xrc_srq",   "flow_table", "flow_group", "packet_reformat",  "modify_header", "matcher",
+    "flow",    "vxlan_port", "rate_limit"};
 inline std::string_view name_of(Kind kind) { return kind_names[static_cast<unsigned>(kind)]; }
 
 /// Counts all its entries, and keeps the first ones.
@@ -97,6 +98,7 @@ struct Board {
     std::atomic<bool> removed{false};
     std::int64_t powered_on = now();
     std::atomic<std::int64_t> real_time_offset{0};  // from the monotonic clock; set at the first open
+    std::atomic<std::int64_t> held_time{0};         // unless 0, it stands in for the monotonic clock
     Bell card_bell, launcher_bell;
     Counter launcher_rounds;
     std::atomic<int> trace_error{0};  // the errno value that ended the trace

@@ -28,6 +28,8 @@ struct Model {
     unsigned steering_format;  // from 1 on, ICMP takes no flex parser
     /// Encapsulation, VLAN push and pop, the C registers, hairpin queues, bulks of counters, Geneve and IP in IP.
     bool processes_packets;
+    bool paces;  // limits the rates of send queues
+    bool waits_on_time;
 
     /// GTP-U and MPLS, for which older cards need a flex parser that is off by default.
     bool parses_more_tunnels() const { return steering_format != 0; }
@@ -56,7 +58,8 @@ inline constexpr std::array<Model, 4> models{{
      .few_strides = true,
      .mini_stride_index = true,
      .matches_icmp = true,
-     .processes_packets = true},
+     .processes_packets = true,
+     .paces = true},
     {.name = "cx6dx",
      .pci_id = 0x101d,
      .vf_pci_id = 0x101e,
@@ -73,7 +76,8 @@ inline constexpr std::array<Model, 4> models{{
      .general_caps_2 = true,
      .matches_icmp = true,
      .steering_format = 1,
-     .processes_packets = true},
+     .processes_packets = true,
+     .paces = true},
     {.name = "cx7",
      .pci_id = 0x1021,
      .vf_pci_id = 0x101e,
@@ -91,7 +95,9 @@ inline constexpr std::array<Model, 4> models{{
      .general_caps_2 = true,
      .matches_icmp = true,
      .steering_format = 2,
-     .processes_packets = true},
+     .processes_packets = true,
+     .paces = true,
+     .waits_on_time = true},
 }};
 
 /// What all models have in common.
@@ -105,6 +111,7 @@ inline constexpr unsigned log_table_pool = 24;  // the entries in all tables of 
 inline constexpr unsigned tables_on_the_way = 256;
 inline constexpr unsigned header_modifications = 16;
 inline constexpr unsigned encap_header_bytes = 128;
+inline constexpr unsigned rates = 128;
 inline constexpr unsigned vxlan_ports = 4;
 inline constexpr unsigned log_hairpin_queues = 10;
 inline constexpr unsigned log_min_hairpin_bytes = 15, log_max_hairpin_bytes = 19;

@@ -105,7 +105,7 @@ struct Port {
     PortCounters counters;
     FrameQueue inbound, outbound, for_kernel;
 
-    void drop(Drop reason) { counters.drops[static_cast<unsigned>(reason)].add(); }
+    void drop(Drop reason, unsigned frames = 1) { counters.drops[static_cast<unsigned>(reason)].add(frames); }
     std::uint64_t dropped(Drop reason) const { return counters.drops[static_cast<unsigned>(reason)]; }
     /// The port's limit leaves room for one VLAN tag, whether a frame has one or not.
     std::size_t longest_frame() const { return interface.mtu + header_length + 4; }

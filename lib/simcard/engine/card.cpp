@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/clock.hpp"
+
 namespace simcard {
 namespace {
 
@@ -53,6 +55,20 @@ void Card::step() {
     for (Function* function : functions_) function->check_doorbells_rung();
 }
 
+std::int64_t Card::next_due(std::int64_t latest) const {
+    for (const Function* function : functions_) {
+        for (const WorkQueue* queue : function->work_queues) latest = std::min(latest, queue->due().value_or(latest));
+    }
+    return latest;
+}
+
+void Card::advance(std::int64_t nanoseconds) {
+    std::atomic<std::int64_t>& time = board().held_time;
+    time = clock::instant();
+    const std::int64_t end = time + nanoseconds;
+    for (step(); time != end; step()) time = std::max(next_due(end), time + 1);
+}
+
 void Card::run() {
     std::int64_t idle_since = 0;
     for (unsigned idle_rounds = 0; !stopping_;) {
@@ -61,11 +77,13 @@ void Card::run() {
         while (waiting_ != 0) sched_yield();
         mutex_.lock();
         const bool busy = round(!settings().manual);
+        const std::int64_t due = sleepy && !settings().manual ? next_due(INT64_MAX) : INT64_MAX;
         mutex_.unlock();
         if (busy) {
             idle_rounds = 0;
         } else if (sleepy) {
-            board().card_bell.wait(std::clamp((now() - idle_since) / 8, shortest_sleep, longest_sleep));
+            const std::int64_t wanted = std::min((now() - idle_since) / 8, due - now());
+            board().card_bell.wait(std::clamp(wanted, shortest_sleep, longest_sleep));
         } else if (++idle_rounds == idle_rounds_before_sleep) {
             idle_since = now();
         }

@@ -22,11 +22,15 @@ public:
     void stop();
     /// For --manual: works until nothing is left to do. The caller holds the lock.
     void step();
+    /// Holds the clock and moves it on, with a step at each time that a queue waits for.
+    void advance(std::int64_t nanoseconds);
 
     std::deque<Switch> switches;
 
 private:
     bool round(bool for_programs);
+    /// The earliest time that a send queue waits for, but no later than `latest`.
+    std::int64_t next_due(std::int64_t latest) const;
 
     Bus& bus_;
     std::vector<Function*> functions_;

@@ -12,6 +12,11 @@ void start() {
     board().real_time_offset.compare_exchange_strong(unset, time - monotonic);
 }
 
+std::int64_t instant() {
+    const std::int64_t held = board().held_time;
+    return held != 0 ? held : now();
+}
+
 bool offers(millrace::prm::TimestampFormat format) {
     using enum millrace::prm::TimestampFormat;
     return format == device_default || (format == free_running && settings().clock != ClockMode::real_time) ||
@@ -33,7 +38,7 @@ std::uint64_t timestamp(std::int64_t monotonic, bool real_time) {
 
 Registers read_registers() {
     Registers registers{};
-    const std::int64_t monotonic = now();
+    const std::int64_t monotonic = instant();
     store64(&registers[free_running_offset], ticks(monotonic));
     if (settings().clock != ClockMode::free_running) store64(&registers[real_time_offset], timestamp(monotonic, true));
     return registers;

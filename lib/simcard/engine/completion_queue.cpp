@@ -15,6 +15,7 @@ unsigned sequence_of(std::uint32_t word) { return word >> sequence_shift & 3; }
 bool share_title(const mlx5_cqe64& a, const mlx5_cqe64& b, MiniFormat mini_format) {
     const auto same_byte = [&](unsigned at) { return bytes_of(a)[at] == bytes_of(b)[at]; };
     const bool failed = a.op_own >> 4 == MLX5_CQE_RESP_ERR;
+    if (std::max(bytes_of(a)[cqe_byte::lro_segments], bytes_of(b)[cqe_byte::lro_segments]) > 1) return false;
     return a.op_own == b.op_own && a.wqe_id == b.wqe_id && a.hds_ip_ext == b.hds_ip_ext && a.vlan_info == b.vlan_info &&
            same_byte(cqe_byte::tunnel) && same_byte(cqe_byte::hash_type) && same_byte(cqe_byte::metadata) &&
            same_byte(cqe_byte::metadata + 1) && same_byte(cqe_byte::metadata + 2) &&

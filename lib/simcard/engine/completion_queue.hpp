@@ -12,7 +12,7 @@ enum class MiniFormat : std::uint8_t { hash, checksum, tag_and_stride, checksum_
 
 /// Bytes of a CQE that mlx5dv.h leaves unnamed.
 namespace cqe_byte {
-inline constexpr unsigned tunnel = 0, hash = 12, hash_type = 16, checksum = 20, metadata = 36;
+inline constexpr unsigned tunnel = 0, hash = 12, hash_type = 16, checksum = 20, lro_segments = 32, metadata = 36;
 }
 inline std::uint8_t* raw(mlx5_cqe64& cqe) { return reinterpret_cast<std::uint8_t*>(&cqe); }
 

@@ -71,6 +71,7 @@ void Function::reset() {
         for (const auto& [number, object] : numbers.objects) all.push_back(std::move(object->self));
     }
     all.clear();
+    rates = {};
     vport.wish = {};
     vport.mtu = InterfaceState{}.mtu;
     vport.loops_unicast = vport.loops_multicast = false;
@@ -101,7 +102,9 @@ std::size_t Function::count_in_contexts(Kind kind) const {
 
 void Function::start_round() {
     round_start_ = now();
-    instant_ = std::max(instant_, round_start_ - 8 * Intake::frames_per_round);
+    const std::int64_t held = board().held_time;
+    between_instants_ = held != 0 ? 0 : 8;
+    instant_ = held != 0 ? held : std::max(instant_, round_start_ - 8 * Intake::frames_per_round);
 }
 
 bool Function::send_posted(bool for_programs) {

@@ -88,8 +88,10 @@ public:
     /// An awkward card often puts work off until a later round.
     bool delays_work() { return settings().awkward && !settings().manual && random(3) != 0; }
     std::int64_t round_start() const { return round_start_; }
-    /// For timestamps: the time of this round, but never the same twice.
-    std::int64_t next_instant() { return instant_ += 8; }
+    /// For timestamps: the time of this round, but never the same twice unless the clock is held.
+    std::int64_t next_instant() { return instant_ += between_instants_; }
+    /// So that no later timestamp is before the time that a queue has waited for.
+    void note_time(std::int64_t time) { instant_ = std::max(instant_, time); }
 
     Switch& port_switch;
     Port& port;
@@ -105,6 +107,8 @@ public:
     std::vector<HairpinSq*> hairpin_queues;
     /// By size class.
     std::map<unsigned, unsigned> flow_tables;
+    /// The packet pacing table, in kbit/s. Entry 0 is for no limit.
+    std::array<std::uint32_t, limits::rates> rates{};
     /// The report is of programs, so the kernel's own queues count here.
     PortCounters kernel_counters;
 
@@ -123,7 +127,7 @@ private:
     std::uint64_t random_state_;
     std::array<Numbers, kind_names.size()> numbers_;
     mutable const Mkey* last_key_ = nullptr;
-    std::int64_t round_start_ = 0, instant_ = 0;
+    std::int64_t round_start_ = 0, instant_ = 0, between_instants_ = 8;
     bool link_was_up_;
     std::uint64_t flaps_seen_;
     struct {

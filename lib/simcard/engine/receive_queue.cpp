@@ -29,8 +29,13 @@ std::uint8_t header_types(Bytes frame, const Layers& layers) {
 
 }  // namespace
 
-ReceiveQueue::ReceiveQueue(Owner owner, WqSpec wq_spec, RqSpec rq_spec)
-    : WorkQueue{owner, Kind::rq, std::move(wq_spec)}, Receiver{number, is_programs}, spec{std::move(rq_spec)} {
+ReceiveQueue::ReceiveQueue(Owner owner, Kind queue_kind, WqSpec wq_spec, RqSpec rq_spec,
+                           std::shared_ptr<ReceiveQueue> rmp)
+    : WorkQueue{owner, queue_kind, std::move(wq_spec)},
+      Receiver{number, is_programs},
+      spec{std::move(rq_spec)},
+      rmp_{std::move(rmp)} {
+    if (kind == Kind::rmp) state_ = QueueState::ready;
     check_parameter(wq.log_stride >= (spec.striding ? 5 : 4) && 1U << wq.log_stride <= limits::receive_wqe_bytes,
                     "a receive descriptor of 2^{} bytes is out of range", wq.log_stride);
     if (!spec.striding) return;
@@ -73,18 +78,22 @@ unsigned ReceiveQueue::strides_for(std::size_t length) const {
 }
 
 bool ReceiveQueue::needs_filler(std::size_t length) const {
-    return spec.striding && next_stride_ != 0 && next_stride_ + strides_for(length) > 1U << spec.log_strides;
+    return spec.striding && ring_.next_stride_ != 0 &&
+           ring_.next_stride_ + strides_for(length) > 1U << spec.log_strides;
 }
 
 bool ReceiveQueue::can_take(std::size_t length) {
-    const unsigned wanted = needs_filler(length + (spec.keep_fcs ? fcs_length : 0)) ? 2 : 1;
-    return state_ == QueueState::ready && available(wanted) >= std::min(wanted, size()) && wq.cq->has_room(wanted);
+    const unsigned for_session = !session_ ? 0 : spec.striding ? 2 : 1;
+    const unsigned wanted = for_session + (needs_filler(length + (spec.keep_fcs ? fcs_length : 0)) ? 2 : 1);
+    return state_ == QueueState::ready && ring_.available(wanted) >= std::min(wanted, size()) &&
+           wq.cq->has_room(std::min(wanted, 2U));
 }
 
 void ReceiveQueue::finish_descriptor() {
-    if (wq.linked) linked_ = load16(wq.ring.at(offset_of(linked_)) + offsetof(mlx5_wqe_srq_next_seg, next_wqe_index));
-    next_stride_ = 0;
-    ++consumed;
+    if (wq.linked)
+        ring_.linked_ = load16(wq.ring.at(offset_of(ring_.linked_)) + offsetof(mlx5_wqe_srq_next_seg, next_wqe_index));
+    ring_.next_stride_ = 0;
+    ++ring_.consumed;
 }
 
 std::span<const mlx5_wqe_data_seg> ReceiveQueue::segments() const {
@@ -123,6 +132,7 @@ mlx5_cqe64& ReceiveQueue::complete_arrival(const Arrival& arrival) {
     }
     cqe.op_own = MLX5_CQE_RESP_SEND << 4;
     stamp(completion);
+    if (session_) session_->describe(cqe);
     return cqe;
 }
 
@@ -177,34 +187,63 @@ void ReceiveQueue::complete_strides(const Arrival& arrival, std::uint32_t byte_c
     mlx5_cqe64& cqe = complete_arrival(arrival);
     cqe.byte_cnt = htobe32(byte_count | (strides & 0x7fff) << 16);
     cqe.wqe_id = htobe16(current());
-    cqe.wqe_counter = htobe16(next_stride_);
-    next_stride_ += strides;
-    if (next_stride_ >= 1U << spec.log_strides) finish_descriptor();
+    cqe.wqe_counter = htobe16(ring_.next_stride_);
+    ring_.next_stride_ += strides;
+    if (ring_.next_stride_ >= 1U << spec.log_strides) finish_descriptor();
 }
 
 void ReceiveQueue::fill_striding(Bytes data, const Arrival& arrival) {
     const unsigned shift = spec.two_byte_shift ? 2 : 0;
-    if (!scatter(data, (std::uint64_t{next_stride_} << spec.log_stride_size) + shift)) return;
+    if (!scatter(data, (std::uint64_t{ring_.next_stride_} << spec.log_stride_size) + shift)) return;
     complete_strides(arrival, data.size() + shift, strides_for(data.size()));
     count_delivery();
 }
 
+// A queue has one session at a time, which any other frame ends.
 void ReceiveQueue::deliver(const Arrival& arrival) {
+    if (!session_ || !session_->add(arrival)) {
+        close_lro_session();
+        if (spec.keep_fcs || state_ != QueueState::ready || !LroSession::may_merge(arrival)) return place(arrival);
+        session_.emplace(arrival);
+    }
+    session_idle_since_.reset();
+    if (session_->is_finished()) close_lro_session();
+}
+
+void ReceiveQueue::close_lro_session() {
+    if (!session_) return;
+    place(session_->whole());
+    session_.reset();
+}
+
+// By hand it ends after a round with no segment. It is patient with a wire that is, so that a file always merges alike.
+bool ReceiveQueue::watch_lro_session() {
+    const bool more_follow = port().patient && !port().inbound.empty();
+    const std::int64_t timeout = more_follow ? 50 * millisecond : session_->spec.timeout_microseconds * microsecond;
+    if (!session_idle_since_) {
+        session_idle_since_ = function.round_start();
+    } else if (settings().manual || function.round_start() - *session_idle_since_ >= timeout) {
+        close_lro_session();
+    }
+    return true;
+}
+
+void ReceiveQueue::place(const Arrival& arrival) {
     if (state_ != QueueState::ready) return drop(Drop::queue_not_ready);
     const Bytes data = as_stored(arrival.frame);
-    const unsigned strides_left = (1U << spec.log_strides) - next_stride_;
-    const bool early_filler =
-        spec.striding && strikes(Fault::filler) && next_stride_ != 0 && strides_left <= 0x3fff && available(2) >= 2;
+    const unsigned strides_left = (1U << spec.log_strides) - ring_.next_stride_;
+    const bool early_filler = spec.striding && strikes(Fault::filler) && ring_.next_stride_ != 0 &&
+                              strides_left <= 0x3fff && ring_.available(2) >= 2;
     if (early_filler || needs_filler(data.size())) {
         // A filler's length means nothing, so an awkward card gives it one.
         complete_strides(arrival, filler_flag | (settings().awkward ? data.size() : 0), strides_left);
         counters_.fillers.add();
     }
-    if (available(1) == 0) {
-        if (spec.counter) ++spec.counter->out_of_buffer;
+    if (ring_.available(1) == 0) {
+        if (spec.counter) spec.counter->out_of_buffer += frames();
         return drop(Drop::out_of_buffer);
     }
-    check_unchanged(consumed, 1);
+    ring_.check_unchanged(ring_.consumed, 1);
     counters_.receive_completions.add_alone();
     if (strikes(Fault::rx_error)) {
         return fail(MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR, "an rx-error fault struck");
@@ -212,7 +251,7 @@ void ReceiveQueue::deliver(const Arrival& arrival) {
     if (spec.striding) return fill_striding(data, arrival);
     if (!scatter(data, 0)) return;
     // Only a hint to this CPU, so it does no harm if that descriptor is stale or its address is not a virtual one.
-    const auto* later = reinterpret_cast<const mlx5_wqe_data_seg*>(wq.ring.at(offset_of(consumed + 8)));
+    const auto* later = reinterpret_cast<const mlx5_wqe_data_seg*>(wq.ring.at(offset_of(ring_.consumed + 8)));
 #if defined(__x86_64__)
     asm("prefetchw (%0)" ::"r"(be64toh(later->addr)));
 #else
@@ -220,33 +259,35 @@ void ReceiveQueue::deliver(const Arrival& arrival) {
 #endif
     mlx5_cqe64& cqe = complete_arrival(arrival);
     cqe.byte_cnt = htobe32(data.size());
-    cqe.wqe_counter = htobe16(consumed++);
+    cqe.wqe_counter = htobe16(ring_.consumed++);
     count_delivery();
 }
 
 // A length error costs one descriptor. Any other stops the queue.
 void ReceiveQueue::fail(std::uint8_t syndrome, std::string_view reason) {
-    note_refusal(port(),
-                 format("descriptor {} of {} failed with syndrome {:#04x}: {}", consumed, name(), syndrome, reason));
-    port().drop(Drop::receive_error);
+    note_refusal(port(), format("descriptor {} of {} failed with syndrome {:#04x}: {}", ring_.consumed, name(),
+                                syndrome, reason));
+    port().drop(Drop::receive_error, frames());
     complete_in_error(syndrome);
     if (syndrome == MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR) return;
     state_ = QueueState::error;
-    work();
+    flush_ring();
 }
 
 void ReceiveQueue::complete_in_error(std::uint8_t syndrome) {
     Completion completion =
         Completion::error(spec.striding ? Completion::Source::striding : Completion::Source::cyclic, number, syndrome);
-    completion.cqe.wqe_counter = htobe16(consumed);
-    if (wq.linked) completion.cqe.wqe_id = htobe16(linked_);
+    completion.cqe.wqe_counter = htobe16(ring_.consumed);
+    if (wq.linked) completion.cqe.wqe_id = htobe16(ring_.linked_);
     finish_descriptor();
     complete(completion);
 }
 
-bool ReceiveQueue::work() {
-    if (state_ != QueueState::error || !wq.flush_in_error) return false;
-    const unsigned count = available(size());
+bool ReceiveQueue::work() { return session_ ? watch_lro_session() : flush_ring(); }
+
+bool ReceiveQueue::flush_ring() {
+    if (state_ != QueueState::error || !wq.flush_in_error || rmp_) return false;
+    const unsigned count = ring_.available(size());
     for (unsigned i = 0; i < count; ++i) complete_in_error(MLX5_CQE_SYNDROME_WR_FLUSH_ERR);
     return count != 0;
 }

@@ -1,5 +1,6 @@
 #include "engine/send_descriptor.hpp"
 
+#include "engine/clock.hpp"
 #include "engine/switch.hpp"
 #include "engine/umr.hpp"
 #include "packet/offloads.hpp"
@@ -7,7 +8,8 @@
 namespace simcard {
 namespace {
 
-constexpr std::uint8_t opcode_enhanced_mpw = 0x29, modifier_legacy_mpw = 1;
+constexpr std::uint8_t opcode_enhanced_mpw = 0x29, modifier_legacy_mpw = 1, opcode_wait = 0x0f,
+                       modifier_wait_on_time = 2;
 constexpr std::uint16_t insert_vlan = 0x8000;
 constexpr std::size_t l2_inline = 18, longest_message = (1U << limits::log_tso_bytes) + limits::send_wqe_bytes;
 constexpr std::size_t inline_start = offsetof(mlx5_wqe_eth_seg, inline_hdr_start);
@@ -20,8 +22,32 @@ std::size_t whole_segments(std::size_t bytes) {
 
 }  // namespace
 
-void DescriptorReader::send(Bytes descriptor) {
+bool DescriptorReader::send(Bytes descriptor) {
+    frames_seen_ = 0;
+    pacer.due.reset();
+    execute(descriptor);
+    if (!pacer.due) frames_sent_ = 0;
+    return !pacer.due;
+}
+
+void DescriptorReader::start_afresh() {
+    frames_sent_ = 0;
+    pacer.due.reset();
+}
+
+void DescriptorReader::wait_on_time(Bytes descriptor) {
+    constexpr unsigned operation_at = 16, value_at = 32, mask_at = 40, size = 48, cyclic_smaller = 5;
+    expect(model().waits_on_time, malformed, "this card cannot wait on time");
+    expect(descriptor.size() == size, malformed, "a wait has three segments");
+    expect(load32(&descriptor[operation_at]) == cyclic_smaller, malformed,
+           "only the wait for a time to pass is modelled");
+    if (pacer.has_reached(load64(&descriptor[value_at]), load64(&descriptor[mask_at]), queue_.wq.real_time))
+        queue_.function.note_time(clock::instant());
+}
+
+void DescriptorReader::execute(Bytes descriptor) {
     const std::uint8_t modifier = descriptor[0], opcode = descriptor[3];
+    if (opcode == opcode_wait && modifier == modifier_wait_on_time) return wait_on_time(descriptor);
     const bool legacy_mpw = opcode == MLX5_OPCODE_TSO && modifier == modifier_legacy_mpw;
     expect(modifier == 0 || legacy_mpw, malformed, "its opcode modifier is {:#x}; is the index masked to 16 bits?",
            modifier);
@@ -152,6 +178,8 @@ void DescriptorReader::finish_frame() {
 const Parser& DescriptorReader::parser() const { return queue_.function.port_switch.parser; }
 
 void DescriptorReader::emit(Bytes frame) {
+    if (frames_seen_++ != frames_sent_ || !pacer.admits(frame.size())) return;
+    ++frames_sent_;
     expect(!queue_.strikes(Fault::tx_error), malformed, "a tx-error fault struck");
     if (!queue_.is_programs) queue_.port().counters.from_kernel.add();
     queue_.function.port_switch.send(queue_.function, frame,

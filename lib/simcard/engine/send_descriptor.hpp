@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "engine/pacer.hpp"
 #include "engine/work_queue.hpp"
 #include "packet/headers.hpp"
 
@@ -33,10 +34,16 @@ public:
     static constexpr unsigned segment_size = 16;
 
     DescriptorReader(const WorkQueue& queue, const SqSpec& spec) : queue_{queue}, spec_{spec} {}
-    /// `descriptor` is all of it, in one piece.
-    void send(Bytes descriptor);
+    /// `descriptor` is all of it, in one piece. False if the pacer has held it up; the next call then goes on with it.
+    bool send(Bytes descriptor);
+    /// Forgets a descriptor that was held up.
+    void start_afresh();
+
+    Pacer pacer;
 
 private:
+    void execute(Bytes descriptor);
+    void wait_on_time(Bytes descriptor);
     void send_one(bool segmented);
     void send_many();
     void send_equal_lengths();
@@ -53,6 +60,7 @@ private:
     mlx5_wqe_eth_seg ethernet_{};
     Bytes rest_;
     std::vector<std::uint8_t> frame_;
+    unsigned frames_seen_ = 0, frames_sent_ = 0;  // of this descriptor
 };
 
 }  // namespace simcard

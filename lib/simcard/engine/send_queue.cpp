@@ -1,5 +1,6 @@
 #include "engine/send_queue.hpp"
 
+#include "engine/clock.hpp"
 #include "engine/switch.hpp"
 
 namespace simcard {
@@ -24,7 +25,14 @@ SendQueue::~SendQueue() {
     if (state_ == QueueState::ready) check_rung("it was destroyed");
 }
 
+void SendQueue::set_rate(unsigned index) {
+    check_parameter(index == 0 || (index < limits::rates && function.rates[index] != 0), "rate limit {} is not set",
+                    index);
+    reader_.pacer.set_rate(function.rates[index]);
+}
+
 void SendQueue::changed_state(QueueState from) {
+    reader_.start_afresh();
     if (from == QueueState::ready) check_rung("it was stopped");
     if (from != QueueState::reset) return;
     posted_ = 0;
@@ -50,6 +58,7 @@ bool SendQueue::accept_record(std::uint16_t record) {
                    name(), record, consumed, size()));
         return false;
     }
+    if (posted_ == consumed) reader_.pacer.wake();
     remember_posted(posted_, record);
     posted_ = record;
     return true;
@@ -95,7 +104,7 @@ void SendQueue::take_copy(Bytes second_words) {
     const mlx5_wqe_ctrl_seg head = control(last_rung_);
     const std::uint8_t copied_flags = second_words[offsetof(mlx5_wqe_ctrl_seg, fm_ce_se) - 8];
     if ((copied_flags & ~head.fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE) == 0) return;
-    while (posted_ != consumed) execute_next();
+    while (posted_ != consumed && execute_next()) continue;
     complete_descriptor({.queue = number}, last_rung_, head);
 }
 
@@ -133,7 +142,7 @@ void SendQueue::complete_descriptor(Completion completion, std::uint16_t index, 
     counters_.send_completions.add();
 }
 
-void SendQueue::execute_next() {
+bool SendQueue::execute_next() {
     const mlx5_wqe_ctrl_seg head = control(consumed);
     const unsigned segments = segments_of(head), waiting = static_cast<std::uint16_t>(posted_ - consumed);
     const unsigned blocks = std::min(blocks_of(head), waiting), mode = head.fm_ce_se >> 2 & 3;
@@ -153,9 +162,11 @@ void SendQueue::execute_next() {
             if (be32toh(head.qpn_ds) >> 8 != number) refuse(format("it names queue {:#x}", be32toh(head.qpn_ds) >> 8));
             if (segments == 0 || segments > 63) refuse(format("its size is {} segments, not 1 to 63", segments));
             if (blocks_of(head) > waiting) refuse("it reaches past the index in the doorbell record");
-            counters_.send_descriptors.add();
-            counters_.send_descriptor_bytes.add(segments * DescriptorReader::segment_size);
-            reader_.send(fetch(segments));
+            if (!due()) {
+                counters_.send_descriptors.add();
+                counters_.send_descriptor_bytes.add(segments * DescriptorReader::segment_size);
+            }
+            if (!reader_.send(fetch(segments))) return false;
         } catch (const DescriptorError& error) {
             note_refusal(port(), format("descriptor {} of {} failed with syndrome {:#04x}: {}", consumed, name(),
                                         error.syndrome, error.reason));
@@ -167,18 +178,19 @@ void SendQueue::execute_next() {
     }
     if (wanted) complete_descriptor(completion, consumed, head);
     consumed += blocks;
+    return true;
 }
 
 bool SendQueue::work() {
     if (state_ == QueueState::reset || halted_) return false;
     watch_record();
-    if (halted_ || posted_ == consumed) return false;
+    if (halted_ || posted_ == consumed || (due() && (due() > clock::instant()))) return false;
     if (is_programs && function.delays_work()) return true;
     const Port& outlet = function.port_switch.port_for(spec.tis.get());
     unsigned done = 0;
     for (; posted_ != consumed; ++done) {
         if (state_ == QueueState::error ? !wq.flush_in_error : spec.tis && !outlet.can_transmit()) break;
-        execute_next();
+        if (!execute_next()) return true;
     }
     return done != 0;
 }

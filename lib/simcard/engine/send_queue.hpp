@@ -18,7 +18,12 @@ public:
     /// The next bytes of BlueFlame's copy of that descriptor.
     void take_copy(Bytes second_words);
     bool work() override;
-    bool has_backlog() const { return state_ == QueueState::ready && (posted_ != consumed || wq.cq->has_pending()); }
+    bool has_backlog() const {
+        return state_ == QueueState::ready && ((posted_ != consumed && !due()) || wq.cq->has_pending());
+    }
+    std::optional<std::int64_t> due() const override { return halted_ ? std::nullopt : reader_.pacer.due; }
+    /// By its place in the function's table.
+    void set_rate(unsigned index);
     /// With exact doorbells, a violation if descriptors wait for a doorbell.
     void check_rung(std::string_view when);
 
@@ -30,7 +35,8 @@ private:
     void watch_record();
     const mlx5_wqe_ctrl_seg& control(std::uint16_t index) const;
     Bytes fetch(unsigned segments);
-    void execute_next();
+    /// False if it must wait.
+    bool execute_next();
     void complete_descriptor(Completion completion, std::uint16_t index, const mlx5_wqe_ctrl_seg& head);
     void changed_state(QueueState from) override;
 

@@ -54,6 +54,7 @@ std::uint8_t inverted_xor(Bytes input) {
 
 Receiver& Tir::choose_queue(Arrival& arrival) const {
     arrival.look_inside_tunnel = tunnel_offload;
+    if (lro.enable_mask != 0) arrival.lro = &lro;
     if (hash_function != prm::HashFunction::none) {
         const bool inside = inner.selected != 0 && arrival.headers.tunnel != Tunnel::none;
         const HashInput input = gather(arrival.frame, inside ? arrival.headers.inner : arrival.headers.outer,

@@ -31,6 +31,7 @@ struct Tir : ObjectOf<Kind::tir> {
     prm::HashFunction hash_function = prm::HashFunction::none;
     Toeplitz toeplitz;
     HashFields outer, inner;
+    LroSpec lro;
     bool symmetric = false, tunnel_offload = false, is_programs = true;
     unsigned allowed_own_frames = 0;
 };

@@ -29,13 +29,13 @@ WorkQueue::WorkQueue(Owner owner, Kind queue_kind, WqSpec wq_spec)
       is_programs{wq.pd && !wq.pd->is_kernels},
       counters_{is_programs ? port().counters : function.kernel_counters} {
     if ((function.sees_doorbells() || settings().awkward) && !wq.linked) as_posted_.resize(wq.ring.size);
-    wq.cq->serves_program |= is_programs;
+    if (wq.cq) wq.cq->serves_program |= is_programs;
     function.work_queues.push_back(this);
 }
 
 WorkQueue::~WorkQueue() {
     // The program may look for its last completions once the destroy command has returned.
-    wq.cq->flush();
+    if (wq.cq) wq.cq->flush();
     std::erase(function.work_queues, this);
 }
 
@@ -60,7 +60,7 @@ void WorkQueue::move(QueueState from, QueueState to) {
 void WorkQueue::check_mapping() {
     if (unmapped_) return;
     const bool own = wq.ring.is_mapped() && wq.record.is_mapped();
-    if (own && wq.cq->spec.ring.is_mapped() && wq.cq->spec.record.is_mapped()) return;
+    if (own && (!wq.cq || (wq.cq->spec.ring.is_mapped() && wq.cq->spec.record.is_mapped()))) return;
     if (state_ != QueueState::reset) {
         report_violation(port(), format("the ring or doorbell record of {} was unmapped while the queue was live; "
                                         "destroy it first",

@@ -11,7 +11,7 @@ struct WqSpec {
     Region ring, record;
     unsigned log_size = 0, log_stride = 0;
     std::shared_ptr<ProtectionDomain> pd;  // null for a queue that touches no buffer
-    std::shared_ptr<CompletionQueue> cq;
+    std::shared_ptr<CompletionQueue> cq;   // null for an RMP
     std::uint32_t user_index = 0;
     bool flush_in_error = true, real_time = false;
     /// Each descriptor names the next, instead of lying before it.
@@ -35,6 +35,8 @@ public:
     void abandon() { halted_ = unmapped_ = true; }
     /// Sends what is posted, or flushes it after an error. True if there was work.
     virtual bool work() = 0;
+    /// The time that it waits for, if any.
+    virtual std::optional<std::int64_t> due() const { return std::nullopt; }
     bool strikes(Fault fault) const { return is_programs && board().faults.strikes(fault, port().index); }
 
     WqSpec wq;

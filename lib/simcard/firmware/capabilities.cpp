@@ -107,7 +107,11 @@ void fill_general(prm::View<Caps> page, const Function& function) {
     constexpr std::uint32_t icmp_and_icmpv6 = 3U << 8;
     page.set(Caps::flex_parser_protocols, model().matches_icmp && model().steering_format == 0 ? icmp_and_icmpv6 : 0);
     page.set(Caps::steering_format_version, model().steering_format);
+    page.set(Caps::qos, model().paces);
+    page.set(Caps::wait_on_time, model().waits_on_time);
     if (!model().processes_packets) return;
+    page.set(Caps::mem_rq_rmp, true);
+    page.set(Caps::basic_cyclic_rcv_wqe, true);
     page.set(Caps::flow_counter_bulk_alloc, model().counter_bulks());
     page.set(Caps::log_max_flow_counter_bulk, std::countr_zero(FlowCounters::numbers_apart));
     page.set(Caps::hairpin, true);
@@ -120,7 +124,12 @@ void fill_general(prm::View<Caps> page, const Function& function) {
 void fill_ethernet(prm::View<prm::EthernetCaps> page) {
     using Caps = prm::EthernetCaps;
     constexpr prm::Flag<Caps> reg_umr_sq{0x18, 1};
-    page.set(reg_umr_sq, true);
+    constexpr prm::Flag<Caps> lro_psh_flag{0x03, 1}, lro_time_stamp{0x04, 1};
+    constexpr prm::Field<Caps> lro_min_mss_size{0x50, 16};
+    for (const auto flag : {reg_umr_sq, Caps::lro_cap, lro_psh_flag, lro_time_stamp}) page.set(flag, true);
+    page.set(lro_min_mss_size, 1);
+    std::uint8_t* period = &page.bytes()[Caps::shortest_lro_timer_period.byte()];
+    for (const unsigned microseconds : {8, 16, 32, 1024}) store32(std::exchange(period, period + 4), microseconds);
     for (const auto flag : {Caps::csum_cap, Caps::vlan_cap, Caps::self_lb_en_modifiable, Caps::scatter_fcs,
                             Caps::tunnel_stateless_gre, Caps::tunnel_stateless_vxlan}) {
         page.set(flag, true);
@@ -139,6 +148,16 @@ void fill_ethernet(prm::View<prm::EthernetCaps> page) {
     page.set(Caps::enhanced_multi_pkt_send_wqe, model().enhanced_mpw);
     page.set(Caps::wqe_inline_mode,
              model().needs_l2_inline ? prm::InlineRequirement::ask_vport : prm::InlineRequirement::none);
+}
+
+void fill_qos(prm::View<prm::QosCaps> page) {
+    using Caps = prm::QosCaps;
+    for (const auto flag : {Caps::packet_pacing, Caps::packet_pacing_burst_bound, Caps::packet_pacing_typical_size,
+                            Caps::packet_pacing_uid})
+        page.set(flag, true);
+    page.set(Caps::packet_pacing_min_rate, 1);
+    page.set(Caps::packet_pacing_max_rate, model().speed_mbps * 1000);
+    page.set(Caps::packet_pacing_rate_table_size, limits::rates);
 }
 
 // A page has 64 bytes for each type of table, at these places.
@@ -213,6 +232,7 @@ void query_capabilities(const Command& command) {
                     "this card has no capability page {:#x}", type);
     if (type == prm::GeneralCaps::type) fill_general(prm::View<Caps>{page}, command.function);
     if (type == prm::EthernetCaps::type) fill_ethernet(prm::View<prm::EthernetCaps>{page});
+    if (type == prm::QosCaps::type && model().paces) fill_qos(prm::View<prm::QosCaps>{page});
     if (type == nic_tables) {
         fill_tables(page, {receive, receive_sniffer, send, send_sniffer});
         fill_nic_tables(prm::View<prm::FlowTableCaps>{page});

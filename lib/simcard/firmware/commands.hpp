@@ -54,6 +54,7 @@ using Made = std::shared_ptr<Object>;
 Made create_eq(const Command& command);
 Made create_cq(const Command& command);
 Made create_rq(const Command& command);
+Made create_rmp(const Command& command);
 Made create_sq(const Command& command);
 Made create_qp(const Command& command);
 Made create_tis(const Command& command);
@@ -61,6 +62,7 @@ Made create_rqt(const Command& command);
 Made create_tir(const Command& command);
 Made create_uctx(const Command& command);
 void set_hash(Tir& tir, prm::ConstView<prm::TirContext> context);
+void set_lro(Tir& tir, prm::ConstView<prm::TirContext> context);
 void set_queues(Rqt& table, const Command& command);
 
 // memory_keys.cpp
@@ -75,6 +77,7 @@ void modify_qp(const Command& command);
 void modify_tis(const Command& command);
 void modify_tir(const Command& command);
 void modify_rqt(const Command& command);
+void set_rate_limit(const Command& command);
 void query_rq(const Command& command);
 void query_sq(const Command& command);
 void query_cq(const Command& command);

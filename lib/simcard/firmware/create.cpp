@@ -64,12 +64,9 @@ MiniFormat mini_format(prm::ConstView<prm::CqContext> context) {
     return static_cast<MiniFormat>(number);
 }
 
-template <typename Context>
-WqSpec work_queue_spec(const Command& command, prm::ConstView<Context> context) {
+WqSpec ring_spec(const Command& command, prm::ConstView<prm::WqContext> wq) {
     using Wq = prm::WqContext;
-    const auto wq = context.at(Context::wq);
     const unsigned log_size = wq.get(Wq::log_wq_sz), log_stride = wq.get(Wq::log_wq_stride);
-    check_parameter(context.get(Context::state) == QueueState::reset, "a queue is created in state RST");
     check_parameter(!wq.get(Wq::wq_signature), "descriptor signatures are not modelled");
     check_parameter(log_size <= limits::log_wq_size, "log_wq_sz {} is above {}", log_size, limits::log_wq_size);
     const std::size_t bytes = std::size_t{1} << (log_size + log_stride);
@@ -82,11 +79,42 @@ WqSpec work_queue_spec(const Command& command, prm::ConstView<Context> context) 
         .log_size = log_size,
         .log_stride = log_stride,
         .pd = pd_or_none(command, wq.get(Wq::pd)),
-        .cq = command.find<CompletionQueue>(context.get(Context::cqn)),
-        .user_index = context.get(Context::user_index),
-        .flush_in_error = context.get(Context::flush_in_error_en),
-        .real_time = uses_real_time(context.get(Context::ts_format)),
         .linked = wq.get(Wq::wq_type) == prm::WqType::linked_list_striding};
+}
+
+template <typename Context>
+WqSpec work_queue_spec(const Command& command, prm::ConstView<Context> context, const WorkQueue* rmp = nullptr) {
+    check_parameter(context.get(Context::state) == QueueState::reset, "a queue is created in state RST");
+    WqSpec spec = rmp != nullptr ? rmp->wq : ring_spec(command, context.at(Context::wq));
+    spec.cq = command.find<CompletionQueue>(context.get(Context::cqn));
+    spec.user_index = context.get(Context::user_index);
+    spec.flush_in_error = context.get(Context::flush_in_error_en);
+    spec.real_time = uses_real_time(context.get(Context::ts_format));
+    return spec;
+}
+
+RqSpec buffer_spec(prm::ConstView<prm::WqContext> wq) {
+    using Wq = prm::WqContext;
+    const prm::WqType type = wq.get(Wq::wq_type);
+    check_parameter(type >= prm::WqType::cyclic && type <= prm::WqType::cyclic_striding,
+                    "wq_type {} is not modelled; 1 is cyclic, 2 a list with strides and 3 cyclic with strides", type);
+    check_parameter(wq.get(Wq::end_padding_mode) <= 1, "end_padding_mode is 0 or 1");
+    const std::uint32_t strides = wq.get(Wq::log_wqe_num_of_strides);
+    return {.pad_end = wq.get(Wq::end_padding_mode) == 1,
+            .striding = type != prm::WqType::cyclic,
+            .two_byte_shift = wq.get(Wq::two_byte_shift_en),
+            .log_strides = strides < 8 ? strides + 9 : strides - 7,
+            .log_stride_size = wq.get(Wq::log_wqe_stride_size) + 6};
+}
+
+std::shared_ptr<ReceiveQueue> rmp_of(const Command& command, prm::ConstView<prm::RqContext> context) {
+    const unsigned type = context.get(prm::RqContext::mem_rq_type);
+    if (type == 0) return nullptr;
+    check_parameter(type == 1 && model().processes_packets, "this card has no mem_rq_type {}", type);
+    Object& pool = command.function.find(Kind::rmp, command.uid(), context.get(prm::RqContext::rmpn));
+    auto cyclic = std::dynamic_pointer_cast<ReceiveQueue>(pool.shared_from_this());
+    check_parameter(cyclic != nullptr, "an RQ on an RMP that is a linked list is not modelled");
+    return cyclic;
 }
 
 template <typename Context>
@@ -165,21 +193,27 @@ Made create_rq(const Command& command) {
         return keeping(context, std::make_shared<HairpinRq>(command.owner(), wq.get(Wq::log_hairpin_data_sz),
                                                             wq.get(Wq::log_hairpin_num_packets), counter));
     }
-    const prm::WqType type = wq.get(Wq::wq_type);
-    check_parameter(context.get(Context::mem_rq_type) == 0, "shared receive pools are not modelled");
-    check_parameter(type >= prm::WqType::cyclic && type <= prm::WqType::cyclic_striding,
-                    "wq_type {} is not modelled; 1 is cyclic, 2 a list with strides and 3 cyclic with strides", type);
-    check_parameter(wq.get(Wq::end_padding_mode) <= 1, "end_padding_mode is 0 or 1");
-    const std::uint32_t strides = wq.get(Wq::log_wqe_num_of_strides);
-    RqSpec spec{.strip_vlan = !context.get(Context::vsd),
-                .keep_fcs = context.get(Context::scatter_fcs),
-                .pad_end = wq.get(Wq::end_padding_mode) == 1,
-                .striding = type != prm::WqType::cyclic,
-                .two_byte_shift = wq.get(Wq::two_byte_shift_en),
-                .log_strides = strides < 8 ? strides + 9 : strides - 7,
-                .log_stride_size = wq.get(Wq::log_wqe_stride_size) + 6,
-                .counter = counter};
-    return keeping(context, std::make_shared<ReceiveQueue>(command.owner(), work_queue_spec(command, context), spec));
+    const auto rmp = rmp_of(command, context);
+    RqSpec spec = rmp ? rmp->spec : buffer_spec(wq);
+    spec.strip_vlan = !context.get(Context::vsd);
+    spec.keep_fcs = context.get(Context::scatter_fcs);
+    spec.counter = counter;
+    return keeping(context, std::make_shared<ReceiveQueue>(command.owner(), Kind::rq,
+                                                           work_queue_spec(command, context, rmp.get()), spec, rmp));
+}
+
+Made create_rmp(const Command& command) {
+    using Context = prm::RmpContext;
+    const auto context = context_of<Context>(command);
+    const auto wq = context.at(Context::wq);
+    // Linux makes lists for its own use, and never posts to them.
+    if (wq.get(prm::WqContext::wq_type) == prm::WqType::linked_list)
+        return std::make_shared<ObjectOf<Kind::rmp>>(command.owner());
+    const RqSpec spec = buffer_spec(wq);
+    check_parameter(context.get(Context::state) == QueueState::ready, "an RMP is created in state RDY");
+    check_parameter(context.get(Context::basic_cyclic_rcv_wqe) != spec.striding,
+                    "an RMP is modelled with basic_cyclic_rcv_wqe, or else with strides");
+    return keeping(context, std::make_shared<ReceiveQueue>(command.owner(), Kind::rmp, ring_spec(command, wq), spec));
 }
 
 Made create_sq(const Command& command) {
@@ -205,8 +239,9 @@ Made create_sq(const Command& command) {
                 .min_inline = context.get(Context::min_wqe_inline_mode),
                 .multi_packet = context.get(Context::allow_multi_pkt_send_wqe),
                 .takes_umr = context.get(Context::reg_umr)};
-    return keeping(context,
-                   std::make_shared<SendQueue>(command.owner(), Kind::sq, work_queue_spec(command, context), spec));
+    const auto queue = std::make_shared<SendQueue>(command.owner(), Kind::sq, work_queue_spec(command, context), spec);
+    queue->set_rate(context.get(Context::packet_pacing_rate_limit_index));
+    return keeping(context, queue);
 }
 
 // Linux registers memory through one.
@@ -253,7 +288,7 @@ Made create_tir(const Command& command) {
     const auto tir = std::make_shared<Tir>(command.owner());
     const prm::Dispatch dispatch = context.get(Context::disp_type);
     check_parameter(dispatch <= prm::Dispatch::indirect, "disp_type {} is unknown", dispatch);
-    check_parameter(context.get(Context::lro_enable_mask) == 0, "this card has no LRO");
+    set_lro(*tir, context);
     // DPDK leaves its drop queue's domain at 0, so real firmware must accept that. No sender shares that domain.
     if (const std::uint32_t domain = context.get(Context::transport_domain); domain != 0)
         tir->domain = command.find<TransportDomain>(domain);
@@ -287,6 +322,14 @@ void set_hash(Tir& tir, prm::ConstView<prm::TirContext> context) {
     tir.inner = inner;
     tir.symmetric = context.get(Context::rx_hash_symmetric);
     tir.toeplitz.set_key(context.at(Context::rx_hash_toeplitz_key).data());
+}
+
+void set_lro(Tir& tir, prm::ConstView<prm::TirContext> context) {
+    using Context = prm::TirContext;
+    const unsigned mask = context.get(Context::lro_enable_mask);
+    check_parameter(mask <= (Context::lro_ipv4 | Context::lro_ipv6), "this card merges only TCP over IPv4 and IPv6");
+    tir.lro = {mask, context.get(Context::lro_timeout_period_usecs),
+               context.get(Context::lro_max_msg_sz) * Context::lro_size_unit};
 }
 
 // The context lies at the same place in the create and the modify command.

@@ -19,8 +19,7 @@ Made plain(const Command& command) {
     return std::make_shared<T>(command.owner());
 }
 
-// Linux makes these for its own use, and never posts to them. No queue may take buffers from one.
-using ReceiveMemoryPool = ObjectOf<Kind::rmp>;
+// Linux makes these for its own use, and never posts to them.
 using XrcDomain = ObjectOf<Kind::xrcd>;
 using XrcSrq = ObjectOf<Kind::xrc_srq>;
 
@@ -38,7 +37,7 @@ constexpr Life lives[]{
     {Op::create_tir, Op::destroy_tir, Kind::tir, "CREATE_TIR", "DESTROY_TIR", create_tir},
     {Op::create_sq, Op::destroy_sq, Kind::sq, "CREATE_SQ", "DESTROY_SQ", create_sq},
     {Op::create_rq, Op::destroy_rq, Kind::rq, "CREATE_RQ", "DESTROY_RQ", create_rq},
-    {Op::create_rmp, Op::destroy_rmp, Kind::rmp, "CREATE_RMP", "DESTROY_RMP", plain<ReceiveMemoryPool>},
+    {Op::create_rmp, Op::destroy_rmp, Kind::rmp, "CREATE_RMP", "DESTROY_RMP", create_rmp},
     {Op::alloc_xrcd, Op::dealloc_xrcd, Kind::xrcd, "ALLOC_XRCD", "DEALLOC_XRCD", plain<XrcDomain>},
     {Op::create_xrc_srq, Op::destroy_xrc_srq, Kind::xrc_srq, "CREATE_XRC_SRQ", "DESTROY_XRC_SRQ", plain<XrcSrq>},
     {Op::create_tis, Op::destroy_tis, Kind::tis, "CREATE_TIS", "DESTROY_TIS", create_tis},
@@ -95,6 +94,7 @@ constexpr Handler handlers[]{
     {Op::query_hca_vport_pkey, "QUERY_HCA_VPORT_PKEY", succeed},
     {Op::query_vport_counter, "QUERY_VPORT_COUNTER", query_vport_counters},
     {Op::query_q_counter, "QUERY_Q_COUNTER", query_queue_counter},
+    {Op::set_pp_rate_limit, "SET_PP_RATE_LIMIT", set_rate_limit},
     {Op::access_reg, "ACCESS_REG", access_register},
     {Op::nop, "NOP", succeed},
     {Op::add_vxlan_udp_dport, "ADD_VXLAN_UDP_DPORT", add_vxlan_port},

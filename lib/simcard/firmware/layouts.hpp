@@ -46,6 +46,7 @@ enum class Op : std::uint16_t {
     alloc_q_counter,
     dealloc_q_counter,
     query_q_counter,
+    set_pp_rate_limit = 0x780,
     alloc_pd = 0x800,
     dealloc_pd,
     alloc_uar,
@@ -131,6 +132,12 @@ struct CreateUmem : millrace::prm::Command {
 };
 
 /// The pages follow.
+struct SetRateLimit : prm::Command {
+    static constexpr std::size_t size = 64;
+    static constexpr prm::Field<SetRateLimit> rate_limit_index{0x50, 16};
+    static constexpr prm::Nested<SetRateLimit, prm::RateLimitContext> context{0x80};
+};
+
 struct CreateEq : millrace::prm::Command {
     static constexpr std::size_t size = 272;
     static constexpr Field<CreateEq> log_eq_size{0xe3, 5};

@@ -69,6 +69,7 @@ void modify_rq(const Command& command) {
         const std::uint32_t counter = change.context.get(Context::counter_set_id);
         spec.counter = counter != 0 ? command.find<QueueCounter>(counter) : nullptr;
     }
+    queue.close_lro_session();
     change.move(queue);
     queue.spec = spec;
 }
@@ -76,7 +77,26 @@ void modify_rq(const Command& command) {
 void modify_sq(const Command& command) {
     if (auto* const hairpin = named_hairpin(command, Kind::sq))
         return modify_hairpin<prm::SqContext>(command, *hairpin);
-    Change<prm::SqContext>{command, 0}.move(command.named<SendQueue>());
+    using Context = prm::SqContext;
+    SendQueue& queue = command.named<SendQueue>();
+    const Change<Context> change{command, model().paces ? Context::change_rate_limit : 0};
+    check_move(queue, queue.state(), change.input.get(prm::Modify<Context>::current_state),
+               change.context.get(Context::state));
+    if (change.has(Context::change_rate_limit))
+        queue.set_rate(change.context.get(Context::packet_pacing_rate_limit_index));
+    change.move(queue);
+}
+
+// Frames go evenly, which is within any bound on bursts. A rate of 0 frees the entry.
+void set_rate_limit(const Command& command) {
+    const auto input = command.input<layout::SetRateLimit>();
+    const auto context = input.at(layout::SetRateLimit::context);
+    const unsigned index = input.get(layout::SetRateLimit::rate_limit_index);
+    const std::uint32_t rate = context.get(prm::RateLimitContext::rate_limit);
+    check_parameter(model().paces && index != 0 && index < limits::rates, "this card has no rate limit {}", index);
+    check_parameter(rate <= model().speed_mbps * 1000 && context.get(prm::RateLimitContext::rate_mode) == 0,
+                    "a rate is in kbit/s, and at most the port's");
+    command.function.rates[index] = rate;
 }
 
 // Of a queue pair's states, only the last on the way up matters to one that just registers memory.
@@ -110,8 +130,7 @@ void modify_tir(const Command& command) {
     using Context = prm::TirContext;
     constexpr std::uint64_t change_lro = 1;
     const Change<Context> change{command, change_lro | Context::change_hash | Context::change_self_lb_en};
-    check_parameter(!change.has(change_lro) || change.context.get(Context::lro_enable_mask) == 0,
-                    "this card has no LRO");
+    if (change.has(change_lro)) set_lro(tir, change.context);
     if (change.has(Context::change_self_lb_en)) tir.allowed_own_frames = change.context.get(Context::self_lb_en);
     if (!change.has(Context::change_hash)) return;
     set_hash(tir, change.context);

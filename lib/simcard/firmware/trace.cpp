@@ -96,7 +96,7 @@ void decode_sq(Decoder& decoder) {
     using C = prm::SqContext;
     TAKE(C::rlky, C::cd_master, C::fre, C::flush_in_error_en, C::allow_multi_pkt_send_wqe, C::min_wqe_inline_mode,
          C::state, C::reg_umr, C::allow_swp, C::hairpin, C::non_wire, C::ts_format, C::user_index, C::cqn,
-         C::tis_lst_sz, C::tis_num_0, C::hairpin_peer, C::hairpin_peer_vhca);
+         C::packet_pacing_rate_limit_index, C::tis_lst_sz, C::tis_num_0, C::hairpin_peer, C::hairpin_peer_vhca);
     decode_wq(decoder);
 }
 
@@ -108,8 +108,9 @@ void decode_tis(Decoder& decoder) {
 void decode_tir(Decoder& decoder) {
     using C = prm::TirContext;
     using S = prm::HashSelector;
-    TAKE(C::disp_type, C::lro_enable_mask, C::inline_rqn, C::rx_hash_symmetric, C::tunneled_offload_en,
-         C::indirect_table, C::rx_hash_fn, C::self_lb_en, C::transport_domain, C::rx_hash_toeplitz_key);
+    TAKE(C::disp_type, C::lro_timeout_period_usecs, C::lro_enable_mask, C::lro_max_msg_sz, C::inline_rqn,
+         C::rx_hash_symmetric, C::tunneled_offload_en, C::indirect_table, C::rx_hash_fn, C::self_lb_en,
+         C::transport_domain, C::rx_hash_toeplitz_key);
     for (const bool inner : {false, true}) {
         decoder.enter(context_bit + (inner ? C::inner : C::outer).offset, inner ? "inner." : "outer.");
         TAKE(S::ipv6, S::udp, S::selected_fields);

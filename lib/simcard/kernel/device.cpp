@@ -167,8 +167,9 @@ void query_pd(Request& request) {
     request.write(MLX5_IB_ATTR_QUERY_PD_RESP_PDN, request.resource(Kind::pd, MLX5_IB_ATTR_QUERY_PD_HANDLE)->number);
 }
 
-void register_memory(Request& request) {
-    const auto wish = request.read<ib_uverbs_reg_mr>(UVERBS_ATTR_CORE_IN);
+/// Returns the handle and the key. With a window, the memory is that.
+std::array<std::uint32_t, 2> register_range(Request& request, const ib_uverbs_reg_mr& wish,
+                                            std::shared_ptr<DeviceWindow> window) {
     request.trace.field("start", wish.start);
     request.trace.field("length", wish.length);
     request.trace.field("access", wish.access_flags);
@@ -177,8 +178,10 @@ void register_memory(Request& request) {
     constexpr unsigned log_page = DmaMapping::log_largest_page;
     const auto region = std::make_shared<Resource>(Kind::mkey);
     const auto pd = region->uses.emplace_back(request.context.get(Kind::pd, wish.pd_handle));
-    const Pinned& memory = region->memory.emplace_back(request.context.port, wish.start, wish.length, writable,
-                                                       wish.hca_va % (1U << log_page));
+    region->window = std::move(window);
+    const Pinned& memory =
+        region->memory.emplace_back(request.context.port, region->window ? region->window->address() : wish.start,
+                                    wish.length, writable, wish.hca_va % (1U << log_page));
     using Key = prm::MkeyContext;
     static std::uint8_t variant = 0;
     const std::size_t octowords = (memory.page_count(log_page) + 1) / 2;
@@ -197,7 +200,27 @@ void register_memory(Request& request) {
     create.set(prm::CreateMkey::translations_octword_actual_size, octowords);
     memory.list_pages(create.bytes().subspan(prm::CreateMkey::size), log_page);
     const std::uint32_t lkey = region->add(request.context.driver.make(create)) << 8 | variant;
-    request.write(UVERBS_ATTR_CORE_OUT, std::array{request.give(region), lkey, lkey});
+    return {request.give(region), lkey};
+}
+
+void register_memory(Request& request) {
+    const auto wish = request.read<ib_uverbs_reg_mr>(UVERBS_ATTR_CORE_IN);
+    const auto [handle, lkey] = register_range(request, wish, DeviceWindow::at(wish.start, wish.length));
+    request.write(UVERBS_ATTR_CORE_OUT, std::array{handle, lkey, lkey});
+}
+
+void register_dma_buf(Request& request) {
+    const ib_uverbs_reg_mr wish{
+        .start = request.number(UVERBS_ATTR_REG_DMABUF_MR_OFFSET),
+        .length = request.number(UVERBS_ATTR_REG_DMABUF_MR_LENGTH),
+        .hca_va = request.number(UVERBS_ATTR_REG_DMABUF_MR_IOVA),
+        .pd_handle = static_cast<std::uint32_t>(request.slot(UVERBS_ATTR_REG_DMABUF_MR_PD_HANDLE)),
+        .access_flags = request.read<std::uint32_t>(UVERBS_ATTR_REG_DMABUF_MR_ACCESS_FLAGS)};
+    const int file = request.read<int>(UVERBS_ATTR_REG_DMABUF_MR_FD);
+    const auto [handle, lkey] = register_range(request, wish, DeviceWindow::of_dma_buf(file, wish.start, wish.length));
+    request.slot(UVERBS_ATTR_REG_DMABUF_MR_HANDLE) = handle;
+    request.write(UVERBS_ATTR_REG_DMABUF_MR_RESP_LKEY, lkey);
+    request.write(UVERBS_ATTR_REG_DMABUF_MR_RESP_RKEY, lkey);
 }
 
 void alloc_uar(Request& request) {
@@ -233,6 +256,7 @@ constexpr Method device_method_table[]{
     {UVERBS_OBJECT_PD, MLX5_IB_METHOD_PD_QUERY, "query_pd", query_pd},
     {UVERBS_OBJECT_PD, UVERBS_METHOD_PD_DESTROY, "destroy", destroy_method<UVERBS_ATTR_DESTROY_PD_HANDLE>},
     {write_command, IB_USER_VERBS_CMD_REG_MR, "reg_mr", register_memory},
+    {UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR, "reg_dmabuf_mr", register_dma_buf},
     {UVERBS_OBJECT_MR, UVERBS_METHOD_MR_DESTROY, "destroy", destroy_method<UVERBS_ATTR_DESTROY_MR_HANDLE>},
     {MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_ALLOC, "alloc_uar", alloc_uar},
     {MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_DESTROY, "destroy",

@@ -83,7 +83,7 @@ void confine_to_umems(const Driver& driver, std::span<std::uint8_t> command) {
         context.set(prm::CqContext::dbr_umem_valid, true);
         kernel_requires(driver.is_completion_eq(context.get(prm::CqContext::c_eqn)), ENOENT,
                         "there is no event queue {}; even a polled CQ needs one", context.get(prm::CqContext::c_eqn));
-    } else if (opcode == Op::create_rq || opcode == Op::create_sq) {
+    } else if (opcode == Op::create_rq || opcode == Op::create_rmp || opcode == Op::create_sq) {
         using Create = prm::Create<prm::RqContext>;
         const auto wq = prm::View<Create>{command}.at(Create::context).at(prm::RqContext::wq);
         wq.set(prm::WqContext::wq_umem_valid, true);
@@ -142,7 +142,8 @@ void register_umem(Request& request) {
     request.trace.field("start", address);
     request.trace.field("length", length);
     request.trace.field("access", access);
-    kernel_requires(!request.has(MLX5_IB_ATTR_DEVX_UMEM_REG_DMABUF_FD), EOPNOTSUPP, "dma-buf memory is not modelled");
+    kernel_requires(!request.has(MLX5_IB_ATTR_DEVX_UMEM_REG_DMABUF_FD), EOPNOTSUPP,
+                    "a dma-buf is not modelled as a umem");
     using In = layout::CreateUmem;
     const bool writable = grants_write(access);
     const auto umem = std::make_shared<Resource>(Kind::umem);
@@ -196,6 +197,19 @@ void subscribe(Request& request) {
     }
 }
 
+void alloc_rate_limit(Request& request) {
+    require_devx(request);
+    kernel_requires(model().paces, EPROTONOSUPPORT, "the card has no packet pacing");
+    const bool dedicated = request.number(MLX5_IB_ATTR_PP_OBJ_ALLOC_FLAGS) != 0;
+    const auto handle = std::make_shared<Resource>(Kind::rate_limit);
+    request.reach_firmware();
+    const auto entry =
+        request.context.driver.rates.add(request.read<RateTable::Context>(MLX5_IB_ATTR_PP_OBJ_ALLOC_CTX), dedicated);
+    handle->number = handle->uses.emplace_back(entry)->number;
+    request.slot(MLX5_IB_ATTR_PP_OBJ_ALLOC_HANDLE) = request.give(handle);
+    request.write(MLX5_IB_ATTR_PP_OBJ_ALLOC_INDEX, static_cast<std::uint16_t>(entry->number));
+}
+
 constexpr Method devx_method_table[]{
     {MLX5_IB_OBJECT_DEVX, MLX5_IB_METHOD_DEVX_OTHER, "devx_general", general_command},
     {MLX5_IB_OBJECT_DEVX, MLX5_IB_METHOD_DEVX_QUERY_EQN, "query_eqn", query_event_queue},
@@ -208,6 +222,8 @@ constexpr Method devx_method_table[]{
     {MLX5_IB_OBJECT_DEVX_UMEM, MLX5_IB_METHOD_DEVX_UMEM_REG, "reg_umem", register_umem},
     {MLX5_IB_OBJECT_DEVX_UMEM, MLX5_IB_METHOD_DEVX_UMEM_DEREG, "destroy",
      destroy_method<MLX5_IB_ATTR_DEVX_UMEM_DEREG_HANDLE>},
+    {MLX5_IB_OBJECT_PP, MLX5_IB_METHOD_PP_OBJ_ALLOC, "alloc_rate_limit", alloc_rate_limit},
+    {MLX5_IB_OBJECT_PP, MLX5_IB_METHOD_PP_OBJ_DESTROY, "destroy", destroy_method<MLX5_IB_ATTR_PP_OBJ_DESTROY_HANDLE>},
     {MLX5_IB_OBJECT_DEVX_ASYNC_EVENT_FD, MLX5_IB_METHOD_DEVX_ASYNC_EVENT_FD_ALLOC, "alloc_event_channel",
      alloc_event_channel},
     {MLX5_IB_OBJECT_DEVX_ASYNC_CMD_FD, MLX5_IB_METHOD_DEVX_ASYNC_CMD_FD_ALLOC, "alloc_command_channel",

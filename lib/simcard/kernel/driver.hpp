@@ -1,7 +1,7 @@
 // What mlx5_core does for one function: it reads the event queues, and keeps the vport in step with the interface.
 #pragma once
 
-#include "kernel/resource.hpp"
+#include "kernel/rate_table.hpp"
 #include "kernel/steering.hpp"
 
 namespace simcard {
@@ -28,6 +28,7 @@ public:
     void keep_up();
 
     Steering steering{*this, TableType::nic_receive}, send_steering{*this, TableType::nic_send};
+    RateTable rates{*this};
     std::unordered_map<std::uint32_t, CqResource*> completion_queues;
 
 private:

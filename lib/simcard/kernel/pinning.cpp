@@ -1,5 +1,7 @@
 #include "kernel/pinning.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cinttypes>
 #include <cstdio>
@@ -26,13 +28,13 @@ bool overlap(const std::uint8_t* a, std::size_t a_length, const std::uint8_t* b,
 }
 
 // Asking for the map, where pinning would fault the pages in, lets a test register more than the machine has.
-bool process_has_mapped(std::uint64_t address, std::uint64_t end, bool writable) {
+bool process_has_mapped(std::uint64_t address, std::uint64_t end, std::string_view wanted) {
     const std::unique_ptr<FILE, int (*)(FILE*)> maps{std::fopen("/proc/self/maps", "re"), std::fclose};
-    if (!maps) return true;
+    if (!maps) return wanted.starts_with('r');
     std::uint64_t from = 0, to = 0;
     char rights[5];
     while (address < end && std::fscanf(maps.get(), "%" SCNx64 "-%" SCNx64 " %4s%*[^\n]", &from, &to, rights) == 3) {
-        if (from <= address && address < to && rights[0] == 'r' && (!writable || rights[1] == 'w')) address = to;
+        if (from <= address && address < to && std::string_view{rights}.starts_with(wanted)) address = to;
     }
     return address >= end;
 }
@@ -88,6 +90,33 @@ bool DmaMapping::note_unmapped(const std::uint8_t* from, std::size_t length) {
     return any;
 }
 
+// These are system calls, as the card's own hooks take the place of the C library's.
+std::shared_ptr<DeviceWindow> DeviceWindow::of_dma_buf(int file, std::uint64_t offset, std::uint64_t length) {
+    const off_t size = lseek(file, 0, SEEK_END);
+    kernel_requires(size >= 0, errno == EBADF ? EBADF : EINVAL, "descriptor {} is no dma-buf", file);
+    kernel_requires(offset <= static_cast<std::uint64_t>(size) && length <= size - offset, EINVAL,
+                    "{} bytes at {} do not lie within the dma-buf", length, offset);
+    const std::size_t lead = offset % page_size();
+    const long pages = syscall(SYS_mmap, nullptr, lead + length, PROT_NONE, MAP_SHARED, file, offset - lead);
+    kernel_requires(pages != -1, EINVAL, "descriptor {} is no dma-buf", file);
+    return std::make_shared<DeviceWindow>(reinterpret_cast<void*>(pages), lead, length);
+}
+
+std::shared_ptr<DeviceWindow> DeviceWindow::at(std::uint64_t address, std::uint64_t length) {
+    if (length == 0 || address + length < address || !process_has_mapped(address, address + length, "---s"))
+        return nullptr;
+    const std::size_t lead = address % page_size();
+    const long pages = syscall(SYS_mremap, address - lead, 0, lead + length, MREMAP_MAYMOVE);
+    return pages != -1 ? std::make_shared<DeviceWindow>(reinterpret_cast<void*>(pages), lead, length) : nullptr;
+}
+
+DeviceWindow::DeviceWindow(void* pages, std::size_t lead, std::size_t length)
+    : pages_{pages}, lead_{lead}, length_{length} {
+    mprotect(pages, lead + length, PROT_READ | PROT_WRITE);
+}
+
+DeviceWindow::~DeviceWindow() { syscall(SYS_munmap, pages_, lead_ + length_); }
+
 Pinned::Pinned(const Port& port, std::uint64_t address, std::uint64_t length, bool writable, std::uint64_t lead)
     : DmaMapping{address, length, lead},
       locked_{(address % page_size() + length + page_size() - 1) / page_size() * page_size()} {
@@ -95,7 +124,7 @@ Pinned::Pinned(const Port& port, std::uint64_t address, std::uint64_t length, bo
     kernel_requires(settings().memlock != 0, EPERM, "the locked-memory limit is 0");
     kernel_requires(locked_ <= settings().memlock - locked_bytes, ENOMEM,
                     "pinning {} more bytes passes the locked-memory limit of {}", length, settings().memlock);
-    kernel_requires(process_has_mapped(address, address + length, writable), EFAULT,
+    kernel_requires(process_has_mapped(address, address + length, writable ? "rw" : "r"), EFAULT,
                     "the {} bytes at {:#x} are not all mapped for {}", length, address,
                     writable ? "writing" : "reading");
     kernel_requires((lead + length) >> log_slot_size == 0, ENOMEM, "no host can pin {} bytes", length);

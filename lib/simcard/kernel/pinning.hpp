@@ -2,6 +2,7 @@
 // addresses of its own.
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "kernel/refusal.hpp"
@@ -42,6 +43,26 @@ private:
     const std::uint64_t size_, lead_;
     std::uint32_t slot_;
     std::vector<Bytes> holes_;
+};
+
+/// A second mapping of memory that the program may be unable to touch: what a GPU's driver hands to the card's.
+class DeviceWindow {
+public:
+    /// Any file that can be mapped stands for a dma-buf.
+    static std::shared_ptr<DeviceWindow> of_dma_buf(int file, std::uint64_t offset, std::uint64_t length);
+    /// A shared mapping with no rights stands for a device's addresses. Null for any other.
+    static std::shared_ptr<DeviceWindow> at(std::uint64_t address, std::uint64_t length);
+
+    DeviceWindow(void* pages, std::size_t lead, std::size_t length);
+    DeviceWindow(const DeviceWindow&) = delete;
+    DeviceWindow& operator=(const DeviceWindow&) = delete;
+    ~DeviceWindow();
+
+    std::uint64_t address() const { return reinterpret_cast<std::uintptr_t>(pages_) + lead_; }
+
+private:
+    void* const pages_;
+    const std::size_t lead_, length_;
 };
 
 /// Of a program's memory, within its locked-memory limit.

@@ -404,7 +404,7 @@ void modify_qp(Request& request) {
     request.trace.field("state", to);
     kernel_requires(!pair->is_rss(), ENOSYS, "an RSS queue pair has no state");
     kernel_requires(may_move(pair->state, to), EINVAL, "a queue pair cannot go from state {} to {}", pair->state, to);
-    kernel_requires((wish.attr_mask & IBV_QP_RATE_LIMIT) == 0, EOPNOTSUPP, "packet pacing is not modelled");
+    kernel_requires((wish.attr_mask & IBV_QP_RATE_LIMIT) == 0, EOPNOTSUPP, "packet pacing is modelled only for DevX");
     kernel_requires((wish.attr_mask & ~(IBV_QP_STATE | IBV_QP_PORT)) == 0 && has_port == starts &&
                         (!has_port || wish.port_num == 1),
                     EINVAL, "a raw-packet queue pair takes a state, and port 1 on the way to INIT only");

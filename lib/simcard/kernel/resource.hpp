@@ -35,6 +35,7 @@ struct Resource {
     unsigned bulk_size = 0;
     /// Those that the kernel itself keeps in use. Of all others, the firmware is the judge.
     std::vector<std::shared_ptr<Resource>> uses;
+    std::shared_ptr<DeviceWindow> window;
     std::list<Pinned> memory;
     std::list<Part> parts;
 };

@@ -102,7 +102,9 @@ void Bridge::answer_mailbox() {
         case Call::step:
             mailbox_.result = settings().manual ? 0 : -EINVAL;
             if (!settings().manual) return;
-            card.step();
+            std::int64_t nanoseconds = 0;
+            std::memcpy(&nanoseconds, mailbox_.data.data(), sizeof nanoseconds);
+            data.empty() ? card.step() : card.advance(nanoseconds);
             by_hand::wait_for_launcher();
     }
 }

@@ -55,6 +55,19 @@ std::int64_t call_launcher(Mailbox::Call call, unsigned port, Bytes data = {}, u
     return result;
 }
 
+void step(const char* call, std::optional<std::int64_t> nanoseconds) {
+    const Bytes time = nanoseconds ? Bytes{reinterpret_cast<const std::uint8_t*>(&*nanoseconds), 8} : Bytes{};
+    if (in_guest() ? call_launcher(Mailbox::Call::step, 0, time) != 0 : !under_launcher() || !settings().manual) {
+        logger.error("{} needs a card that is driven by hand; run the program under millrace-sim --manual", call);
+        std::abort();
+    }
+    if (in_guest()) return;
+    Process* process = Process::existing();
+    const Process::Lock lock{process != nullptr ? *process : Process::instance()};
+    lock->step(nanoseconds);
+    by_hand::wait_for_launcher();
+}
+
 }  // namespace
 }  // namespace simcard
 
@@ -66,17 +79,11 @@ int millrace_sim_inject(unsigned port, const void* frame, size_t length, unsigne
     return under_launcher() ? by_hand::inject(port, bytes, count) : -ENODEV;
 }
 
-void millrace_sim_step() {
-    if (in_guest() ? call_launcher(Mailbox::Call::step, 0) != 0 : !under_launcher() || !settings().manual) {
-        logger.error(
-            "millrace_sim_step needs a card that is driven by hand; run the program under millrace-sim --manual");
-        std::abort();
-    }
-    if (in_guest()) return;
-    Process* process = Process::existing();
-    const Process::Lock lock{process != nullptr ? *process : Process::instance()};
-    lock->step();
-    by_hand::wait_for_launcher();
+void millrace_sim_step() { step("millrace_sim_step", std::nullopt); }
+
+void millrace_sim_advance(uint64_t nanoseconds) {
+    constexpr std::uint64_t a_year = 365ULL * 86400 * second;
+    step("millrace_sim_advance", std::min(nanoseconds, a_year));
 }
 
 uint64_t millrace_sim_sent(unsigned port) {

@@ -59,7 +59,8 @@ public:
     bool emulate(void* address, void* machine_context);
 
     /// For --manual: works until nothing is left to do.
-    void step();
+    /// With a time, it holds the clock and moves it on by that.
+    void step(std::optional<std::int64_t> nanoseconds);
 
 private:
     struct OpenFile {

@@ -17,6 +17,10 @@ int millrace_sim_inject(unsigned port, const void* frame, size_t length, unsigne
 /* Sends what is posted, delivers what is queued, and completes both. */
 void millrace_sim_step(void);
 
+/* Stops the card's clock for good, and moves it on by so much, up to a year. Meanwhile the card works as in a step,
+ * and sends each paced or timed frame at its exact time. */
+void millrace_sim_advance(uint64_t nanoseconds);
+
 /* The number of frames that a port has put on the wire so far. */
 uint64_t millrace_sim_sent(unsigned port);
 
