@@ -27,6 +27,14 @@ void zero(std::span<detail::Counter> counters) noexcept {
     for (detail::Counter& counter : counters) counter.subtract(counter.get());
 }
 
+void check_times(const Traffic& traffic, const TestPort& port) {
+    if (traffic.gaps[0] == 0) return;
+    if (!has(port.config().tx_offloads, TxOffload::send_on_timestamp)) {
+        throw Error{EINVAL, format("txtimes need the send_on_timestamp offload on port {}", port.id()),
+                    format("stop it, and type: port config {} tx_offload send_on_timestamp on", port.id())};
+    }
+}
+
 }  // namespace
 
 void Forwarding::check(const Layout& layout, bool tx_first) {
@@ -40,6 +48,7 @@ void Forwarding::check(const Layout& layout, bool tx_first) {
         if (!port.started()) throw Error{EINVAL, "Not all ports were started", format("type: port start {}", id)};
         if (generates && port.queue_count(Direction::tx) == 0)
             throw Error{EINVAL, "tx_first needs a send queue", "give --txq=1"};
+        if (options.mode == &txonly_mode) check_times(options.traffic, port);
         if (!generates || length <= port.mtu() + frame_overhead) continue;
         const unsigned mtu = length - sizeof(EthernetHeader);
         throw Error{EMSGSIZE, format("txpkts of {} bytes do not fit port {}'s MTU of {}", length, id, port.mtu()),
@@ -88,6 +97,10 @@ void Forwarding::connect(Stream& stream, unsigned lcore) {
     if (!has(offloads, TxOffload::tcp_segmentation)) stream.checksums.segment_size = 0;
     stream.generator = stream.first_generator = Generator::for_txonly(stream, options.traffic, lcore);
     stream.first_generator.set_mark(mark_);
+    if (const auto gaps = options.traffic.gaps; mode_ == &txonly_mode && gaps[0] != 0) {
+        const std::uint64_t phase = std::uint64_t{gaps[0]} * stream.to.queue / to.queue_count(Direction::tx);
+        stream.generator.schedule(gaps, to.clock().now + gaps[0] + phase);
+    }
     if (mode_ == &flowgen_mode)
         stream.generator = Generator::for_flowgen(stream, options.traffic, options.has_peer(to.id()));
 }

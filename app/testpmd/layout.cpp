@@ -51,7 +51,8 @@ Layout Layout::plan(const Eal& eal, const Options& options, Ports& ports) {
     const bool sends = mode.sends != Mode::Sends::nothing;
     Layout layout{forwarding_ports(options.forward, ports)};
 
-    // Streams that share a send queue must share an lcore, so such a group is what lcores are dealt.
+    // Streams that share a queue must share an lcore, so such a group is what lcores are dealt.
+    const bool shares = mode.receives && options.port.ports_that_share != 0;
     std::map<std::pair<unsigned, std::size_t>, std::size_t> group_numbers;  // by send queue and place of the port
     std::map<std::pair<unsigned, std::size_t>, Route> routes;               // by receive queue and the same
     for (std::size_t i = 0; i < layout.ports.size(); ++i) {
@@ -63,7 +64,7 @@ Layout Layout::plan(const Eal& eal, const Options& options, Ports& ports) {
         for (unsigned queue = 0; queue < (mode.receives ? rx_queues : tx_queues); ++queue) {
             const Stream::End end{to.id(), sends ? queue % tx_queues : queue};
             routes.insert({{queue, i}, {{from.id(), queue}, end, end.queue < tx_queues}});
-            group_numbers[{end.queue, i}];
+            group_numbers[{end.queue, shares ? 0 : i}];
         }
     }
     std::size_t groups = 0;
@@ -73,7 +74,7 @@ Layout Layout::plan(const Eal& eal, const Options& options, Ports& ports) {
         layout.cores.push_back({lcores[i]});
     }
     for (const auto& [place, route] : routes) {
-        const std::size_t group = group_numbers[{route.to.queue, place.second}];
+        const std::size_t group = group_numbers[{route.to.queue, shares ? 0 : place.second}];
         layout.cores[group * layout.cores.size() / groups].routes.push_back(route);
     }
     return layout;

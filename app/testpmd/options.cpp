@@ -76,7 +76,8 @@ Table forward_table(ForwardOptions& forward) {
         forward.ports = std::move(ports);
     };
     return {
-        {"--forward-mode", "MODE", "io (the default), mac, macswap, 5tswap, rxonly, txonly, flowgen, csum, icmpecho",
+        {"--forward-mode", "MODE",
+         "io (the default), mac, macswap, 5tswap, rxonly, txonly, flowgen, csum, icmpecho, shared_rxq",
          [&](Value value) { forward.mode = &find_mode(value.text); }},
         {"--port-topology", "KIND", "paired (the default), chained or loop",
          [&](Value value) {
@@ -112,6 +113,8 @@ Table traffic_table(Traffic& traffic) {
     return {
         {"--txpkts", "BYTES,...", "segments of a generated frame (64); raises the MTU if need be",
          [&](Value value) { traffic.segments = parse_segments(value.name, value.text); }},
+        {"--txtimes", "BURST[,PACKET]", "ticks of the card's clock between txonly's bursts, and within one",
+         [&](Value value) { traffic.gaps = parse_gaps(value.name, value.text); }},
         {"--tx-ip", "FROM,TO", "its addresses (198.18.0.1,198.18.0.2)",
          [&](Value value) {
              const auto [source, destination] = pair_of(value, "198.18.0.1,198.18.0.2");
@@ -157,6 +160,20 @@ Table port_table(PortOptions& port) {
         {"--max-pkt-len", "BYTES", "the longest frame, with its CRC; sets the MTU, and scatter if need be",
          [&](Value value) { port.mtu = value.number(64, UINT16_MAX) - header_and_crc; }},
         {"--enable-scatter", "", "chain buffers for frames longer than one", enable(RxOffload::scatter)},
+        {"--enable-lro", "", "have the card merge TCP segments", enable(RxOffload::tcp_lro)},
+        {"--max-lro-pkt-size", "BYTES", "up to this length (that of one frame)",
+         [&](Value value) {
+             port.max_lro_bytes =
+                 value.text == "0" ? std::nullopt : std::optional<unsigned>{value.number(64, UINT16_MAX)};
+         }},
+        {"--rxpkts", "BYTES,...", "split frames into parts, one for each pool; 0 for a whole buffer",
+         [&](Value value) { port.split_lengths = parse_parts(value.name, value.text, 0); }},
+        {"--rxoffs", "BYTES,...", "where those start in their buffers (0)",
+         [&](Value value) { port.split_offsets = parse_parts(value.name, value.text, 0); }},
+        {"--rxq-share", "[=N]", "let a card's ports, or each N of them, share their receive buffers",
+         [&](Value value) {
+             port.ports_that_share = value.text.empty() ? Devices::max_ports : value.number(0, UINT32_MAX);
+         }},
         {"--enable-rx-cksum", "", "have the card check checksums", enable(RxOffload::checksums)},
         {"--enable-rx-timestamp", "", "have it stamp packets", enable(RxOffload::timestamp)},
         {"--enable-hw-vlan-strip", "", "have it take VLAN tags off", enable(RxOffload::vlan_strip)},
@@ -230,15 +247,6 @@ void choose_sockets(PoolOptions& pool, Value value) {
     }
 }
 
-void choose_buffer_size(PoolOptions& pool, Value value) {
-    if (value.text.find(',') != std::string_view::npos) {
-        throw Error{ENOTSUP,
-                    format("{}={} needs several pools for a queue, which Millrace lacks", value.name, value.text),
-                    "give one size"};
-    }
-    pool.buffer_bytes = value.number(Mbuf::default_headroom + 64, UINT16_MAX);
-}
-
 Table pool_table(PoolOptions& pool) {
     return {
         {"--total-num-mbufs", "N", "packets in a pool (as many as are needed)",
@@ -247,8 +255,8 @@ Table pool_table(PoolOptions& pool) {
          number(pool.grow_to, 1, MempoolConfig::max_elements)},
         {"--mbcache", "N", "packets that an lcore keeps to itself (250)",
          number(pool.cache_size, 0, MempoolConfig::max_cache_size)},
-        {"--mbuf-size", "BYTES", "of a buffer, with 128 of headroom (2176)",
-         [&](Value value) { choose_buffer_size(pool, value); }},
+        {"--mbuf-size", "BYTES,...", "of a buffer, with 128 of headroom (2176); more sizes make pools for --rxpkts",
+         [&](Value value) { pool.buffer_bytes = parse_parts(value.name, value.text, Mbuf::default_headroom + 64); }},
         {"--socket-num", "NODE", "where the pool lies (one on each port's node)", number(pool.socket, 0, last_socket)},
         repeatable({"--port-numa-config", "(PORT,NODE),...", "the same for single ports",
                     [&](Value value) { choose_sockets(pool, value); }}),
@@ -275,6 +283,10 @@ MacAddress ForwardOptions::peer(unsigned port) const {
 }
 
 void ForwardOptions::check_traffic() const {
+    constexpr unsigned timed = shortest_frame + sizeof(Generator::TimeMark);
+    if (mode == &txonly_mode && traffic.gaps[0] != 0 && traffic.segments[0] < timed)
+        throw Error{EINVAL, "txtimes need room for the time in the first segment",
+                    format("give txpkts {} at least", timed)};
     if (generated_length() >= shortest_frame) return;
     throw Error{EINVAL,
                 format("txpkts of {} bytes leave flowgen no room for its headers and the CRC", traffic.length()),

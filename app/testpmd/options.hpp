@@ -55,6 +55,12 @@ struct PortOptions {
     bool allow_rss = true;
     bool always_hash = false;
     bool metadata = false;
+    /// Without it, as in DPDK, that of one frame.
+    std::optional<unsigned> max_lro_bytes;
+    /// Of the parts of a received frame.
+    std::vector<unsigned> split_lengths, split_offsets;
+    /// How many ports share each receive queue; 0 for none.
+    unsigned ports_that_share = 0;
     unsigned hairpins = 0;
     /// Where a port's hairpins send.
     enum class HairpinPeer : std::uint8_t { itself, next, pair } hairpin_peer = HairpinPeer::itself;
@@ -70,7 +76,8 @@ struct PoolOptions {
     std::optional<std::size_t> packets;
     std::optional<std::size_t> grow_to;
     unsigned cache_size = 250;
-    unsigned buffer_bytes = PacketPoolConfig{}.buffer_bytes;
+    /// One pool for each. Those after the first take the later parts of split frames.
+    std::vector<unsigned> buffer_bytes{static_cast<unsigned>(PacketPoolConfig{}.buffer_bytes)};
     /// Where a port's pool lies, if not on its own node.
     std::optional<int> socket;
     std::map<unsigned, int> port_sockets;

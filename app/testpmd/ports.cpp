@@ -150,17 +150,22 @@ void Ports::configure(TestPort& port) {
     const RxOffload implied =
         (mtu ? RxOffload::scatter : RxOffload::none) | (wanted.always_hash ? RxOffload::rss_hash : RxOffload::none);
     const HashType types = wanted.allow_rss ? wanted.hash_types.value_or(HashType::ip) : HashType::none;
-    port.configure({.pool = pool_for(port),
-                    .promiscuous = true,
-                    .rx_queues = queues_for(port, wanted, Direction::rx),
-                    .tx_queues = queues_for(port, wanted, Direction::tx),
-                    .rx_descriptors = wanted.rx_descriptors,
-                    .tx_descriptors = wanted.tx_descriptors,
-                    .mtu = mtu,
-                    .rx_offloads = wanted.rx_offloads | those_supported(implied, info.rx_offloads),
-                    .tx_offloads = wanted.tx_offloads.value_or(those_supported(TxOffload::fast_free, info.tx_offloads)),
-                    .rss = {.types = those_supported(types, info.hash_types)},
-                    .metadata = wanted.metadata ? std::optional{MetadataField{}} : std::nullopt});
+    const TxOffload timed = options_.forward.traffic.gaps[0] != 0 ? TxOffload::send_on_timestamp : TxOffload::none;
+    PortConfig config{
+        .promiscuous = true,
+        .rx_queues = queues_for(port, wanted, Direction::rx),
+        .tx_queues = queues_for(port, wanted, Direction::tx),
+        .rx_descriptors = wanted.rx_descriptors,
+        .tx_descriptors = wanted.tx_descriptors,
+        .mtu = mtu,
+        .rx_offloads = wanted.rx_offloads | those_supported(implied, info.rx_offloads),
+        .tx_offloads = wanted.tx_offloads.value_or(those_supported(TxOffload::fast_free, info.tx_offloads)) | timed,
+        .rss = {.types = those_supported(types, info.hash_types)},
+        .metadata = wanted.metadata ? std::optional{MetadataField{}} : std::nullopt,
+        .max_lro_bytes =
+            wanted.max_lro_bytes.value_or(std::min(mtu.value_or(port.mtu()) + header_and_crc, info.max_lro_bytes))};
+    place_buffers(port, config);
+    port.configure(config);
     if (wanted.isolate) port.isolate(true);
 }
 
@@ -175,7 +180,7 @@ std::size_t Ports::pool_size() {
         const auto within = [](std::size_t queues, unsigned most) { return queues <= most ? queues : 0; };
         const std::size_t rx_queues = within(queues_for(*port, wanted, Direction::rx), info.max_rx_queues);
         const std::size_t tx_queues = within(queues_for(*port, wanted, Direction::tx), info.max_tx_queues);
-        const std::size_t segments = mtu_for(*port).value_or(port->mtu()) / pool.buffer_bytes + 1;
+        const std::size_t segments = mtu_for(*port).value_or(port->mtu()) / std::ranges::min(pool.buffer_bytes) + 1;
         streams += std::max(rx_queues, tx_queues);
         least += descriptors_of(*port, Direction::rx, rx_queues, wanted.rx_descriptors) + rx_queues * driver_batch;
         least += (std::max(rx_queues, tx_queues) * options_.forward.burst + tx_queues * driver_batch) * segments;
@@ -194,19 +199,22 @@ std::size_t Ports::pool_size() {
     return at_first;
 }
 
-PacketPool& Ports::make_pool(int socket, std::size_t packets) {
+std::deque<PacketPool>& Ports::make_pools(int socket, std::size_t packets) {
     const PoolOptions& wanted = options_.pool;
-    const std::size_t earlier = pools_.count(socket);
-    const PacketPoolConfig config{.packets = packets,
-                                  .buffer_bytes = wanted.buffer_bytes,
-                                  .cache_size = wanted.cache_size,
-                                  .socket = socket,
-                                  .name = format("mb_pool_{}{}", socket, earlier == 0 ? "" : format("_{}", earlier)),
-                                  .grow_to = wanted.grow_to.value_or(0)};
-    PacketPool& pool = pools_.emplace(std::piecewise_construct, std::tuple{socket}, std::tie(eal_, config))->second;
-    print("testpmd: create a new mbuf pool <{}>: n={}, size={}, socket={}", pool.name(), pool.size(),
-          wanted.buffer_bytes, pool.arena().socket());
-    return pool;
+    std::deque<PacketPool> made;
+    for (const unsigned bytes : wanted.buffer_bytes) {
+        const std::size_t earlier = pools_.count(socket) * wanted.buffer_bytes.size() + made.size();
+        const PacketPool& pool = made.emplace_back(
+            eal_, PacketPoolConfig{.packets = packets,
+                                   .buffer_bytes = bytes,
+                                   .cache_size = wanted.cache_size,
+                                   .socket = socket,
+                                   .name = format("mb_pool_{}{}", socket, earlier == 0 ? "" : format("_{}", earlier)),
+                                   .grow_to = wanted.grow_to.value_or(0)});
+        print("testpmd: create a new mbuf pool <{}>: n={}, size={}, socket={}", pool.name(), pool.size(), bytes,
+              pool.arena().socket());
+    }
+    return pools_.emplace(socket, std::move(made))->second;
 }
 
 int Ports::socket_for(const TestPort& port) const {
@@ -216,9 +224,25 @@ int Ports::socket_for(const TestPort& port) const {
     return chosen != wanted.port_sockets.end() ? chosen->second : wanted.socket.value_or(own);
 }
 
-PacketPool& Ports::pool_for(const TestPort& port) {
+std::deque<PacketPool>& Ports::pools_for(const TestPort& port) {
     const int socket = socket_for(port);
-    return pools_.contains(socket) ? std::prev(pools_.upper_bound(socket))->second : make_pool(socket, pool_size());
+    return pools_.contains(socket) ? std::prev(pools_.upper_bound(socket))->second : make_pools(socket, pool_size());
+}
+
+void Ports::place_buffers(const TestPort& port, PortConfig& config) {
+    const PortOptions& wanted = options_.port;
+    std::deque<PacketPool>& pools = pools_for(port);
+    config.pool = pools.front();
+    config.split.clear();
+    const auto nth = [](const std::vector<unsigned>& list, std::size_t i) { return i < list.size() ? list[i] : 0; };
+    const std::size_t parts = wanted.split_lengths.size() > 1 ? std::max(wanted.split_lengths.size(), pools.size()) : 0;
+    for (std::size_t i = 0; i < parts; ++i)
+        config.split.push_back(
+            {pools[std::min(i, pools.size() - 1)], nth(wanted.split_lengths, i), nth(wanted.split_offsets, i)});
+    if (wanted.ports_that_share == 0) return;
+    config.each_rx_queue.resize(*config.rx_queues);
+    for (unsigned queue = 0; queue < *config.rx_queues; ++queue)
+        config.each_rx_queue[queue].shared = port.id() / wanted.ports_that_share << 16 | queue;
 }
 
 // A pool that has become too small is made anew. While a port runs it may hold packets, so the old one stays too.
@@ -226,19 +250,23 @@ void Ports::renew_pools(const Selection& starting) {
     const std::size_t needed = pool_size();
     const auto hand_out = [this] {
         for (TestPort* port : all()) {
-            if (port->started() || port->removed() || port->config().pool == &pool_for(*port)) continue;
-            reconfigure(*port, [&](PortConfig& config) { config.pool = pool_for(*port); });
+            if (port->started() || port->removed()) continue;
+            const PortConfig now = port->config();
+            const bool plain =
+                now.split.empty() && options_.port.split_lengths.empty() && options_.port.ports_that_share == 0;
+            if (plain && now.pool == &pools_for(*port).front()) continue;
+            reconfigure(*port, [&](PortConfig& config) { place_buffers(*port, config); });
         }
     };
     for (const TestPort* port : starting) {
-        const std::size_t before = pool_for(*port).size();
-        if (port->started() || pool_for(*port).max_size() >= needed) continue;
+        const std::size_t before = pools_for(*port).front().size();
+        if (port->started() || pools_for(*port).front().max_size() >= needed) continue;
         const bool replaces = std::ranges::none_of(all(), &Port::started);
         if (replaces) pools_.erase(socket_for(*port));
         try {
-            make_pool(socket_for(*port), needed);
+            make_pools(socket_for(*port), needed);
         } catch (const Error&) {
-            if (replaces) make_pool(socket_for(*port), before);
+            if (replaces) make_pools(socket_for(*port), before);
             hand_out();
             throw;
         }

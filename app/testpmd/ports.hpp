@@ -1,6 +1,8 @@
 // The ports under test, and the pools behind them.
 #pragma once
 
+#include <deque>
+
 #include "options.hpp"
 
 namespace millrace::testpmd {
@@ -78,16 +80,19 @@ private:
     void check_chosen_xstats(const TestPort& port) const;
     std::optional<unsigned> mtu_for(const TestPort& port) const;
     std::size_t pool_size();
-    PacketPool& pool_for(const TestPort& port);
+    std::deque<PacketPool>& pools_for(const TestPort& port);
+    /// Gives it its pools, and says how its queues split and share them.
+    void place_buffers(const TestPort& port, PortConfig& config);
     int socket_for(const TestPort& port) const;
-    PacketPool& make_pool(int socket, std::size_t packets);
+    std::deque<PacketPool>& make_pools(int socket, std::size_t packets);
     void renew_pools(const Selection& starting);
 
     Eal& eal_;
     Options& options_;
     std::vector<std::string>& failures_;
     Devices devices_;
-    std::multimap<int, PacketPool> pools_;  // by NUMA node; the last of each is the one to use
+    // By NUMA node, one for each size. The last entry of a node is the one to use.
+    std::multimap<int, std::deque<PacketPool>> pools_;
     std::map<unsigned, TestPort> ports_;
 };
 

@@ -81,6 +81,24 @@ std::vector<unsigned> parse_segments(std::string_view what, std::string_view tex
            format("give up to {} lengths that add up to between {} and {}", most_segments, shortest_frame, UINT16_MAX));
 }
 
+std::vector<unsigned> parse_parts(std::string_view what, std::string_view text, unsigned least) {
+    constexpr std::size_t most_parts = 32;
+    std::vector<unsigned> parts;
+    for (const std::string_view part : detail::split(text, ','))
+        parts.push_back(detail::parse_number(what, part, least, UINT16_MAX));
+    if (parts.empty() || parts.size() > most_parts) refuse(what, text, format("give 1 to {} numbers", most_parts));
+    return parts;
+}
+
+std::array<std::uint32_t, 2> parse_gaps(std::string_view what, std::string_view text) {
+    const auto words = detail::split(text, ',');
+    std::array<std::uint32_t, 2> gaps{};
+    if (words.empty() || words.size() > gaps.size()) refuse(what, text, "write it like 1000000 or 1000000,500");
+    for (std::size_t i = 0; i < words.size(); ++i) gaps[i] = detail::parse_number(what, words[i], 0, UINT32_MAX);
+    if (gaps[0] == 0 && gaps[1] != 0) refuse(what, text, "give the time between bursts too");
+    return gaps;
+}
+
 std::chrono::duration<double> parse_seconds(std::string_view what, std::string_view text) {
     double number = 0;
     const char* const end = text.data() + text.size();

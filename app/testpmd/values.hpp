@@ -1,6 +1,7 @@
 // Values that options and commands write alike. `what` names the option or command in the Error.
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <string_view>
@@ -23,6 +24,10 @@ std::vector<unsigned> parse_list(std::string_view what, std::string_view text, u
 std::vector<std::vector<unsigned>> parse_tuples(std::string_view what, std::string_view text, std::size_t size);
 /// "64" or "128,1024": the segments of a generated frame.
 std::vector<unsigned> parse_segments(std::string_view what, std::string_view text);
+/// "128,2048": a length or an offset for each part of a received frame.
+std::vector<unsigned> parse_parts(std::string_view what, std::string_view text, unsigned least);
+/// "1000" or "1000,50": the time from one burst to the next, and from one packet to the next.
+std::array<std::uint32_t, 2> parse_gaps(std::string_view what, std::string_view text);
 std::chrono::duration<double> parse_seconds(std::string_view what, std::string_view text);
 
 }  // namespace millrace::testpmd

@@ -8,7 +8,7 @@
 #include "discovery/arguments.hpp"
 #include "discovery/capabilities.hpp"
 #include "host/event_sources.hpp"
-#include "queues/memory_keys.hpp"
+#include "queues/shared_rings.hpp"
 
 namespace millrace::mlx5 {
 
@@ -34,6 +34,7 @@ public:
     /// One for each port. Outside switchdev mode there is only the wire.
     const std::vector<Vport> vports;
     AsyncEvents async_events{context};
+    SharedRings shared_rings;
 
 private:
     std::mutex keys_mutex_;

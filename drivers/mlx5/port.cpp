@@ -23,7 +23,7 @@ void require_buffers(const std::string& device, const PortConfig& config, Packet
     std::size_t needed = 0;
     for (unsigned index = 0; index < *config.rx_queues; ++index) {
         const QueueConfig queue = config.of_queue(Direction::rx, index);
-        if (queue.pool != &pool) continue;
+        if (queue.pool != &pool || queue.shared || !queue.split.empty()) continue;
         ++queues;
         needed += *queue.descriptors;
     }
@@ -35,6 +35,11 @@ void require_buffers(const std::string& device, const PortConfig& config, Packet
         format("{}: {} receive queues of {} descriptors need {} buffers, and {} has {} free", device, queues,
                needed / queues, needed, pool.name(), available),
         format("give it {} packets, and more for sending and for the caches", pool.size() + needed - available)};
+}
+
+void add_sent(QueueStats& total, const QueueStats& more) noexcept {
+    total.packets += more.packets;
+    total.bytes += more.bytes;
 }
 
 }  // namespace
@@ -80,24 +85,38 @@ DeviceInfo Port::describe() const {
         .has_metadata = capabilities_.steering.receive.has_registers,
         .switch_port = eswitch
                            ? std::optional{SwitchPort{eswitch->name, vport_.function, vport_.number, eswitch->manager}}
-                           : std::nullopt};
+                           : std::nullopt,
+        .max_lro_bytes =
+            has(capabilities_.rx_offloads, RxOffload::tcp_lro) ? UINT8_MAX * prm::TirContext::lro_size_unit : 0,
+        .max_split_parts = std::min(capabilities_.max_rx_segments, ScatteredRing::max_segments),
+        .shares_queues = capabilities_.shares_receive_rings,
+        .min_send_rate = capabilities_.min_kilobits * std::uint64_t{1000},
+        .max_send_rate = capabilities_.max_kilobits * std::uint64_t{1000},
+        .has_send_timestamps =
+            context_.has_devx() && capabilities_.clock_hertz != 0 && capabilities_.tx_clock == capabilities_.rx_clock};
 }
 
 std::vector<std::uint8_t> Port::default_rss_key() const { return {std::begin(usual_rss_key), std::end(usual_rss_key)}; }
 
 std::unique_ptr<detail::RxQueueDriver> Port::create_rx_queue(const detail::QueueSetup& setup) {
     const QueueParts parts = queue_parts();
-    const auto [known, is_new] = rx_shapes_.try_emplace({setup.pool, setup.descriptors, setup.rx_offloads});
+    const auto [known, is_new] =
+        rx_shapes_.try_emplace({setup.pool, setup.descriptors, setup.rx_offloads, setup.shared.has_value(),
+                                setup.split.empty() ? 0 : setup.index + 1});
     ReceiveShape& shape = known->second;
     if (is_new) shape = choose_receive_shape(parts, setup, setup.config.mtu ? *setup.config.mtu : kernel_.mtu());
-    if (is_new && !shape.striding) require_buffers(context_.name(), setup.config, *setup.pool);
-    auto queue = std::make_unique<RxQueue>(parts, setup, shape, std::bind_front(&Port::note_outage, this));
+    if (is_new && !shape.striding && !shape.shared && shape.split.empty())
+        require_buffers(context_.name(), setup.config, *setup.pool);
+    const RxQueue::AfterOutage after_outage = std::bind_front(&Port::note_outage, this);
+    auto queue = setup.shared ? adapter_.shared_rings.create_queue(parts, setup, shape, after_outage)
+                              : std::make_unique<RxQueue>(parts, setup, std::make_shared<RxSource>(parts, setup, shape),
+                                                          after_outage);
     rx_queues_.push_back(queue.get());
     return queue;
 }
 
 std::unique_ptr<detail::TxQueueDriver> Port::create_tx_queue(const detail::QueueSetup& setup) {
-    auto queue = std::make_unique<TxQueue>(queue_parts(), setup);
+    auto queue = std::make_unique<TxQueue>(queue_parts(), setup, mistimed_);
     tx_queues_.push_back(queue.get());
     return queue;
 }
@@ -106,7 +125,7 @@ void Port::bring_up(const PortConfig& config) {
     kernel_.set_mtu(config.mtu ? *config.mtu : kernel_.mtu());
     kernel_.bring_up();
     if (tx_queues_.empty()) return;
-    link_.begin();
+    send_streams_.empty() ? link_.begin() : link_.look();
     tell_senders();
 }
 
@@ -159,7 +178,7 @@ void Port::release_queues() noexcept {
     if (had_outage_) counters_.settle_outages_in_full();
     taken_by_earlier_queues_ = frames_taken();
     discarded_sends();
-    sent_by_earlier_queues_ = sent();
+    for (auto* queue : tx_queues_) queue->add_sent_to(sent_by_earlier_queues_);
     rx_queues_.clear();
     tx_queues_.clear();
     rx_shapes_.clear();
@@ -180,15 +199,28 @@ void Port::set_mtu(unsigned mtu) {
 QueueStats Port::sent() const noexcept {
     QueueStats total = sent_by_earlier_queues_;
     for (auto* queue : tx_queues_) queue->add_sent_to(total);
+    for (auto* stream : send_streams_) add_sent(total, stream->stats());
     return total;
 }
 
+std::shared_ptr<void> Port::enlist_sender(StreamWriter& stream) {
+    has_senders() ? link_.look() : link_.begin();
+    send_streams_.push_back(&stream);
+    tell_senders();
+    return {&stream, [this](StreamWriter* ending) {
+                discarded_sends();
+                add_sent(sent_by_earlier_queues_, ending->stats());
+                std::erase(send_streams_, ending);
+            }};
+}
+
 void Port::tell_senders() noexcept {
+    for (auto* stream : send_streams_) stream->longest_frame = link_.longest_frame();
     for (auto* queue : tx_queues_) queue->set_longest_frame(link_.longest_frame());
 }
 
 void Port::follow_link() noexcept {
-    if (!tx_queues_.empty() && try_to([this] { link_.look(); })) tell_senders();
+    if (has_senders() && try_to([this] { link_.look(); })) tell_senders();
 }
 
 // Whoever is told that the link is up may send at once.
@@ -212,6 +244,16 @@ QueueStats Port::discarded_sends() {
     if (kernel_.take_changes()) follow_link();
     try_to([this] { link_.count_discards(sent()); });
     return link_.discards();
+}
+
+// Under DPDK's names.
+std::vector<NamedCounter> Port::counters() {
+    std::vector<NamedCounter> all = counters_.all();
+    if (has(info_.tx_offloads, TxOffload::send_on_timestamp)) {
+        all.push_back({"tx_pp_timestamp_past_errors", mistimed_.late});
+        all.push_back({"tx_pp_timestamp_future_errors", mistimed_.early});
+    }
+    return all;
 }
 
 PortClock Port::clock() { return read_clock(context_, capabilities_); }

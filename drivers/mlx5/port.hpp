@@ -40,7 +40,7 @@ public:
     void set_pause(const PauseSettings& settings) override { kernel_.set_pause(settings); }
 
     std::uint64_t missed() override { return counters_.missed(); }
-    std::vector<NamedCounter> counters() override { return counters_.all(); }
+    std::vector<NamedCounter> counters() override;
     QueueStats discarded_sends() override;
     PortClock clock() override;
 
@@ -57,6 +57,8 @@ private:
     std::uint64_t most_unread(const RxQueue* emptied) const noexcept;
     void note_outage(const RxQueue* emptied) noexcept;
     QueueStats sent() const noexcept;
+    bool has_senders() const noexcept { return !tx_queues_.empty() || !send_streams_.empty(); }
+    std::shared_ptr<void> enlist_sender(StreamWriter& stream);
     void tell_senders() noexcept;
     void follow_link() noexcept;
 
@@ -74,14 +76,16 @@ private:
     // ethdev owns these.
     std::vector<TxQueue*> tx_queues_;
     std::vector<RxQueue*> rx_queues_;
-    /// Queues of one kind share a shape, so that its warnings are given once.
-    std::map<std::tuple<const PacketPool*, unsigned, RxOffload>, ReceiveShape> rx_shapes_;
+    std::vector<StreamWriter*> send_streams_;
+    MistimedPackets mistimed_;
+    /// Queues of one kind share a shape, so that its warnings are given once. A split one is a kind by itself.
+    std::map<std::tuple<const PacketPool*, unsigned, RxOffload, bool, unsigned>, ReceiveShape> rx_shapes_;
     std::uint64_t taken_by_earlier_queues_ = 0;
     QueueStats sent_by_earlier_queues_;
     bool had_outage_ = false;
     Steering steering_{context_, capabilities_, vport_, *backend_, context_.has_devx() && arguments_.rx_count_en == 1U};
     Counters counters_{*backend_, kernel_, steering_, [this] { return frames_taken(); }};
-    Attachments attachments_{{parts(), kernel_, steering_}};
+    Attachments attachments_{{parts(), kernel_, steering_, std::bind_front(&Port::enlist_sender, this)}};
 };
 
 }  // namespace millrace::mlx5

@@ -38,8 +38,8 @@ int rte_eth_dev_info_get(uint16_t port, rte_eth_dev_info* info) {
 
 int rte_eth_dev_configure(uint16_t port, uint16_t rx_queues, uint16_t tx_queues, const rte_eth_conf* conf) {
     if (rx_queues == 0 && tx_queues == 0) rx_queues = tx_queues = 1;
-    const int result = on_port(
-        port, [&](EthPort& eth) { eth.configure(rx_queues, tx_queues, required(conf, "the configuration"), false); });
+    const int result =
+        on_port(port, [&](EthPort& eth) { eth.configure(rx_queues, tx_queues, required(conf, "the configuration")); });
     if (const EthPort* const eth = find_port(port)) connect_queues(port, &eth->port);
     return result;
 }
@@ -61,7 +61,7 @@ int rte_eth_dev_adjust_nb_rx_tx_desc(uint16_t port, uint16_t* rx_descriptors, ui
 int rte_eth_rx_queue_setup(uint16_t port, uint16_t queue, uint16_t descriptors, unsigned /*socket*/,
                            const rte_eth_rxconf* conf, rte_mempool* pool) {
     return on_port(port,
-                   [&](EthPort& eth) { eth.setup_rx_queue(queue, descriptors, conf, checked_packet_pool(pool)); });
+                   [&](EthPort& eth) { eth.setup_rx_queue(queue, descriptors, conf, pool, checked_packet_pool); });
 }
 
 int rte_eth_tx_queue_setup(uint16_t port, uint16_t queue, uint16_t descriptors, unsigned /*socket*/,

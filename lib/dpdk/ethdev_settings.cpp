@@ -109,6 +109,17 @@ int rte_eth_link_to_str(char* text, size_t size, const rte_eth_link* link) {
 
 int rte_eth_read_clock(uint16_t port, uint64_t* clock) { return call<&EthPort::read_clock>(port, clock); }
 
+int rte_eth_set_queue_rate_limit(uint16_t port, uint16_t queue, uint32_t megabits) {
+    return call<&EthPort::set_rate>(port, queue, megabits);
+}
+
+int rte_eth_timesync_enable(uint16_t port) { return call<&EthPort::note_send_times>(port, true); }
+int rte_eth_timesync_disable(uint16_t port) { return call<&EthPort::note_send_times>(port, false); }
+int rte_eth_timesync_read_tx_timestamp(uint16_t port, timespec* time) {
+    return call<&EthPort::take_send_time>(port, time);
+}
+int rte_eth_timesync_read_time(uint16_t port, timespec* time) { return call<&EthPort::read_time>(port, time); }
+
 int rte_eth_stats_get(uint16_t port, rte_eth_stats* stats) {
     return on_port(port, [&](EthPort& eth) { fill_stats(eth.port.stats(), required(stats, "the statistics"), stats); });
 }

@@ -24,7 +24,8 @@ SAME_FIELD(buf_len);
 SAME_FIELD(priv_size);
 SAME_FIELD(next);
 SAME_FIELD(dynfield1);
-SAME_PLACE(millrace_buffer_owner, shinfo);
+static_assert(offsetof(rte_mbuf, shinfo) == offsetof(Mbuf, shinfo) &&
+              offsetof(rte_mbuf_ext_shared_info, refcnt) == offsetof(ExternalBuffer, refcnt));
 SAME_PLACE(millrace_timestamp, timestamp);
 static_assert(sizeof(rte_mbuf) == sizeof(Mbuf) && RTE_PKTMBUF_HEADROOM == Mbuf::default_headroom);
 static_assert(sizeof(PacketPool) <= sizeof(rte_mempool::millrace_pool) && alignof(PacketPool) <= alignof(rte_mempool));
@@ -75,6 +76,16 @@ NamedPool* create_pool(const char* name, unsigned count, Config config, unsigned
     });
 }
 
+NamedPool* create_packet_pool(const char* name, const PacketPoolConfig& config) {
+    if (config.private_bytes % RTE_MBUF_PRIV_ALIGN != 0) {
+        throw Error{EINVAL, format("a packet cannot have {} private bytes", config.private_bytes),
+                    "give a multiple of 8"};
+    }
+    return create_pool(name, config.packets, config,
+                       sizeof(Mbuf) + RTE_CACHE_LINE_ROUNDUP(std::size_t{config.private_bytes}) +
+                           (config.buffers ? 0 : config.buffer_bytes));
+}
+
 // Allocation leaves a header's second cache line alone, but DPDK promises these zeros.
 void clear_offloads(std::span<rte_mbuf*> packets) {
     for (rte_mbuf* packet : packets) packet->tx_offload = 0;
@@ -108,12 +119,24 @@ rte_mempool* rte_mempool_create(const char* name, unsigned count, unsigned eleme
 
 rte_mempool* rte_pktmbuf_pool_create(const char* name, unsigned count, unsigned cache_size, uint16_t private_size,
                                      uint16_t data_room, int socket) {
+    return or_null([&] { return create_packet_pool(name, {count, data_room, cache_size, private_size, socket}); });
+}
+
+rte_mempool* rte_pktmbuf_pool_create_extbuf(const char* name, unsigned count, unsigned cache_size,
+                                            uint16_t private_size, uint16_t data_room, int socket,
+                                            const rte_pktmbuf_extmem* memory, unsigned pieces) {
     return or_null([&] {
-        if (private_size % RTE_MBUF_PRIV_ALIGN != 0) {
-            throw Error{EINVAL, format("a packet cannot have {} private bytes", private_size), "give a multiple of 8"};
+        if (pieces == 0 || required(memory, "the memory").elt_size < data_room) {
+            throw Error{EINVAL, format("that memory has no buffers of {} bytes", data_room),
+                        "give a piece whose elt_size is that at least"};
         }
-        return create_pool(name, count, PacketPoolConfig{count, data_room, cache_size, private_size, socket},
-                           sizeof(Mbuf) + RTE_CACHE_LINE_ROUNDUP(private_size) + data_room);
+        return create_packet_pool(
+            name, {.packets = count,
+                   .buffer_bytes = memory->elt_size,
+                   .cache_size = cache_size,
+                   .private_bytes = private_size,
+                   .socket = socket,
+                   .buffers = DeviceMemory::at({static_cast<std::byte*>(memory->buf_ptr), memory->buf_len})});
     });
 }
 
@@ -145,7 +168,7 @@ int rte_mempool_get(rte_mempool* pool, void** object) {
 void rte_mempool_put(rte_mempool* pool, void* object) { pool_of(pool).put(object); }
 
 uint16_t rte_pktmbuf_data_room_size(rte_mempool* pool) { return packets_of(pool).buffer_bytes(); }
-uint16_t rte_pktmbuf_priv_size(rte_mempool* pool) { return packets_of(pool).buffer_offset() - sizeof(Mbuf); }
+uint16_t rte_pktmbuf_priv_size(rte_mempool* pool) { return static_cast<Mbuf*>(pool_of(pool).element(0))->priv_size; }
 
 rte_mbuf* rte_pktmbuf_alloc(rte_mempool* pool) {
     rte_mbuf* packet = to_c(packets_of(pool).allocate());
@@ -168,6 +191,23 @@ void rte_pktmbuf_free_seg(rte_mbuf* segment) {
     segment->refcnt = segment->nb_segs = 1;
     segment->next = nullptr;
     rte_pktmbuf_free(segment);
+}
+
+rte_mbuf_ext_shared_info* rte_pktmbuf_ext_shinfo_init_helper(void* buffer, uint16_t* length,
+                                                             rte_mbuf_extbuf_free_callback_t on_free, void* opaque) {
+    using Shared = rte_mbuf_ext_shared_info;
+    const auto start = reinterpret_cast<std::uintptr_t>(buffer);
+    const std::uintptr_t place = RTE_ALIGN_FLOOR(start + *length - sizeof(Shared), alignof(Shared));
+    if (place <= start) return nullptr;
+    *length = place - start;
+    return new (static_cast<std::byte*>(buffer) + *length) Shared{on_free, opaque, 1};
+}
+
+void rte_pktmbuf_detach(rte_mbuf* segment) {
+    if (RTE_MBUF_DIRECT(segment)) return;
+    detail::detach(*native(segment));
+    rte_pktmbuf_reset_headroom(segment);
+    segment->data_len = 0;
 }
 
 rte_mbuf* rte_pktmbuf_clone(rte_mbuf* packet, rte_mempool* pool) {

@@ -19,7 +19,7 @@ struct Dynamic {
     std::mutex mutex;
     std::map<std::string, Field> fields;
     std::map<std::string, int> flags;
-    int next_flag = std::countr_zero(rx_flag::timestamp) + 1;
+    int next_flag = std::countr_zero(tx_flag::at_time) + 1;
 };
 
 template <typename Description>
@@ -83,6 +83,7 @@ int rte_mbuf_dynflag_register(const rte_mbuf_dynflag* flag) {
         if (dynamic.flags.contains(name)) return dynamic.flags[name];
         if (name == RTE_MBUF_DYNFLAG_RX_TIMESTAMP_NAME)
             return dynamic.flags[name] = std::countr_zero(rx_flag::timestamp);
+        if (name == RTE_MBUF_DYNFLAG_TX_TIMESTAMP_NAME) return dynamic.flags[name] = std::countr_zero(tx_flag::at_time);
         if (dynamic.next_flag == std::countr_zero(tx_flag::mask)) {
             throw Error{ENOENT, format("ol_flags has no bit left for '{}'", name), "use a dynamic field"};
         }
@@ -102,14 +103,21 @@ int rte_mbuf_dynflag_lookup(const char* name, rte_mbuf_dynflag* flag) {
     return found->second;
 }
 
-int rte_mbuf_dyn_rx_timestamp_register(int* offset, uint64_t* flag) {
+static int register_timestamp(const rte_mbuf_dynflag& valid, int* offset, uint64_t* flag) {
     static constexpr rte_mbuf_dynfield field{RTE_MBUF_DYNFIELD_TIMESTAMP_NAME, sizeof(rte_mbuf_timestamp_t),
                                              alignof(rte_mbuf_timestamp_t)};
-    static constexpr rte_mbuf_dynflag valid{RTE_MBUF_DYNFLAG_RX_TIMESTAMP_NAME};
     const int place = rte_mbuf_dynfield_register(&field);
     const int bit = rte_mbuf_dynflag_register(&valid);
     if (place < 0 || bit < 0) return -1;
     if (offset != nullptr) *offset = place;
     if (flag != nullptr) *flag = RTE_BIT64(bit);
     return 0;
+}
+
+int rte_mbuf_dyn_rx_timestamp_register(int* offset, uint64_t* flag) {
+    return register_timestamp({RTE_MBUF_DYNFLAG_RX_TIMESTAMP_NAME}, offset, flag);
+}
+
+int rte_mbuf_dyn_tx_timestamp_register(int* offset, uint64_t* flag) {
+    return register_timestamp({RTE_MBUF_DYNFLAG_TX_TIMESTAMP_NAME}, offset, flag);
 }

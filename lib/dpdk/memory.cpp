@@ -1,7 +1,10 @@
-// Blocks and zones.
+// Blocks, zones and memory from elsewhere.
+#include <rte_ethdev.h>
 #include <rte_malloc.h>
 
 #include <cstring>
+
+#include <millrace/detail/dma_listener.hpp>
 
 #include "runtime.hpp"
 
@@ -10,17 +13,51 @@ using namespace millrace::dpdk;
 
 namespace {
 
-struct Blocks {
-    std::mutex mutex;
-    std::map<const void*, Memory> by_address;
+struct Block {
+    std::span<std::byte> range;
+    /// Empty for memory from elsewhere.
+    Memory memory{};
+    std::unique_ptr<DmaMemory> mapping{};
 };
+
+struct Blocks {
+    Blocks();
+
+    Block* holding(const void* bytes, std::size_t count) {
+        const auto after = by_address.upper_bound(bytes);
+        if (after == by_address.begin()) return nullptr;
+        Block& block = std::prev(after)->second;
+        const std::size_t offset = static_cast<const std::byte*>(bytes) - block.range.data();
+        return offset < block.range.size() && count <= block.range.size() - offset ? &block : nullptr;
+    }
+
+    std::mutex mutex;
+    std::map<const void*, Block> by_address;
+};
+
+// DPDK's programs attach any block to a packet with no word to the driver, so its first send calls the kernel.
+bool map_block(const void* bytes, std::size_t count) noexcept try {
+    const std::lock_guard lock{lasting<Blocks>().mutex};
+    Block* const block = lasting<Blocks>().holding(bytes, count);
+    if (block != nullptr && !block->mapping) block->mapping = std::make_unique<DmaMemory>(block->range);
+    return block != nullptr;
+} catch (const std::exception& error) {
+    static std::atomic_flag told;
+    if (!told.test_and_set()) dpdk_log.error("{}; such packets count in tx_dropped_unregistered_memory", error.what());
+    return false;
+}
+
+Blocks::Blocks() { detail::late_mapper = map_block; }
 
 struct Zone : rte_memzone {
-    Memory memory;
+    std::unique_ptr<void, void (*)(void*)> block{nullptr, rte_free};
 };
 
-Memory allocate(std::size_t size, unsigned align, int socket) {
-    return eal().allocate(size, align == 0 ? RTE_CACHE_LINE_SIZE : align, socket);
+const Memory& allocate(std::size_t size, unsigned align, int socket) {
+    Memory memory = eal().allocate(size, align == 0 ? RTE_CACHE_LINE_SIZE : align, socket);
+    const std::span range{memory.data(), memory.size()};
+    const std::lock_guard lock{lasting<Blocks>().mutex};
+    return lasting<Blocks>().by_address.emplace(range.data(), Block{range, std::move(memory)}).first->second.memory;
 }
 
 }  // namespace
@@ -28,13 +65,7 @@ Memory allocate(std::size_t size, unsigned align, int socket) {
 // The EAL's memory comes zeroed.
 void* rte_zmalloc_socket(const char* /*type*/, size_t size, unsigned align, int socket) {
     if (size == 0) return nullptr;
-    return or_null([&]() -> void* {
-        Memory memory = allocate(size, align, socket);
-        std::byte* const start = memory.data();
-        const std::lock_guard lock{lasting<Blocks>().mutex};
-        lasting<Blocks>().by_address.emplace(start, std::move(memory));
-        return start;
-    });
+    return or_null([&]() -> void* { return allocate(size, align, socket).data(); });
 }
 
 void* rte_malloc_socket(const char* type, size_t size, unsigned align, int socket) {
@@ -73,7 +104,10 @@ void* rte_realloc(void* block, size_t size, unsigned align) {
 void rte_free(void* block) {
     if (block == nullptr) return;
     const std::lock_guard lock{lasting<Blocks>().mutex};
-    if (lasting<Blocks>().by_address.erase(block) == 0) {
+    const auto found = lasting<Blocks>().by_address.find(block);
+    if (found != lasting<Blocks>().by_address.end() && found->second.memory.data() != nullptr) {
+        lasting<Blocks>().by_address.erase(found);
+    } else {
         dpdk_log.error("rte_free() was given {}, which is not from rte_malloc() or is freed already", block);
     }
 }
@@ -83,7 +117,7 @@ int rte_malloc_validate(const void* block, size_t* size) {
     const std::lock_guard lock{blocks.mutex};
     const auto found = blocks.by_address.find(block);
     if (found == blocks.by_address.end()) return -1;
-    if (size != nullptr) *size = found->second.size();
+    if (size != nullptr) *size = found->second.range.size();
     return 0;
 }
 
@@ -95,11 +129,11 @@ const rte_memzone* rte_memzone_reserve_aligned(const char* name, size_t length, 
         }
         return lasting<Registry<Zone>>().add(name, RTE_MEMZONE_NAMESIZE, [&] {
             auto zone = std::make_unique<Zone>();
-            zone->memory = allocate(RTE_CACHE_LINE_ROUNDUP(length), align, socket);
-            zone->addr = zone->memory.data();
+            const Memory& memory = allocate(RTE_CACHE_LINE_ROUNDUP(length), align, socket);
+            zone->block.reset(zone->addr = memory.data());
             zone->iova = reinterpret_cast<std::uintptr_t>(zone->addr);
-            zone->len = zone->memory.size();
-            zone->socket_id = zone->memory.socket();
+            zone->len = memory.size();
+            zone->socket_id = memory.socket();
             return zone;
         });
     });
@@ -110,3 +144,43 @@ const rte_memzone* rte_memzone_reserve(const char* name, size_t length, int sock
 }
 const rte_memzone* rte_memzone_lookup(const char* name) { return lasting<Registry<Zone>>().find(name); }
 int rte_memzone_free(const rte_memzone* zone) { return lasting<Registry<Zone>>().remove(zone) ? 0 : -EINVAL; }
+
+int rte_extmem_register(void* address, size_t length, rte_iova_t* /*iovas*/, unsigned /*pages*/, size_t /*page_size*/) {
+    return or_minus_one([&] {
+        const std::span range{&required(static_cast<std::byte*>(address), "the address"), length};
+        auto& blocks = lasting<Blocks>();
+        const std::lock_guard lock{blocks.mutex};
+        if (blocks.holding(address, 0) != nullptr ||
+            blocks.by_address.lower_bound(address) != blocks.by_address.lower_bound(range.data() + length))
+            throw Error{EEXIST, format("some of the memory at {} is known already", address),
+                        "register each byte once"};
+        blocks.by_address.emplace(address, Block{.range = range, .mapping = std::make_unique<DmaMemory>(range)});
+        return 0;
+    });
+}
+
+int rte_extmem_unregister(void* address, size_t length) {
+    return or_minus_one([&] {
+        auto& blocks = lasting<Blocks>();
+        const std::lock_guard lock{blocks.mutex};
+        const Block* const block = blocks.holding(address, length);
+        if (block == nullptr || block->range.size() != length || block->memory.data() != nullptr)
+            throw Error{ENOENT, format("{} bytes at {} are not registered", length, address),
+                        "give what rte_extmem_register() was given"};
+        blocks.by_address.erase(address);
+        return 0;
+    });
+}
+
+int rte_dev_dma_map(rte_device* /*device*/, void* address, uint64_t /*iova*/, size_t length) {
+    return or_minus_one([&] {
+        const std::lock_guard lock{lasting<Blocks>().mutex};
+        if (lasting<Blocks>().holding(address, length) != nullptr) return 0;
+        throw Error{EINVAL, format("{} bytes at {} are not registered", length, address),
+                    "call rte_extmem_register() first"};
+    });
+}
+
+int rte_dev_dma_unmap(rte_device* device, void* address, uint64_t iova, size_t length) {
+    return rte_dev_dma_map(device, address, iova, length);
+}

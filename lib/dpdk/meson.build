@@ -7,7 +7,8 @@ foreach home, names : {
   'common': ['branch_prediction', 'config', 'errno', 'memcpy', 'pause', 'per_lcore', 'prefetch', 'random',
              'stdatomic', 'string_fns', 'version'],
   'log': ['debug', 'hexdump'],
-  'eal': ['cycles', 'interrupts', 'launch', 'lcore'],
+  'eal': ['cycles', 'launch', 'lcore'],
+  'epoll': ['interrupts'],
   'spinlock': ['atomic'],
   'malloc': ['memory', 'memzone'],
   'ring': ['ring_elem'],
@@ -27,7 +28,7 @@ translation_sources = files('translation/errors.cpp', 'translation/flow.cpp', 't
   'translation/flow_items.cpp', 'translation/hairpin.cpp', 'translation/rss.cpp', 'translation/settings.cpp', 'translation/setup.cpp')
 compat_lib = static_library('millrace-dpdk', translation_sources,
   'dev.cpp', 'eal.cpp', 'ethdev.cpp', 'ethdev_queues.cpp', 'ethdev_settings.cpp', 'flow.cpp', 'hash.cpp',
-  'helpers.cpp', 'log.cpp', 'mbuf.cpp', 'mbuf_dyn.cpp', 'memory.cpp', 'net.cpp', 'ring.cpp',
+  'helpers.cpp', 'interrupts.cpp', 'log.cpp', 'mbuf.cpp', 'mbuf_dyn.cpp', 'memory.cpp', 'net.cpp', 'ring.cpp',
   # One packet is an rte_mbuf here and an Mbuf there.
   cpp_args: ['-fno-strict-aliasing', '-fno-plt', '-DMILLRACE_VERSION="@0@"'.format(meson.project_version())],
   include_directories: 'include', dependencies: millrace_dep.partial_dependency(includes: true), install: not meson.is_subproject())

@@ -17,6 +17,7 @@ Attachment::State::~State() {
     const std::lock_guard lock{port->mutex};
     port->rules.destroy_if([this](const FlowRules::Entry& entry) { return entry.names_queue(queue); });
     port->attachments.erase(queue);
+    driver->close();
     port->statistics.add_closed(*driver);
     driver.reset();
 }

@@ -4,7 +4,7 @@ ethdev_sources = files(
   'idler.cpp', 'port_queues.cpp', 'queue.cpp', 'queue_set.cpp',
   'flow.cpp', 'flow_ageing.cpp', 'flow_checks.cpp', 'flow_fields.cpp', 'flow_groups.cpp', 'flow_rewriting.cpp',
   'flow_rules.cpp', 'flow_text.cpp',
-  'attachment.cpp', 'direct.cpp', 'hairpin.cpp', 'stream.cpp')
+  'attachment.cpp', 'direct.cpp', 'hairpin.cpp', 'send_stream.cpp', 'stream.cpp')
 ethdev_lib = static_library('millrace_ethdev', ethdev_sources,
   include_directories: ethdev_include, dependencies: net_dep,
   gnu_symbol_visibility: 'hidden')

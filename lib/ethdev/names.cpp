@@ -27,7 +27,7 @@ std::string to_string(RxOffload offloads) {
                                {ipv4_checksum, "ipv4_cksum"},
                                {udp_checksum, "udp_cksum"},
                                {tcp_checksum, "tcp_cksum"},
-                               {RxOffload{1U << 4}, "tcp_lro"},
+                               {tcp_lro, "tcp_lro"},
                                {RxOffload{1U << 5}, "qinq_strip"},
                                {RxOffload{1U << 6}, "outer_ipv4_cksum"},
                                {vlan_filter, "vlan_filter"},
@@ -38,7 +38,7 @@ std::string to_string(RxOffload offloads) {
                                {RxOffload{1U << 17}, "sctp_cksum"},
                                {RxOffload{1U << 18}, "outer_udp_cksum"},
                                {rss_hash, "rss_hash"},
-                               {RxOffload{1U << 20}, "buffer_split"}});
+                               {buffer_split, "buffer_split"}});
 }
 
 std::string to_string(TxOffload offloads) {
@@ -60,7 +60,7 @@ std::string to_string(TxOffload offloads) {
                                {multi_segment, "multi_segs"},
                                {fast_free, "mbuf_fast_free"},
                                {TxOffload{1U << 20}, "outer_udp_cksum"},
-                               {TxOffload{1U << 21}, "send_on_timestamp"}});
+                               {send_on_timestamp, "send_on_timestamp"}});
 }
 
 std::string to_string(HashType types) {
@@ -79,8 +79,9 @@ std::string to_string(HashType types) {
 
 const char* to_string(DropReason reason) noexcept {
     constexpr std::array<const char*, drop_reasons> names{
-        "too_long",         "queue_error",         "queue_stopped", "too_short", "too_many_segments", "bad_chain",
-        "bad_segmentation", "unregistered_memory", "queue_full",    "link_down", "bad_checksum",      "wrong_headers"};
+        "too_long",     "queue_error",      "queue_stopped",       "too_short",  "too_many_segments",
+        "bad_chain",    "bad_segmentation", "unregistered_memory", "queue_full", "link_down",
+        "bad_checksum", "wrong_headers",    "device_memory"};
     return names[static_cast<std::size_t>(reason)];
 }
 

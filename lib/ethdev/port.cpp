@@ -53,7 +53,7 @@ detail::PortSetup& Port::State::require_setup() {
 void Port::State::start() {
     require_present();
     const PortConfig& config = require_setup().config;
-    check_pools(config, name);
+    check_pools(config, device->info(), name);
     try {
         for (QueueSet* set : {&rx, &tx}) {
             for (PolledQueue& queue : *set) queue.create(*device, config, id);

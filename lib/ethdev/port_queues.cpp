@@ -55,6 +55,15 @@ void Port::stop_queue(Direction direction, unsigned queue) {
     queue_of(*state_, direction, queue).stop(state_->name);
 }
 
+void Port::set_send_rate(unsigned queue, std::uint64_t bits_per_second) {
+    State& port = state();
+    const auto lock = port.lock_present();
+    const PolledQueue& target = queue_of(port, Direction::tx, queue);
+    check_rate(bits_per_second, port.device->info(), port.name);
+    target.set_rate(bits_per_second);
+    port.require_setup().config.each_tx_queue[queue].rate = bits_per_second;
+}
+
 std::string Port::burst_mode(Direction direction, unsigned queue) const {
     const std::lock_guard lock{state().mutex};
     return created_queue_of(*state_, direction, queue).driver()->mode();

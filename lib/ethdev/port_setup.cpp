@@ -34,7 +34,8 @@ void resolve_each(PortConfig& config, Direction direction, unsigned queues, cons
     std::vector<QueueConfig>& each = direction == Direction::rx ? config.each_rx_queue : config.each_tx_queue;
     const auto is_plain = [](const QueueConfig& queue) {
         return !queue.descriptors && !queue.pool.is_given() && !queue.deferred &&
-               queue.rx_offloads == RxOffload::none && queue.tx_offloads == TxOffload::none;
+               queue.rx_offloads == RxOffload::none && queue.tx_offloads == TxOffload::none && queue.split.empty() &&
+               !queue.shared && queue.rate == 0;
     };
     while (!each.empty() && is_plain(each.back())) each.pop_back();
     if (each.size() > queues) {
@@ -64,6 +65,37 @@ void check_metadata(const MetadataField& field, const DeviceInfo& info, const st
         throw Error{EINVAL, format("{} cannot keep metadata there", port),
                     "give a word within the packet header, and one of the flags 23 to 40"};
     }
+}
+
+[[noreturn]] void refuse_feature(const std::string& port, const char* feature, const char* cards) {
+    throw Error{ENOTSUP, format("{} cannot {}", port, feature), format("leave that out, or use {}", cards)};
+}
+
+void check_split(std::span<const SplitPart> split, const DeviceInfo& info, const std::string& port) {
+    if (split.size() <= info.max_split_parts) return;
+    if (info.max_split_parts == 0) refuse_feature(port, "split frames over pools", "a ConnectX");
+    throw Error{EINVAL, format("{} cannot split a frame into {} parts", port, split.size()),
+                format("give {} at most", info.max_split_parts)};
+}
+
+void check_lro_size(unsigned bytes, const DeviceInfo& info, const std::string& port) {
+    if (info.max_lro_bytes == 0 || (bytes >= 64 && bytes <= info.max_lro_bytes)) return;
+    throw Error{EINVAL, format("{} cannot merge packets of up to {} bytes", port, bytes),
+                format("give 64 to {}", info.max_lro_bytes)};
+}
+
+void check_pool(const PoolRef& pool, unsigned queue, const DeviceInfo& info, const std::string& port) {
+    if (pool != nullptr) {
+        if (pool->in_device_memory() && info.max_split_parts == 0)
+            refuse_feature(port, "receive into device memory", "a ConnectX");
+        return;
+    }
+    if (pool.is_given()) {
+        throw Error{EINVAL, format("the pool of receive queue {} of {} has been destroyed", queue, port),
+                    "configure the port, or set the queue up, with another"};
+    }
+    throw Error{EINVAL, format("receive queue {} of {} has no pool", queue, port),
+                "give the port one, or set each queue up with one; a port that only sends has 0 receive queues"};
 }
 
 // Swapping the addresses and the ports moves them by multiples of 16 bits, so a key of that period ignores the swap.
@@ -148,8 +180,8 @@ PortConfig resolve(const PortConfig& asked, const detail::Device& device, const 
     const DeviceInfo& info = device.info();
     PortConfig config = asked;
     const auto count = [&](const auto& own) { return own.is_given() ? *own : asked.queues; };
-    const bool only_sends = !asked.pool.is_given() && asked.each_rx_queue.empty() && !asked.rx_queues.is_given() &&
-                            asked.tx_queues.is_given();
+    const bool only_sends = !asked.pool.is_given() && asked.split.empty() && asked.each_rx_queue.empty() &&
+                            !asked.rx_queues.is_given() && asked.tx_queues.is_given();
     const unsigned rx = queue_count(only_sends ? 0 : count(asked.rx_queues), info.max_rx_queues, "receive", port);
     const unsigned tx = queue_count(count(asked.tx_queues), info.max_tx_queues, "send", port);
     if (rx == 0 && tx == 0) throw Error{EINVAL, format("{} would have no queues", port), "ask for one at least"};
@@ -163,6 +195,10 @@ PortConfig resolve(const PortConfig& asked, const detail::Device& device, const 
     resolve_each(config, Direction::rx, rx, info, port);
     resolve_each(config, Direction::tx, tx, info, port);
     if (asked.metadata) check_metadata(*asked.metadata, info, port);
+    check_split(asked.split, info, port);
+    check_lro_size(asked.max_lro_bytes, info, port);
+    if (asked.send_timestamps && !info.has_send_timestamps)
+        refuse_feature(port, "report send times", "DevX on a ConnectX");
     if (asked.mtu) check_mtu(*asked.mtu, info, port);
     config.rss = resolve(asked.rss, rx, device, port);
     return config;
@@ -181,6 +217,15 @@ QueueConfig resolve(QueueConfig asked, Direction direction, const PortConfig& wh
                     port);
     check_supported(without(asked.tx_offloads, whole.tx_offloads), info.tx_queue_offloads, "per-queue send offload",
                     port);
+    if (rx ? asked.rate != 0 : !asked.split.empty() || asked.shared) {
+        throw Error{
+            EINVAL,
+            format("a {} queue of {} cannot {}", word_for(direction), port, rx ? "have a rate" : "be split or shared"),
+            "that is for the other direction"};
+    }
+    check_split(asked.split, info, port);
+    if (asked.shared && !info.shares_queues) refuse_feature(port, "share receive queues", "DevX on a ConnectX");
+    check_rate(asked.rate, info, port);
     return asked;
 }
 
@@ -189,22 +234,21 @@ QueueConfig PortConfig::of_queue(Direction direction, unsigned queue) const {
     const std::vector<QueueConfig>& each = rx ? each_rx_queue : each_tx_queue;
     QueueConfig own = queue < each.size() ? each[queue] : QueueConfig{};
     if (!own.descriptors) own.descriptors = rx ? rx_descriptors : tx_descriptors;
-    if (rx && !own.pool.is_given()) own.pool = pool;
+    if (rx && !own.pool.is_given() && own.split.empty()) {
+        own.pool = pool;
+        own.split = split;
+    }
+    if (!own.split.empty()) own.pool = own.split.front().pool;
     if (rx) own.rx_offloads = own.rx_offloads | rx_offloads;
     if (!rx) own.tx_offloads = own.tx_offloads | tx_offloads;
     return own;
 }
 
-void check_pools(const PortConfig& config, const std::string& port) {
+void check_pools(const PortConfig& config, const DeviceInfo& info, const std::string& port) {
     for (unsigned queue = 0; queue < *config.rx_queues; ++queue) {
-        const PoolRef pool = config.of_queue(Direction::rx, queue).pool;
-        if (pool != nullptr) continue;
-        if (pool.is_given()) {
-            throw Error{EINVAL, format("the pool of receive queue {} of {} has been destroyed", queue, port),
-                        "configure the port, or set the queue up, with another"};
-        }
-        throw Error{EINVAL, format("receive queue {} of {} has no pool", queue, port),
-                    "give the port one, or set each queue up with one; a port that only sends has 0 receive queues"};
+        const QueueConfig own = config.of_queue(Direction::rx, queue);
+        check_pool(own.pool, queue, info, port);
+        for (const SplitPart& part : own.split) check_pool(part.pool, queue, info, port);
     }
 }
 
@@ -224,6 +268,14 @@ void check_filter(const ReceiveFilter& filter, const DeviceInfo& info, const std
     for (const unsigned vlan : filter.vlans) {
         if (vlan > max_vlan_id) throw Error{EINVAL, format("{} is no VLAN id", vlan), "give 0 to 4095"};
     }
+}
+
+void check_rate(std::uint64_t bits_per_second, const DeviceInfo& info, const std::string& port) {
+    if (bits_per_second == 0 || (bits_per_second >= info.min_send_rate && bits_per_second <= info.max_send_rate))
+        return;
+    if (info.max_send_rate == 0) refuse_feature(port, "limit the rate of a queue", "DevX on a ConnectX-5 or later");
+    throw Error{EINVAL, format("{} cannot send at {} bit/s", port, bits_per_second),
+                format("give {} to {}, or 0 for no limit", info.min_send_rate, info.max_send_rate)};
 }
 
 void check_mtu(unsigned mtu, const DeviceInfo& info, const std::string& port) {

@@ -13,8 +13,9 @@ RssConfig resolve(const RssConfig& asked, unsigned queues, const detail::Device&
 QueueConfig resolve(QueueConfig asked, Direction direction, const PortConfig& whole, const DeviceInfo& info,
                     const std::string& port);
 /// Each receive queue has one, which still exists.
-void check_pools(const PortConfig& config, const std::string& port);
+void check_pools(const PortConfig& config, const DeviceInfo& info, const std::string& port);
 void check_filter(const ReceiveFilter& filter, const DeviceInfo& info, const std::string& port);
+void check_rate(std::uint64_t bits_per_second, const DeviceInfo& info, const std::string& port);
 void check_mtu(unsigned mtu, const DeviceInfo& info, const std::string& port);
 
 }  // namespace millrace

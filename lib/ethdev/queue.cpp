@@ -29,6 +29,10 @@ detail::RefusalCount& TxQueue::refusals() const noexcept {
     return slot_->refused[static_cast<std::size_t>(reason)];
 }
 
+unsigned TxQueue::take_send_times(std::span<SendTime> times) const noexcept {
+    return slot_->running() ? slot_->tx->take_send_times(times) : 0;
+}
+
 unsigned TxQueue::in_flight() const noexcept { return slot_->running() ? slot_->tx->in_flight() : 0; }
 
 unsigned TxQueue::cleanup(std::chrono::microseconds patience) const noexcept {

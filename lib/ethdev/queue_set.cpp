@@ -30,17 +30,20 @@ unsigned send_with_callbacks(QueueSlot& slot, Mbuf** packets, unsigned count) no
 
 void PolledQueue::create(detail::Device& device, const PortConfig& config, unsigned port) {
     const QueueConfig own = config.of_queue(direction_, index_);
-    const detail::QueueSetup setup{config,           port,     index_,          slot_,
-                                   *own.descriptors, own.pool, own.rx_offloads, own.tx_offloads};
+    const detail::QueueSetup setup{config,           port,      index_,          slot_,
+                                   *own.descriptors, own.pool,  own.rx_offloads, own.tx_offloads,
+                                   own.split,        own.shared};
     if (direction_ == Direction::rx) {
         auto driver = device.create_rx_queue(setup);
         slot_.rx = driver.get();
         driver_ = std::move(driver);
-        pool_ = setup.pool;
+        pools_ = {setup.pool};
+        for (const SplitPart& part : own.split) pools_.push_back(part.pool);
     } else {
         auto driver = device.create_tx_queue(setup);
         slot_.tx = driver.get();
         driver_ = std::move(driver);
+        if (own.rate != 0) set_rate(own.rate);
     }
     slot_.descriptors = setup.descriptors;
 }
@@ -49,8 +52,12 @@ void PolledQueue::destroy() noexcept {
     slot_.rx = nullptr;
     slot_.tx = nullptr;
     slot_.descriptors = 0;
-    pool_ = nullptr;
+    pools_.clear();
     driver_.reset();
+}
+
+void PolledQueue::set_rate(std::uint64_t bits_per_second) const {
+    if (slot_.tx != nullptr) slot_.tx->set_rate(bits_per_second);
 }
 
 void PolledQueue::start() {
@@ -70,7 +77,7 @@ void PolledQueue::stop(const std::string& port) noexcept try {
 
 // A send queue may be in use, so it is looked into only if some of the pool's packets are out.
 bool PolledQueue::depends_on(const PacketPool& pool) const noexcept {
-    return pool_ == &pool ||
+    return std::ranges::count(pools_, &pool) != 0 ||
            (slot_.tx != nullptr && pool.available() < pool.size() && slot_.tx->holds_packets_of(pool));
 }
 

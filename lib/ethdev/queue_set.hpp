@@ -34,6 +34,8 @@ public:
 
     /// Null while the port is stopped.
     const detail::QueueDriver* driver() const noexcept { return driver_.get(); }
+    /// Of a send queue. One that is not yet made gets it from the configuration.
+    void set_rate(std::uint64_t bits_per_second) const;
     bool depends_on(const PacketPool& pool) const noexcept;
 
     void add_callback(std::uint64_t id, Port::RawCallback function, bool outlasts_configure, bool first);
@@ -48,7 +50,7 @@ private:
     const unsigned index_;
     detail::QueueSlot& slot_;
     std::unique_ptr<detail::QueueDriver> driver_;
-    const PacketPool* pool_ = nullptr;
+    std::vector<const PacketPool*> pools_;
     QueueCallbacks callbacks_;
 };
 

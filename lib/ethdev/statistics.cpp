@@ -10,6 +10,7 @@ QueueStats counts_in(const detail::QueueSlot& slot) {
     QueueStats stats{slot.packets.get(), slot.bytes.get(), slot.no_buffers.get()};
     for (std::size_t i = 0; i < drop_reasons; ++i) stats.drops[i] = slot.drops[i].get() + slot.refused[i];
     stats.slow_path = slot.slow_path.get();
+    stats.merged = slot.merged.get();
     return stats;
 }
 
@@ -19,6 +20,7 @@ void combine(QueueStats& into, const QueueStats& other, Operation operation) {
     into.bytes = operation(into.bytes, other.bytes);
     into.no_buffers = operation(into.no_buffers, other.no_buffers);
     into.slow_path = operation(into.slow_path, other.slow_path);
+    into.merged = operation(into.merged, other.merged);
     for (std::size_t i = 0; i < drop_reasons; ++i) into.drops[i] = operation(into.drops[i], other.drops[i]);
 }
 
@@ -147,7 +149,8 @@ std::vector<NamedCounter> Port::xstats() const {
     list_drops(list, "rx", now.rx, {too_long, queue_error, queue_stopped, too_short, bad_checksum, wrong_headers});
     list_drops(list, "tx", now.tx,
                {too_long, queue_error, queue_stopped, too_short, too_many_segments, bad_chain, bad_segmentation,
-                unregistered_memory, queue_full, link_down});
+                unregistered_memory, queue_full, link_down, device_memory});
+    if (has(info().rx_offloads, RxOffload::tcp_lro)) list.push_back({"rx_lro_merged_frames", now.rx.merged});
     std::ranges::move(state_->statistics.device_counters(), std::back_inserter(list));
     return list;
 }

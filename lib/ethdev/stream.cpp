@@ -46,6 +46,7 @@ StreamLayout checked_plan(const StreamConfig& config, const Port::State& port) {
     }
     StreamLayout layout = maker.plan_stream(config);
     check_memory(config.memory, layout.memory_bytes);
+    if (config.payload_memory) check_memory(config.payload_memory->range, layout.payload_memory_bytes);
     return layout;
 }
 
@@ -73,6 +74,9 @@ StreamRing::StreamRing(const Port& port, const StreamConfig& config)
     : Attachment{port,
                  [&](const Port::State& state, unsigned queue) {
                      checked_plan(config, state);
+                     if (config.payload_memory && config.payload_memory->range.empty())
+                         throw Error{EINVAL, "the stream ring's payload memory is empty",
+                                     "ask StreamRing::plan() for the size"};
                      return attachment_maker(state).open_stream(config, queue);
                  }},
       reader_{&state_->as<StreamDriver>().reader()} {}

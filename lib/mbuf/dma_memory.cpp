@@ -1,5 +1,8 @@
 #include <millrace/detail/dma_listener.hpp>
 
+#include <sys/uio.h>
+#include <unistd.h>
+
 #include <mutex>
 #include <vector>
 
@@ -32,8 +35,15 @@ DmaRegistry& registry() {
 
 }  // namespace
 
-DmaMemory::DmaMemory(std::span<std::byte> range, PacketPool* pool) : range_{range}, pool_{pool} {
-    if (range.empty()) throw Error{EINVAL, "an empty range cannot be registered for DMA", "give at least one byte"};
+// The kernel tries the read, so that a fault is only an error number.
+DeviceMemory DeviceMemory::at(std::span<std::byte> range) noexcept {
+    std::byte copy{};
+    const iovec to{&copy, 1}, from{range.data(), 1};
+    return {.range = range, .cpu_may_touch = process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1 || errno != EFAULT};
+}
+
+DmaMemory::DmaMemory(const DeviceMemory& memory, PacketPool* pool) : memory_{memory}, pool_{pool} {
+    if (range().empty()) throw Error{EINVAL, "an empty range cannot be registered for DMA", "give at least one byte"};
     const std::lock_guard lock{registry().mutex};
     if (registry().ranges.size() == max_ranges) {
         throw Error{ENOSPC, format("{} memory ranges are registered for DMA already", max_ranges),
@@ -50,7 +60,7 @@ DmaMemory::DmaMemory(std::span<std::byte> range, PacketPool* pool) : range_{rang
 
 void DmaMemory::grow(std::size_t bytes) {
     const std::lock_guard lock{registry().mutex};
-    range_ = {range_.data(), bytes};
+    memory_.range = {range().data(), bytes};
     for (detail::DmaListener* listener : registry().listeners) listener->map(*this);
 }
 

@@ -1,5 +1,7 @@
 #include <millrace/packet_pool.hpp>
 
+#include <millrace/detail/dma_listener.hpp>
+
 #include "references.hpp"
 
 namespace millrace {
@@ -13,23 +15,10 @@ constexpr bool under_race_detector = true;
 constexpr bool under_race_detector = false;
 #endif
 
-void free_segment(Mbuf& segment) noexcept;
-
-void detach(Mbuf& segment) noexcept {
-    if ((segment.ol_flags & buffer_flag::indirect) != 0) {
-        free_segment(*segment.direct);
-    } else if (detail::drop_reference(segment.shinfo->refcnt, 0)) {
-        segment.shinfo->free_cb(segment.buf_addr, segment.shinfo->fcb_opaque);
-    }
-    segment.buf_addr = reinterpret_cast<std::byte*>(&segment) + segment.pool->buffer_offset();
-    segment.buf_len = segment.pool->buffer_bytes();
-    segment.ol_flags = 0;
-}
-
 // True if that was the last reference, and the segment is now as its pool keeps it.
 [[gnu::always_inline]] inline bool let_go(Mbuf& segment) noexcept {
     if (!detail::drop_reference(segment.refcnt, 1)) return false;
-    if ((segment.ol_flags & buffer_flag::mask) != 0) detach(segment);
+    if ((segment.ol_flags & buffer_flag::mask) != 0) detail::detach(segment);
     segment.next = nullptr;
     segment.nb_segs = 1;
     return true;
@@ -114,6 +103,18 @@ void free_any(std::span<Mbuf* const> packets) noexcept {
 
 }  // namespace
 
+void detail::detach(Mbuf& segment) noexcept {
+    if ((segment.ol_flags & buffer_flag::indirect) != 0) {
+        free_segment(*segment.direct);
+    } else if (drop_reference(segment.shinfo->refcnt, 0)) {
+        segment.shinfo->free_cb(segment.buf_addr, segment.shinfo->fcb_opaque);
+    }
+    segment.buf_addr =
+        reinterpret_cast<std::byte*>(&segment) + static_cast<std::ptrdiff_t>(segment.pool->buffer_offset());
+    segment.buf_len = segment.pool->buffer_bytes();
+    segment.ol_flags = 0;
+}
+
 void free_packet(Mbuf* packet) noexcept {
     while (packet != nullptr) free_segment(*std::exchange(packet, packet->next));
 }
@@ -124,6 +125,13 @@ void free_packet(Mbuf* packet) noexcept {
 void free_packets(std::span<Mbuf* const> packets) noexcept {
     if (PacketPool* const pool = common_plain_pool(packets)) return pool->put_bulk(packets);
     free_mixed(packets);
+}
+
+std::atomic<detail::LateMapper> detail::late_mapper{nullptr};
+
+bool detail::map_late(const void* bytes, std::size_t count) noexcept {
+    const LateMapper mapper = late_mapper;
+    return mapper != nullptr && mapper(bytes, count);
 }
 
 Packet share(Mbuf& packet) noexcept {

@@ -17,6 +17,24 @@ std::size_t offset_of_buffer(const PacketPoolConfig& config) {
     return sizeof(Mbuf) + detail::align_up(config.private_bytes, detail::cache_line);
 }
 
+void check_buffers_apart(const PacketPoolConfig& config) {
+    const std::size_t least = offset_of_buffer(config), room = config.buffers->range.size();
+    if (config.buffer_bytes % detail::cache_line != 0 || config.buffer_bytes < least) {
+        throw Error{EINVAL,
+                    format("{} cannot have buffers of {} bytes in memory of yours", config.name, config.buffer_bytes),
+                    format("give a multiple of {}, from {} up", detail::cache_line, least)};
+    }
+    if (config.packets > room / config.buffer_bytes) {
+        throw Error{EINVAL,
+                    format("{} buffers of {} bytes do not fit the {} bytes given to {}", config.packets,
+                           config.buffer_bytes, room, config.name),
+                    "give more memory, or ask for fewer packets"};
+    }
+    if (config.grow_to > config.packets)
+        throw Error{EINVAL, format("{} cannot grow, as its buffers lie in memory of yours", config.name),
+                    "leave out grow_to"};
+}
+
 MempoolConfig elements_for(PacketPool* pool, const PacketPoolConfig& config) {
     if (config.buffer_bytes > UINT16_MAX) {
         throw Error{EINVAL, format("a packet buffer cannot have {} bytes", config.buffer_bytes),
@@ -27,18 +45,32 @@ MempoolConfig elements_for(PacketPool* pool, const PacketPoolConfig& config) {
                     format("ask for {} at most", max_private_bytes)};
     }
     const std::size_t offset = offset_of_buffer(config);
-    const auto initialise = [pool, offset, bytes = config.buffer_bytes](void* element, std::size_t) {
+    if (config.buffers) check_buffers_apart(config);
+    std::byte* const apart = config.buffers ? config.buffers->range.data() : nullptr;
+    const auto initialise = [pool, offset, apart, bytes = config.buffer_bytes](void* element, std::size_t index) {
         Mbuf& packet = *static_cast<Mbuf*>(element);
         packet.pool = pool;
-        packet.buf_addr = static_cast<std::byte*>(element) + offset;
+        packet.buf_addr = apart != nullptr ? apart + index * bytes : static_cast<std::byte*>(element) + offset;
         packet.buf_len = bytes;
         packet.priv_size = offset - sizeof(Mbuf);
         packet.refcnt = 1;
         packet.nb_segs = 1;
     };
-    return {config.packets, offset + config.buffer_bytes, config.cache_size, config.socket, config.name, initialise,
-            config.grow_to};
+    // Buffers that lie apart have their headers at the same pitch, and so each at the same distance.
+    return {config.packets,    (config.buffers ? 0 : offset) + config.buffer_bytes,
+            config.cache_size, config.socket,
+            config.name,       initialise,
+            config.grow_to,    config.buffers.has_value()};
 }
+
+DeviceMemory memory_of_buffers(const PacketPoolConfig& config, const Memory& arena) {
+    if (!config.buffers) return {.range = {arena.data(), arena.size()}, .cpu_may_touch = true};
+    DeviceMemory used = *config.buffers;
+    used.range = used.range.first(config.packets * config.buffer_bytes);
+    return used;
+}
+
+std::uintptr_t address_of(const void* bytes) noexcept { return reinterpret_cast<std::uintptr_t>(bytes); }
 
 // Makes `view` one more user of the buffer that `segment` shows.
 bool show(Mbuf& view, Mbuf& segment) noexcept {
@@ -83,8 +115,8 @@ PacketPool::PacketPool(Eal& eal, const PacketPoolConfig& config)
       start_{static_cast<std::uint16_t>(std::min<std::size_t>(Mbuf::default_headroom, config.buffer_bytes)), 1, 1,
              Mbuf::no_port},
       buffer_bytes_(config.buffer_bytes),
-      buffer_offset_{offset_of_buffer(config)},
-      dma_{{arena().data(), arena().size()}, this} {}
+      buffer_offset_{address_of(static_cast<Mbuf*>(element(0))->buf_addr) - address_of(element(0))},
+      dma_{memory_of_buffers(config, arena()), this} {}
 
 PacketPool::~PacketPool() {
     stop_growing();
@@ -93,18 +125,16 @@ PacketPool::~PacketPool() {
 }
 
 bool PacketPool::has_part_of(const Mbuf& packet) const noexcept {
-    const auto inside = [this](const void* address) {
-        return reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(element(0)) <
-               arena().size();
-    };
+    const std::size_t reach = size() * pitch();
+    const auto inside = [&](std::uintptr_t address) { return address - address_of(element(0)) < reach; };
     for (const Mbuf* segment = &packet; segment != nullptr; segment = segment->next) {
-        if (inside(segment) || inside(segment->buf_addr)) return true;
+        if (inside(address_of(segment)) || inside(address_of(segment->buf_addr) - buffer_offset_)) return true;
     }
     return false;
 }
 
 Packet PacketPool::copy(std::span<const std::uint8_t> bytes) noexcept {
-    Packet head = allocate();
+    Packet head = in_device_memory() ? nullptr : allocate();
     for (Mbuf* last = head.get(); last != nullptr; last = last->next) {
         last->data_len = std::min(bytes.size(), last->tailroom());
         std::copy_n(bytes.data(), last->data_len, last->data());

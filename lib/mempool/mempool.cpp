@@ -36,8 +36,9 @@ void check_range(const MempoolConfig& config, const char* what, std::size_t valu
 }
 
 // An odd number of cache lines spreads the elements' first lines over all cache sets and memory channels.
-std::size_t element_stride(std::size_t bytes) {
-    return (detail::align_up(bytes, detail::cache_line) / detail::cache_line | 1) * detail::cache_line;
+std::size_t element_stride(const MempoolConfig& config) {
+    const std::size_t bytes = detail::align_up(config.element_bytes, detail::cache_line);
+    return config.packed ? bytes : bytes | detail::cache_line;
 }
 
 std::size_t arena_bytes(std::size_t elements, std::size_t stride) {
@@ -85,7 +86,7 @@ Mempool::Mempool(Eal& eal, const MempoolConfig& config, std::function<void()> af
     check_range(config, "bytes in an element", config.element_bytes, 1, MempoolConfig::max_element_bytes);
     check_range(config, "elements in a cache", config.cache_size, 0, MempoolConfig::max_cache_size);
     check_range(config, "elements once it has grown", max_size_, config.elements, MempoolConfig::max_elements);
-    stride_ = element_stride(config.element_bytes);
+    stride_ = element_stride(config);
     arena_ = allocate_arena(eal, config, stride_);
 
     // Without caches every get and put comes to take() and give(), so the inline code need know nothing of checks.

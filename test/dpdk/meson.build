@@ -10,7 +10,11 @@ endif
 executable('test-rte-ports', 'port_test.cpp', dependencies: [unit_dep, compat_dep])
 executable('test-rte-flow', 'flow_test.cpp', dependencies: [unit_dep, compat_dep], override_options: 'optimization=0')
 executable('test-rte-switch', 'switch_test.cpp', dependencies: [unit_dep, compat_dep], override_options: 'optimization=0')
+executable('test-rte-data-path', 'data_path_test.cpp', dependencies: [unit_dep, compat_dep],
+  override_options: 'optimization=0')
 if has_plugin
+  executable('test-plugin-data-path', 'data_path_test.cpp', cpp_args: '-DALLOW_EXPERIMENTAL_API',
+    dependencies: [unit_dep, dpdk], override_options: 'optimization=0')
   executable('test-plugin-switch', 'switch_test.cpp', cpp_args: '-DALLOW_EXPERIMENTAL_API',
     dependencies: [unit_dep, dpdk], override_options: 'optimization=0')
   executable('test-plugin-flow', 'flow_test.cpp', cpp_args: '-DALLOW_EXPERIMENTAL_API', dependencies: [unit_dep, dpdk],

@@ -230,7 +230,7 @@ def test_a_wrong_call_is_refused_with_the_cure_and_changes_nothing(card):
         with refused("2560 buffers", "2048 free", "2560 packets"):
             port.start()
         port.configure(promiscuous=True)
-        for config, words in (({"rx_offloads": 1 << 4}, ["tcp_lro", "it has"]),
+        for config, words in (({"rx_offloads": 1 << 5}, ["qinq_strip", "it has"]),
                               ({"tx_offloads": TxOffload.tso | 1 << 4}, ["send offload sctp_cksum"]),
                               ({"rx_queues": 5000}, [str(port.info.max_rx_queues)]),
                               ({"rx_queues": 0, "tx_queues": 0}, ["no queues"]),
@@ -297,7 +297,7 @@ def test_device_arguments_choose_the_burst_functions(card, arguments, receiving,
     ("mprq_enn=1", ["unknown device argument 'mprq_enn'", "did you mean mprq_en"]),
     ("rx_vec_en=yes", ["rx_vec_en", "yes"]),
     ("rxq_cqe_comp_en=7", ["0 to 4"]),
-    ("tx_pp=500", ["does not support tx_pp"]),
+    ("pd_handle=2", ["does not support pd_handle"]),
     ("cmd_fd=3", ["does not support cmd_fd"]),
     ("mprq_en=1,mprq_en=0", ["mprq_en", "1", "0"]),
 ])

@@ -106,7 +106,7 @@ def test_and_the_same_on_the_plugin(sim):
     ("--txpkts=20", ["--txpkts", "42"]),
     ("--rss-udp --disable-rss", ["contradict"]),
     ("--txq=0", ["--txq=0"]),
-    ("--rx-offloads=0x10", ["tcp_lro"]),
+    ("--rx-offloads=0x20", ["qinq_strip"]),
     ("--total-num-mbufs=1025", ["--total-num-mbufs=1025", "leave it out"]),
     ("--forward-mode=txonly --txpkts=4000 --max-pkt-len=1518", ["--max-pkt-len=4004"]),
     ("--cmdline-file=/nonexistent/commands", ["/nonexistent/commands", "No such file"]),

@@ -93,7 +93,7 @@ struct Session {
     Testpmd testpmd{eal(),
                     {.forward = {.burst = 4},
                      .port = {.rx_queues = 2, .rx_descriptors = 2, .tx_descriptors = 2},
-                     .pool = {.cache_size = 0, .buffer_bytes = 256}},
+                     .pool = {.cache_size = 0, .buffer_bytes = {256}}},
                     no_input()};
 };
 

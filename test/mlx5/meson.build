@@ -13,3 +13,4 @@ foreach name, card : {
   test('mlx5-stepped-' + name, sim_launcher, args: [card, '--manual', '--port', 'keep', '--', stepped])
 endforeach
 subdir('stream')
+subdir('features')

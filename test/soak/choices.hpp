@@ -71,4 +71,22 @@ inline PortConfig random_config(Dice& dice, PacketPool& pool) {
     return config;
 }
 
+/// Those of these that the card has.
+inline void add_later_features(Dice& dice, PortConfig& config, const DeviceInfo& info) {
+    const auto chosen = [&](bool offered) { return dice.one_in(5) && offered; };
+    if (chosen(has(info.rx_offloads, RxOffload::tcp_lro))) {
+        config.rx_offloads = config.rx_offloads | RxOffload::tcp_lro;
+        config.max_lro_bytes = dice.pick({2000, 9000});
+    }
+    if (chosen(true)) config.split = {{config.pool, dice.pick({128U, 200U})}, {config.pool, 0, dice.pick({0U, 8U})}};
+    if (chosen(info.shares_queues)) {
+        config.each_rx_queue.assign(*config.rx_queues, {});
+        for (QueueConfig& queue : config.each_rx_queue) queue.shared = dice.below(2);
+    }
+    if (chosen(has(info.tx_offloads, TxOffload::send_on_timestamp)))
+        config.tx_offloads = config.tx_offloads | TxOffload::send_on_timestamp;
+    config.send_timestamps = chosen(info.has_send_timestamps);
+    if (chosen(info.max_send_rate != 0)) config.each_tx_queue = {{.rate = info.max_send_rate}};
+}
+
 }  // namespace soak

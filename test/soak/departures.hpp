@@ -19,6 +19,7 @@ public:
     void start(const Port& port) {
         const PortConfig config = port.config();
         inserts_tags_ = has(config.tx_offloads, TxOffload::vlan_insert);
+        heeds_times_ = config.send_timestamps || has(config.tx_offloads, TxOffload::send_on_timestamp);
         mtu_ = port.mtu();
         most_segments_ = port.info().max_segments;
     }
@@ -38,6 +39,13 @@ public:
     void send(const Port& port, unsigned queue, unsigned most) {
         Line& line = lines_[queue];
         const std::span<Mbuf*> packets = line.waiting.packets().first(std::min(most, line.waiting.size()));
+        if (heeds_times_) {
+            for (const std::uint64_t now = port.clock().now; Mbuf * packet : packets) {
+                if (packet->pkt_len % 7 != 0) packet->ol_flags |= tx_flag::at_time;
+                if (packet->pkt_len % 11 == 0) packet->ol_flags |= tx_flag::report_time;
+                packet->timestamp = now;
+            }
+        }
         const unsigned count = port.tx(queue).send(packets);
         line.waiting.release(count);
         accepted_ += count;
@@ -193,6 +201,7 @@ private:
     std::array<Line, most_queues> lines_;
 
     bool inserts_tags_ = false;
+    bool heeds_times_ = false;
     unsigned mtu_ = 0;
     unsigned most_segments_ = 0;
     std::uint64_t made_ = 0;

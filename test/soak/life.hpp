@@ -26,6 +26,7 @@ public:
             if (error.code().value() != ENOTSUP) throw;
             return false;
         }
+        begun_ = true;
         if (dice_.one_in(3)) streaming_.open(dice_);
         return true;
     }
@@ -94,7 +95,7 @@ private:
         const unsigned onward = dice_.below(tx_queues_);
         for (unsigned i = 0; i < count; ++i) {
             const Label label = arrivals_.accept(*packets[i], queue, strips_tags_);
-            rules_.check(label, *packets[i], queue);
+            rules_.check(label, *packets[i], sharers_[queue]);
             if (use == 0) held_.emplace_back(Packet{packets[i]}, label);
             if (use > 4) departures_.forward(Packet{packets[i]}, label, onward);
         }
@@ -113,6 +114,13 @@ private:
         PortConfig config = random_config(dice_, pool_);
         if (has(port_.info().tx_offloads, TxOffload::vlan_insert) && dice_.one_in(2)) {
             config.tx_offloads = config.tx_offloads | TxOffload::vlan_insert;
+        }
+        if (begun_) add_later_features(dice_, config, port_.info());
+        for (unsigned queue = 0; queue < *config.rx_queues; ++queue) {
+            const auto ring_of = [&](unsigned each) { return config.of_queue(Direction::rx, each).shared; };
+            sharers_[queue] = 1U << queue;
+            for (unsigned other = 0; ring_of(queue) && other < *config.rx_queues; ++other)
+                sharers_[queue] |= ring_of(other) == ring_of(queue) ? 1U << other : 0;
         }
         rules_.clear(arrivals_.offered());
         port_.configure(config);
@@ -272,6 +280,8 @@ private:
     unsigned ring_size_ = 0;
     unsigned mtu_ = 0;
     bool strips_tags_ = false;
+    bool begun_ = false;  // and so past the refusals that some features would put off
+    std::array<unsigned, most_queues> sharers_{};
     std::uint64_t failures_at_start_ = 0;
     std::size_t heap_at_first_stop_ = 0;
 };

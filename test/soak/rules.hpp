@@ -30,10 +30,12 @@ public:
         for (Lane& lane : lanes_) remove(lane, next_number);
     }
 
-    void check(const Label& label, const Mbuf& packet, unsigned queue) const {
+    /// `queues` has a bit for each that the packet may have come to.
+    void check(const Label& label, const Mbuf& packet, unsigned queues) const {
         const Lane& lane = label.is_udp() && label.lane < lanes ? lanes_[label.lane] : no_lane_;
         if (label.number < lane.since) return;  // it may have met an earlier rule
-        require((lane.queues >> queue & 1) != 0, "frame {} came to queue {}, against its rule", label.number, queue);
+        require((lane.queues & queues) != 0, "frame {} came to the queues {:#b}, against its rule", label.number,
+                queues);
         const bool marked = (packet.ol_flags & rx_flag::mark) != 0;
         require(marked == lane.mark.has_value() && (!marked || packet.hash.fdir.hi == *lane.mark),
                 "frame {} has the wrong mark", label.number);

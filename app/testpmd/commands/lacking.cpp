@@ -18,11 +18,9 @@ struct Feature {
 std::vector<Feature> forwarding_features() {
     return {
         {"that forwarding mode", {format("set fwd {}", lacking_modes)}, "see: help set fwd"},
-        {"buffer split", {"set rxoffs|rxpkts|rxhdrs", "show config rxoffs|rxpkts|rxhdrs"}},
+        {"splitting by protocol", {"set rxhdrs", "show config rxhdrs"}, "give lengths with: set rxpkts"},
         {"random segments", {"set txsplit on|rand"}, "give the segments with: set txpkts"},
-        {"timed sending", {"set txtimes", "show config txtimes"}},
         {"GRO and GSO", {"set gro|gso", "set port <port> gro|gso on", "show port <port> gro|gso"}},
-        {"large receive offload", {"port config all max-lro-pkt-size"}},
         {"BPF filters", {"bpf-load|bpf-unload"}, "use: flow create"},
         {"setting the metadata of packets",
          {"port config <port> dynf|tx_metadata", "show port <port> tx_metadata"},
@@ -68,7 +66,7 @@ std::vector<Feature> port_features() {
          {"port config <port> dcb", "set dcb|pfc_ctrl|pfc_queue_ctrl", "show port dcb_tc", "show config dcbfwdtc"},
          "use dcb on the kernel's interface"},
         {"traffic management",
-         {"add|del|set|show|suspend|resume port tm", "port tm", "set|show port cman", "set|show port <port> queue"}},
+         {"add|del|set|show|suspend|resume port tm", "port tm", "set|show port cman", "show port <port> queue"}},
         {"metering", {"add|del|create|enable|disable|get|set|show port meter"}},
         {"its drivers' own commands", {"mlx5", "show port fdir"}},
         {"clearing what is no counter", {"clear port info|summary|fdir|dcb_tc"}, "use: clear port stats"},

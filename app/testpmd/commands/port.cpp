@@ -55,6 +55,15 @@ void set_longest_frame(Testpmd& testpmd, Args args) {
     testpmd.options.port.mtu = args.number(0) - header_and_crc;
 }
 
+void set_longest_merge(Testpmd& testpmd, Args args) {
+    require_all_stopped(testpmd);
+    for (TestPort* port : testpmd.ports.all())
+        Ports::reconfigure(*port, [&](PortConfig& config) { config.max_lro_bytes = args.number(0); });
+    testpmd.options.port.max_lro_bytes = args.number(0);
+}
+
+void set_rate(TestPort& port, Args args) { port.set_send_rate(args.number(1), args.number(2) * 1'000'000); }
+
 void switch_queue(TestPort& port, Args args) {
     if (args[3] == "start") return port.start_queue(direction_of(args[1]), args.number(2));
     port.stop_queue(direction_of(args[1]), args.number(2));
@@ -136,6 +145,10 @@ Commands port_commands() {
          "descriptors in each queue of the stopped ports", set_queues},
         {"port config all max-pkt-len <bytes:64-65535>", "the longest frame, with its CRC, on the stopped ports",
          set_longest_frame},
+        {"port config all max-lro-pkt-size <bytes:64-65535>", "the longest packet that LRO makes, on the stopped ports",
+         set_longest_merge},
+        {"set port <port> queue <queue:0-65535> rate <megabits:0-4294967295>",
+         "the most that a send queue sends in a second; 0 for no limit", on_ports(0, set_rate)},
         {"port config mtu <port> <bytes:1-65535>", "the MTU; stop the port first to go past one buffer",
          live(on_ports(0, [](TestPort& port, Args args) { set_mtu(port, args.number(1)); }))},
         {"port <port> rxq|txq <queue:0-65535> start|stop", "one queue of a started port",

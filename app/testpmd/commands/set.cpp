@@ -55,6 +55,17 @@ void set_segments(Testpmd& testpmd, Args args) {
     testpmd.options.forward.traffic = wanted.traffic;
 }
 
+void set_times(Testpmd& testpmd, Args args) {
+    if (testpmd.forwarding.running()) throw Error{EBUSY, "Please stop forwarding first", "type: stop"};
+    testpmd.options.forward.traffic.gaps = parse_gaps("txtimes", args[0]);
+}
+
+void set_split(Testpmd& testpmd, Args args) {
+    PortOptions& port = testpmd.options.port;
+    (args[0] == "rxpkts" ? port.split_lengths : port.split_offsets) = parse_parts(args[0], args[1], 0);
+    if (std::ranges::any_of(testpmd.ports.all(), &Port::started)) print("It takes effect at the next port start");
+}
+
 void set_defaults(ForwardOptions& options, Args /*unused*/) {
     options.lcores.clear();
     options.cores.reset();
@@ -108,6 +119,8 @@ Commands set_commands() {
         {"set txpkts <lengths>", "the segments of a generated frame, like 64 or 128,1024", live(set_segments)},
         {format("set txonly-flows <flows:1-{}>", Generator::most_port_flows), "as --txonly-flows",
          live([](Testpmd& testpmd, Args args) { testpmd.options.forward.traffic.port_flows = args.number(0); })},
+        {"set txtimes <gaps>", "as --txtimes", set_times},
+        {"set rxpkts|rxoffs <bytes>", "as --rxpkts and --rxoffs", set_split},
         {"set txsplit off", "as it always is", [](Testpmd&, Args) {}},
         {"set eth-peer <port> <mac>", "the destination address of what the port sends", live(set_peer)},
         {"set verbose <level:0-65535>", "print packets: 1 those received, 2 those sent, 3 both", live(set_verbose)},

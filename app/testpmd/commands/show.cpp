@@ -99,6 +99,18 @@ Commands show_commands() {
              print("Number of segments: {}\nSegment sizes: {}\nSplit packet: off", segments.size(),
                    joined(segments, ","));
          }},
+        {"show config rxpkts|rxoffs", "the parts of a received frame",
+         [](Testpmd& testpmd, Args args) {
+             const bool sizes = args[0] == "rxpkts";
+             const auto& parts = sizes ? testpmd.options.port.split_lengths : testpmd.options.port.split_offsets;
+             print("Number of {}: {}", sizes ? "segments" : "offsets", parts.size());
+             if (!parts.empty()) print("Segment {}: {}", sizes ? "sizes" : "offsets", joined(parts, ","));
+         }},
+        {"show config txtimes", "the gaps between generated frames",
+         [](Testpmd& testpmd, Args) {
+             const auto gaps = testpmd.options.forward.traffic.gaps;
+             print("Interburst gap: {}\nIntraburst gap: {}", gaps[0], gaps[1]);
+         }},
         {"read_clock <port>", "the clock that stamps packets",
          on_ports(0, [](TestPort& port, Args) { print("Port {}: clock {}", port.id(), port.clock().now); })},
         {"clear port stats|xstats <ports>", "set the port's counters, of both kinds, to 0",

@@ -112,6 +112,18 @@ bool Generator::make_chain(Stream& stream) noexcept {
     return stream.pending.push(std::move(head));
 }
 
+void Generator::set_times(Stream& stream) noexcept {
+    std::uint16_t index = 0;
+    for (Mbuf& packet : stream.pending) {
+        const std::uint32_t gap = gaps_[index == 0 ? 0 : 1];
+        packet.timestamp = gap != 0 ? time_ += gap : 0;
+        if (gap != 0) packet.ol_flags |= tx_flag::at_time;
+        *packet.data<TimeMark>(offsetof(Start, payload)) = {
+            0xbeefc0de, index++, static_cast<std::uint16_t>(stream.to.queue),
+            static_cast<std::uint32_t>(packet.timestamp >> 32), static_cast<std::uint32_t>(packet.timestamp)};
+    }
+}
+
 void Generator::fill(Stream& stream) noexcept {
     if (!stream.pending.empty()) return;
     clones_left_ = 0;
@@ -130,6 +142,7 @@ void Generator::fill(Stream& stream) noexcept {
         }
     }
     stream.tag(stream.pending.packets());
+    if (gaps_[0] != 0) set_times(stream);
     // With the pool empty no send follows, which is what would otherwise free the packets that have left.
     if (stream.pending.empty()) stream.tx.cleanup({});
 }

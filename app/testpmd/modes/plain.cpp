@@ -53,6 +53,8 @@ void swap_five_tuple(std::span<std::uint8_t> frame) noexcept {
 
 const Mode io_mode{"io", true, Mode::Sends::onward, io};
 const Mode rxonly_mode{"rxonly", true, Mode::Sends::nothing, rxonly};
+// Packets count for the port that they came to in every mode.
+const Mode shared_rxq_mode{"shared_rxq", true, Mode::Sends::nothing, rxonly};
 const Mode mac_mode{"mac", true, Mode::Sends::onward, mac};
 const Mode macswap_mode{"macswap", true, Mode::Sends::onward, macswap};
 const Mode five_tuple_swap_mode{"5tswap", true, Mode::Sends::onward, five_tuple_swap};

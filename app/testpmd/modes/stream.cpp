@@ -9,7 +9,7 @@ namespace millrace::testpmd {
 
 namespace {
 constexpr const Mode* modes[] = {&io_mode,     &mac_mode,     &macswap_mode, &five_tuple_swap_mode, &rxonly_mode,
-                                 &txonly_mode, &flowgen_mode, &csum_mode,    &icmpecho_mode};
+                                 &txonly_mode, &flowgen_mode, &csum_mode,    &icmpecho_mode,        &shared_rxq_mode};
 }
 
 std::vector<std::string_view> mode_names() {

@@ -22,6 +22,8 @@ struct Traffic {
     unsigned flowgen_flows = 1024;
     /// How many times flowgen repeats each frame.
     unsigned flowgen_clones = 0;
+    /// In ticks: before each of txonly's bursts, and before its other packets. With none, they leave at once.
+    std::array<std::uint32_t, 2> gaps{};
 
     unsigned length() const noexcept { return std::reduce(segments.begin(), segments.end()); }
     /// DPDK's flowgen takes the length to include the frame check sequence.
@@ -46,6 +48,17 @@ public:
     /// Whatever the modes have done to the packet since.
     static bool has_mark(const Mbuf& packet, std::uint64_t mark) noexcept;
 
+    /// What a timed packet's payload starts with, as in DPDK.
+    struct TimeMark {
+        wire32 signature;
+        wire16 index, queue;
+        wire32 time_high, time_low;
+    };
+    void schedule(std::array<std::uint32_t, 2> gaps, std::uint64_t start) noexcept {
+        gaps_ = gaps;
+        time_ = start;
+    }
+
     /// Adds a burst to the stream's pending packets, unless some are waiting or the pool is empty.
     void fill(Stream& stream) noexcept;
 
@@ -60,6 +73,7 @@ private:
     Generator(const Stream& stream, const Traffic& traffic, unsigned length);
     void next_flow(Start& start) noexcept;
     bool make_chain(Stream& stream) noexcept;
+    void set_times(Stream& stream) noexcept;
 
     Start start_{};
     std::vector<std::uint16_t> segments_;
@@ -70,6 +84,8 @@ private:
     unsigned clones_ = 0;
     unsigned clones_left_ = 0;
     unsigned cloned_flow_ = 0;
+    std::array<std::uint32_t, 2> gaps_{};
+    std::uint64_t time_ = 0;
 };
 
 struct alignas(128) Stream {
@@ -175,10 +191,10 @@ struct Mode {
 };
 
 extern const Mode io_mode, mac_mode, macswap_mode, five_tuple_swap_mode, rxonly_mode, txonly_mode, flowgen_mode,
-    csum_mode, icmpecho_mode;
+    csum_mode, icmpecho_mode, shared_rxq_mode;
 
 /// DPDK's others.
-inline constexpr std::string_view lacking_modes = "noisy|ieee1588|shared_rxq|recycle_mbufs";
+inline constexpr std::string_view lacking_modes = "noisy|ieee1588|recycle_mbufs";
 
 std::vector<std::string_view> mode_names();
 /// Throws an Error with a suggestion if there is none of that name.

@@ -108,13 +108,14 @@ void print_port_info(const Port& port) {
           on_off(has(config.rx_offloads, RxOffload::vlan_filter)));
     print_hash_types(info, config.rss.table.size());
     print("Minimum size of RX buffer: 64\nMaximum configurable length of RX packet: {}", info.max_mtu + header_and_crc);
-    print("Maximum configurable size of LRO aggregated packet: 0");
+    print("Maximum configurable size of LRO aggregated packet: {}", info.max_lro_bytes);
     print_queue_limits("RX", config.rx_queues.value_or(0), info.max_rx_queues, info.min_descriptors,
                        info.max_rx_descriptors);
     print_queue_limits("TX", config.tx_queues.value_or(0), info.max_tx_queues, info.min_descriptors,
                        info.max_tx_descriptors);
     print("Max segment number per packet: {0}\nMax segment number per MTU/TSO: {0}", info.max_segments);
-    print("Device capabilities: 0x0( )\nDevice error handling mode: none");
+    print("Device capabilities: {}\nDevice error handling mode: none",
+          info.shares_queues ? "0x4( RXQ_SHARE )" : "0x0( )");
     // Ours come last, so that DPDK's lines keep their places.
     if (!info.model.empty()) print("Model: {}", info.model);
     if (!info.interface.empty()) print("Kernel interface: {}", info.interface);

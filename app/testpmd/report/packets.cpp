@@ -73,6 +73,7 @@ constexpr FlagName rx_flags[] = {
     {"IP_CKSUM_UNKNOWN", 0, rx_flag::ip_checksum_bad | rx_flag::ip_checksum_good},
     {"VLAN_STRIPPED", rx_flag::vlan_stripped},
     {"FDIR_ID", rx_flag::mark},
+    {"LRO", rx_flag::lro},
     {"OUTER_L4_CKSUM_UNKNOWN", 0},
 };
 

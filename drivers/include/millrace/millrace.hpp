@@ -12,6 +12,7 @@
 #include <millrace/parse.hpp>
 #include <millrace/port.hpp>
 #include <millrace/ring.hpp>
+#include <millrace/send_stream.hpp>
 #include <millrace/stream.hpp>
 #include <millrace/telemetry.hpp>
 #include <millrace/toeplitz.hpp>

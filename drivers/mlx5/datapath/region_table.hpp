@@ -1,6 +1,7 @@
 // The memory that one card may reach, and the key to each range. Senders read it while the control path changes it.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
 
@@ -36,14 +37,15 @@ public:
             key_.store(region.key, relaxed);
             size_.store(region.size, std::memory_order_release);
         }
-        void clear() noexcept { size_.store(0, relaxed); }
 
     private:
+        friend RegionTable;
         static constexpr auto relaxed = std::memory_order_relaxed;
         std::atomic<std::uintptr_t> start_{0};
         std::atomic<std::size_t> size_{0};
         std::atomic<PacketPool*> pool_{nullptr};
         std::atomic<be32> key_{0};
+        std::atomic<bool> of_device_{false};
     };
 
     /// Any entry will do for a reader to start from.
@@ -61,16 +63,35 @@ public:
         return found;
     }
 
+    /// Whether the CPU must keep off any of the regions.
+    bool has_device_memory() const noexcept { return of_devices_.load(std::memory_order_relaxed) != 0; }
+    bool is_device_memory(const void* byte) const noexcept { return has_device_memory() && lies_in_a_device(byte); }
+
     /// There is a place for every DmaMemory that can exist.
-    Entry& add(const Region& region) noexcept {
+    Entry& add(const Region& region, bool of_device = false) noexcept {
         std::size_t place = 0;
         while (entries_[place].read().size != 0) ++place;
+        entries_[place].of_device_ = of_device;
+        of_devices_ += of_device ? 1 : 0;
         entries_[place].write(region);
         if (place == used_) ++used_;
         return entries_[place];
     }
 
+    void remove(Entry& entry) noexcept {
+        entry.size_.store(0, std::memory_order_relaxed);
+        of_devices_ -= entry.of_device_ ? 1 : 0;
+    }
+
 private:
+    [[gnu::noinline]] bool lies_in_a_device(const void* byte) const noexcept {
+        return std::ranges::any_of(
+            std::span{entries_.get(), used_.load(std::memory_order_relaxed)}, [byte](const Entry& entry) {
+                return entry.read().holds(byte, 1) && entry.of_device_.load(std::memory_order_relaxed);
+            });
+    }
+
+    std::atomic<unsigned> of_devices_{0};
     std::unique_ptr<Entry[]> entries_{new Entry[DmaMemory::max_ranges]};
     std::atomic<std::size_t> used_{0};
 };

@@ -67,6 +67,9 @@ struct RxFields {
         std::uint16_t nb_segs = 1;
         std::uint16_t port;
     } start;
+    /// In flag_mask, though no packet gets it: the packets need RxRing::add_extras().
+    static constexpr std::uint64_t extras = 1U << 15;
+
     /// The flags that the enabled offloads may set. Every packet gets those above the tables' 16 bits.
     std::uint64_t flag_mask;
     bool real_time_clock;
@@ -96,7 +99,8 @@ struct RxFields {
         return real_time_clock ? prm::real_time_nanoseconds(stamp) : stamp;
     }
 
-    void fill(Mbuf& packet, const prm::Cqe& cqe, std::uint32_t length) noexcept {
+    /// True if the extras must follow, once the frame is in place.
+    bool fill(Mbuf& packet, const prm::Cqe& cqe, std::uint32_t length) noexcept {
         std::memcpy(&packet.data_off, &start, sizeof start);
         packet.ol_flags = flag_mask != 0 ? flags(cqe) : 0;
         flags_seen |= packet.ol_flags;
@@ -106,11 +110,13 @@ struct RxFields {
         packet.packet_type = packet_type(cqe);
         packet.hash.rss = cqe.hash;
         if (tag(cqe) != 0) mark(packet, tag(cqe));
-        if ((flag_mask & dynamic_flags) == 0) return;
+        if ((flag_mask & (dynamic_flags | extras)) == 0) return false;
         if ((flag_mask & detail::timestamp_flag()) != 0) detail::set_timestamp(packet, ticks(cqe.timestamp));
-        if (metadata.flag == 0) return;
-        metadata.of(packet) = cqe.metadata;
-        if (cqe.metadata == 0) packet.ol_flags &= ~metadata.flag;
+        if (metadata.flag != 0) {
+            metadata.of(packet) = cqe.metadata;
+            if (cqe.metadata == 0) packet.ol_flags &= ~metadata.flag;
+        }
+        return (flag_mask & extras) != 0;
     }
 };
 

@@ -29,7 +29,7 @@ public:
             pool->put(buffer);
             return Step::dropped;
         }
-        fields.fill(*buffer, *cqe, cqe->byte_count);
+        if (fields.fill(*buffer, *cqe, cqe->byte_count)) add_extras(cqe, &buffer, 1);
         completions.pop();
         ++consumed;
         packet = buffer;

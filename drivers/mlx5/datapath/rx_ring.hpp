@@ -1,4 +1,4 @@
-// What the three kinds of receive ring share: plain, scattered and striding.
+// What the kinds of receive ring share: plain, scattered, split and striding.
 #pragma once
 
 #include <millrace/detail/queue_slot.hpp>
@@ -15,6 +15,15 @@ namespace millrace::mlx5 {
 using detail::BurstFunction;
 using detail::QueueSlot;
 
+/// One of the queues that draw on a shared ring. The user index of its completions is its place among them.
+struct Sharer {
+    static constexpr unsigned most = 1024;
+
+    QueueSlot* slot = nullptr;
+    std::uint16_t port = 0;
+    QueueHealth health;
+};
+
 struct RxRingSetup {
     RxCompletions completions;
     RxFields fields;
@@ -24,6 +33,8 @@ struct RxRingSetup {
     PacketPool* pool;
     be32 key;                              // of the memory that frames land in
     const RegionTable* regions = nullptr;  // in its place, for a pool without a regular_range()
+    QueueSlot* slot = nullptr;             // where LRO counts
+    Sharer* sharers = nullptr;
 };
 
 class RxRing {
@@ -52,6 +63,9 @@ public:
     /// Deals with the error completion in front. False if it has failed the queue.
     bool skip_error(QueueSlot& slot, const prm::Cqe& cqe) noexcept;
 
+    /// Finishes packets that LRO has merged, and gives those of a shared ring to their queues.
+    void add_extras(const prm::Cqe* cqes, Mbuf* const* packets, std::size_t count) const noexcept;
+
     /// Ends a burst. The card may fill a new buffer at once, so there must be room for its completion first.
     unsigned finish(QueueSlot& slot, unsigned packets, std::uint64_t bytes) const noexcept {
         completions.ring.give_back();
@@ -74,7 +88,7 @@ public:
     /// For WQEs that have just been pointed at buffers, as if those were regular.
     void look_up(prm::DataSegment* wqes, Mbuf* const* buffers, std::size_t count) const noexcept {
         if (regions != nullptr) [[unlikely]] {
-            write_keys(wqes, buffers, count);
+            write_keys(*pool, wqes, buffers, count);
         }
     }
 
@@ -94,13 +108,21 @@ public:
     RxCompletions completions;
     const RegionTable* regions;
     const bool vector;
+    /// Of a shared ring: what is received now is thrown away, and counts as lost to a stop.
+    bool draining = false;
+
+protected:
+    void write_keys(const PacketPool& from, prm::DataSegment* wqes, Mbuf* const* buffers,
+                    std::size_t count) const noexcept;
 
 private:
     virtual void free_buffers() noexcept = 0;
-    void write_keys(prm::DataSegment* wqes, Mbuf* const* buffers, std::size_t count) const noexcept;
+    Sharer& sharer_of(const prm::Cqe& cqe) const noexcept { return sharers_[cqe.user_index % Sharer::most]; }
     static unsigned receive_and_confirm(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept;
 
     BurstFunction unconfirmed_burst_ = nullptr;
+    QueueSlot* const own_slot_;
+    Sharer* const sharers_;
 };
 
 }  // namespace millrace::mlx5

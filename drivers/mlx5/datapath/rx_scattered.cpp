@@ -50,7 +50,7 @@ void ScatteredRing::free_buffers() noexcept {
     const std::size_t buffer_offset = pool->buffer_offset();
     Mbuf* const head = std::exchange(buffers[0], fresh[0]);
     wqe[0].address = address_of(fresh[0]) + buffer_offset + pool->headroom();
-    fields.fill(*head, cqe, length);
+    const bool has_extras = fields.fill(*head, cqe, length);
     head->data_len = head_bytes;
     head->nb_segs = used;
     const RxFields::Start start{.data_off = 0, .port = head->port};
@@ -63,33 +63,11 @@ void ScatteredRing::free_buffers() noexcept {
         last->pkt_len = last->data_len = std::min(rest, buffer_bytes);
     }
     look_up(wqe, buffers, used);
+    if (has_extras) add_extras(&cqe, &head, 1);
     completions.pop();
     return head;
 }
 
-unsigned ScatteredRing::receive(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept {
-    auto& ring = of<ScatteredRing>(slot);
-    if (ring.health.failed() || (ring.starved() && !ring.post_buffers(slot)) || !ring.completions.ready()) return 0;
-    unsigned received = 0;
-    std::uint64_t bytes = 0;
-    bool failed = false;
-    for (const prm::Cqe* cqe = nullptr; received < count && (cqe = ring.completions.peek()) != nullptr;) {
-        if (cqe->opcode() == prm::CqeOpcode::received) {
-            Mbuf* const packet = ring.take_chain(slot, *cqe);
-            if (packet == nullptr) break;
-            bytes += packet->pkt_len;
-            packets[received++] = packet;
-        } else if (!ring.skip_error(slot, *cqe)) {
-            failed = true;
-            break;
-        }
-        ++ring.consumed;
-        ++ring.posted;
-    }
-    ring.finish_scalar(slot, received, bytes);
-    ring.publish();
-    if (failed) ring.health.fail();
-    return received;
-}
+BurstFunction ScatteredRing::burst() const noexcept { return receive_chains<ScatteredRing>; }
 
 }  // namespace millrace::mlx5

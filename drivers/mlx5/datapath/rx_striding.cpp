@@ -109,9 +109,10 @@ StridingRing::Outcome StridingRing::take_frame(QueueSlot& slot, const Cqe& cqe, 
                                                Mbuf*& packet) noexcept {
     const std::uint32_t length = cqe.byte_count & Cqe::length_mask;
     if (auto* const head = static_cast<Mbuf*>(pool->get())) {
-        fields.fill(*head, cqe, length);
+        const bool has_extras = fields.fill(*head, cqe, length);
         if (place(*head, length, end) || (may_chain_ && copy_to_chain(*head, length))) {
             packet = head;
+            if (has_extras) add_extras(&cqe, &packet, 1);
             return Outcome::delivered;
         }
         pool->put(head);

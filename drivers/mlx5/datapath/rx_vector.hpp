@@ -31,7 +31,7 @@ MILLRACE_VECTOR_INLINE void store_header(Mbuf* packet, std::size_t data_distance
                                          Vector16 lengths) noexcept {
     store(&packet->data_off, start);
     store(reinterpret_cast<char*>(packet) + mlx5::lengths::start, lengths);
-    __builtin_prefetch(reinterpret_cast<const char*>(packet) + data_distance);
+    __builtin_prefetch(reinterpret_cast<const char*>(packet) + static_cast<std::ptrdiff_t>(data_distance));
 }
 
 [[gnu::noinline]] inline void add_tunnels(const Cqe* cqes, Mbuf* const* packets, std::size_t count) noexcept {
@@ -43,10 +43,12 @@ MILLRACE_VECTOR_INLINE void store_header(Mbuf* packet, std::size_t data_distance
     for (std::size_t i = 0; i < count; ++i) RxFields::mark(*packets[i], RxFields::tag(cqes[i]));
 }
 
-/// A queue with timestamps has only full completions.
-[[gnu::noinline]] inline void add_timestamps(const RxFields& fields, const Cqe* cqes, Mbuf* const* packets,
-                                             std::size_t count) noexcept {
-    const RxFields own = fields;
+/// A queue with either has only full completions.
+[[gnu::noinline]] inline void add_timestamps_and_extras(const RxRing& ring, const Cqe* cqes, Mbuf* const* packets,
+                                                        std::size_t count) noexcept {
+    const RxFields own = ring.fields;
+    if ((own.flag_mask & RxFields::extras) != 0) ring.add_extras(cqes, packets, count);
+    if ((own.flag_mask & detail::timestamp_flag()) == 0) return;
 #pragma GCC unroll 4
     for (std::size_t i = 0; i < count; ++i) detail::set_timestamp(*packets[i], own.ticks(cqes[i].timestamp));
 }
@@ -99,8 +101,8 @@ MILLRACE_VECTOR_INLINE std::size_t take_full(RxRing& ring, const Cqe* const cqes
     const std::size_t taken = cqe - cqes;
     if ((tunnels & Cqe::tunnelled) != 0) add_tunnels(cqes, run.packets, taken);
     if ((tags & be32{Cqe::tag_mask}.raw()) != 0) add_marks(cqes, run.packets, taken);
-    if (WithFlags && (fields.flag_mask & detail::timestamp_flag()) != 0)
-        add_timestamps(ring.fields, cqes, run.packets, taken);
+    if (WithFlags && (fields.flag_mask & (detail::timestamp_flag() | RxFields::extras)) != 0)
+        add_timestamps_and_extras(ring, cqes, run.packets, taken);
     if (ring.completions.enhanced) [[unlikely]] {
         ring.completions.title = cqe[-1];
     }

@@ -78,9 +78,9 @@ unsigned TxRing::count_as_lost(std::uint32_t block, DropReason reason) const noe
         return wqes_ + (block * prm::block_bytes + number * prm::segment_bytes) % (end() - start());
     };
     const auto& control = *reinterpret_cast<const prm::ControlSegment*>(segment(0));
-    const auto opcode = static_cast<prm::SendOpcode>(control.index_and_opcode & 0xff);
+    const auto opcode = static_cast<prm::SendOpcode>(control.index_and_opcode & prm::ControlSegment::opcode_mask);
     const unsigned segments = control.queue_and_segments & 0xff;
-    if (opcode == prm::SendOpcode::nop) return 1;
+    if (opcode == prm::SendOpcode::nop || opcode == prm::SendOpcode::wait_on_time) return 1;
 
     const auto& ethernet = *reinterpret_cast<const prm::EthernetSegment*>(segment(1));
     const bool tagged = ethernet.inline_length == prm::EthernetSegment::insert_vlan;
@@ -106,7 +106,7 @@ unsigned TxRing::count_as_lost(std::uint32_t block, DropReason reason) const noe
 
 // The card does not say how far it got within the WQE that failed, so all its packets count as lost.
 void TxRing::discard(DropReason reason) noexcept {
-    while (completions_.written(completions_.index) && take_completion()) {
+    while (completions_.written(completions_.index) && take_completion(Unobserved{})) {
     }
     if (completions_.written(completions_.index)) {
         block_tail_ += static_cast<std::uint16_t>(completions_.at(completions_.index).wqe_counter - block_tail_);

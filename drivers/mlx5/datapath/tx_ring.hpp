@@ -74,6 +74,8 @@ public:
     std::uint32_t held() const noexcept { return held_head_ - held_tail_; }
     std::uint32_t free_places() const noexcept { return held_mask_ + 1 - held(); }
 
+    /// As completions name the WQE at head().
+    std::uint16_t head_counter() const noexcept { return block_head_; }
     std::byte* start() const noexcept { return wqes_; }
     std::byte* head() const noexcept { return wqes_ + std::size_t{block_head_ & block_mask_} * prm::block_bytes; }
     /// A WQE may wrap round at any segment.
@@ -95,6 +97,7 @@ public:
         return find_region(bytes, count) ? recent_[0]->read() : Region{};
     }
 
+    const RegionTable& regions() const noexcept { return *regions_; }
     Region recent(unsigned which) const noexcept { return recent_[which]->read(); }
 
     /// The caller follows any number of these with note_mixed().
@@ -138,6 +141,27 @@ public:
         commit(opcode, segments);
     }
 
+    /// The same for `count` pairs of one block each: a wait, and then a send of one pointer.
+    [[gnu::always_inline]] void commit_timed(unsigned count) noexcept {
+        constexpr unsigned segments = 3;
+        const be32 queue_and_segments = queue_bits_ | segments;
+        std::uint32_t block = block_head_;
+        std::byte* wqe = head();
+        for (unsigned i = 0; i < count; ++i, block += 2, wqe += 2 * prm::block_bytes) {
+            write_control(wqe, block, prm::SendOpcode::wait_on_time, queue_and_segments);
+            write_control(wqe + prm::block_bytes, block + 1, prm::SendOpcode::send, queue_and_segments);
+        }
+        block_head_ = block;
+        last_wqe_ = reinterpret_cast<prm::ControlSegment*>(wqe - prm::block_bytes);
+    }
+
+    /// For the WQE that was committed last, before ring().
+    void ask_for_completion() noexcept {
+        last_wqe_->flags = prm::ControlSegment::complete_always;
+        const Milestone now{block_head_, held_head_};
+        milestones_[(reinterpret_cast<std::byte*>(last_wqe_) - wqes_) / prm::block_bytes] = asked_ = now;
+    }
+
     void count_sent(unsigned packets, std::uint64_t bytes) const noexcept {
         slot.packets.add(packets);
         slot.bytes.add(bytes);
@@ -161,14 +185,19 @@ public:
 
     // Completing.
 
-    /// Frees the packets that the card has reported sent. False if the queue has failed.
-    [[gnu::always_inline]] bool reclaim() noexcept {
+    struct Unobserved {
+        void operator()(const prm::Cqe& /*cqe*/) const noexcept {}
+    };
+
+    /// Frees the packets that the card has reported sent, and shows each report. False if the queue has failed.
+    template <typename Observer = Unobserved>
+    [[gnu::always_inline]] bool reclaim(Observer observe = {}) noexcept {
         if (health.failed()) [[unlikely]] {
             return false;
         }
         // With nothing in flight, a look at the next slot would be a cache miss for nothing.
         while (blocks_in_flight() != 0 && completions_.written(completions_.index)) {
-            if (take_completion()) continue;
+            if (take_completion(observe)) continue;
             health.fail();
             return false;
         }
@@ -212,20 +241,15 @@ private:
         return control;
     }
 
-    void ask_for_completion() noexcept {
-        last_wqe_->flags = prm::ControlSegment::complete_always;
-        const Milestone now{block_head_, held_head_};
-        milestones_[(reinterpret_cast<std::byte*>(last_wqe_) - wqes_) / prm::block_bytes] = asked_ = now;
-    }
-
     // False for an error, which stays in front. A completion names the first block of its WQE.
-    [[gnu::always_inline]] bool take_completion() noexcept {
+    [[gnu::always_inline]] bool take_completion(auto observe) noexcept {
         after_ownership();
         const prm::Cqe& cqe = completions_.at(completions_.index);
         if (cqe.opcode() != prm::CqeOpcode::sent) [[unlikely]] {
             health.note(cqe);
             return false;
         }
+        observe(cqe);
         const Milestone reached = milestones_[cqe.wqe_counter & block_mask_];
         block_tail_ = reached.block;
         ++completions_.index;

@@ -21,6 +21,15 @@ constexpr unsigned draft_bytes = most_wqe_segments * segment_bytes;
     }
 }
 
+[[gnu::noinline]] bool starts_in_host_memory(const RegionTable& regions, const Mbuf& packet,
+                                             std::size_t count) noexcept {
+    for (const Mbuf* segment = &packet; segment != nullptr && count != 0; segment = segment->next) {
+        if (segment->data_len != 0 && regions.is_device_memory(segment->data())) return false;
+        count -= std::min<std::size_t>(count, segment->data_len);
+    }
+    return true;
+}
+
 // A WQE is drafted in its place, or aside if it might wrap round the ring or not fit. So writing needs no checks.
 class Sender {
 public:
@@ -60,7 +69,7 @@ public:
             const Mbuf& each = **packet;
             const std::uint32_t length = each.data_len;
             if (each.nb_segs != 1 || (each.ol_flags & rules_.flag_mask) != flags || length > longest_) break;
-            if (length <= rules_.multi_inline_limit && length > TxRules::l2_header) {
+            if (length <= rules_.multi_inline_limit && length > TxRules::l2_header && may_copy(each, length)) {
                 if (next + inlined_bytes(length) > end) break;
                 next = write_inlined(next, each.data<std::byte>(), length);
                 *last_copied++ = *packet;
@@ -136,6 +145,10 @@ private:
         ring_.commit(opcode, segments);
     }
 
+    [[gnu::always_inline]] bool may_copy(const Mbuf& packet, std::size_t count) const noexcept {
+        return !ring_.regions().has_device_memory() || starts_in_host_memory(ring_.regions(), packet, count);
+    }
+
     // False if the card cannot reach the bytes.
     [[gnu::always_inline]] bool point_at(std::byte* segment, const void* bytes, std::uint32_t count) noexcept {
         if (!region_.holds(bytes, count)) [[unlikely]] {
@@ -159,13 +172,14 @@ private:
         return true;
     }
 
-    [[gnu::always_inline]] bool plan_frame(Draft& draft) noexcept {
+    [[gnu::always_inline]] bool plan_frame(Draft& draft, const Mbuf& packet) noexcept {
         if (draft.length < (rules_.must_inline != 0 ? TxRules::l2_header : TxRules::shortest_frame))
             return refuse(DropReason::too_short);
         if (draft.length > longest_ - draft.added) return refuse(DropReason::too_long);
         std::uint32_t least = rules_.must_inline;  // which the tag counts towards
         if (draft.added != 0 && !rules_.card_inserts_vlan) least = std::max(least, TxRules::l2_header) - draft.added;
-        const bool whole = draft.length <= rules_.inline_limit && draft.length >= TxRules::l2_header;
+        const bool whole =
+            draft.length <= rules_.inline_limit && draft.length >= TxRules::l2_header && may_copy(packet, draft.length);
         draft.copied = whole ? draft.length : std::min(draft.length, least);
         return true;
     }
@@ -213,8 +227,10 @@ private:
         draft.flags = packet.ol_flags & rules_.flag_mask;
         draft.length = packet.nb_segs == 1 ? packet.data_len : packet.pkt_len;
         draft.added = (draft.flags & tx_flag::vlan) != 0 ? TxRules::tag_bytes : 0;
-        if (!((draft.flags & tx_flag::tcp_segmentation) != 0 ? plan_segmentation(draft, packet) : plan_frame(draft)))
+        if (!((draft.flags & tx_flag::tcp_segmentation) != 0 ? plan_segmentation(draft, packet)
+                                                             : plan_frame(draft, packet)))
             return false;
+        if (draft.copied != 0 && !may_copy(packet, draft.copied)) return refuse(DropReason::device_memory);
         write_header(draft, packet);
         return write_pointers(draft, packet);
     }

@@ -21,6 +21,11 @@ struct Batch {
     unsigned longest;
 };
 
+[[gnu::always_inline]] inline bool fits_the_link(const TxRing& ring, const Batch& batch, unsigned added = 0) noexcept {
+    return batch.shortest >= TxRules::shortest_frame &&
+           batch.longest + added <= ring.longest_frame.load(std::memory_order_relaxed);
+}
+
 /// With `Write`, it also fills in the data segments of a multi-packet WQE at the ring's head. If the batch then turns
 /// out unfit, nothing has been committed, and the scalar path writes over them.
 template <bool Write, bool WithFlags>

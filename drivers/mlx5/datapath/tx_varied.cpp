@@ -1,5 +1,5 @@
 // Sends a burst whose packets are not alike: of several pools, some shared, some tagged, with different checksums.
-// Chains, TSO and whatever is to be dropped are left to tx_scalar.cpp.
+// Chains, TSO, device memory and whatever is to be dropped are left to tx_scalar.cpp.
 #include "datapath/simd.hpp"
 #include "datapath/tx_burst.hpp"
 
@@ -204,6 +204,7 @@ private:
 }  // namespace
 
 unsigned write_varied(TxRing& ring, Mbuf* const* packets, unsigned count) noexcept {
+    if (ring.regions().has_device_memory()) return write_packets(ring, packets, count);
     if (!ring.rules.multi_packet) return VariedWriter<Sharing::none>{ring, packets, count}.write();
     if (ring.rules.multi_inline_limit == 0) return VariedWriter<Sharing::pointers>{ring, packets, count}.write();
     return VariedWriter<Sharing::pointers_and_copies>{ring, packets, count}.write();

@@ -8,6 +8,7 @@ namespace {
 
 using prm::segment_bytes;
 using simd::Batch;
+using simd::fits_the_link;
 using simd::Packets;
 using simd::Survey;
 
@@ -21,11 +22,6 @@ constexpr unsigned longest_backoff = 15;
     }
     asm volatile("" : "+r"(room));
     return room;
-}
-
-[[gnu::always_inline]] inline bool fits_the_link(const TxRing& ring, const Batch& batch, unsigned added = 0) noexcept {
-    return batch.shortest >= TxRules::shortest_frame &&
-           batch.longest + added <= ring.longest_frame.load(std::memory_order_relaxed);
 }
 
 // One multi-packet WQE of pointers, which the survey itself writes.
@@ -177,7 +173,8 @@ template <bool WithFlags>
 [[gnu::noinline]] MILLRACE_VECTOR unsigned survey_and_write(TxRing& ring, Packets packets) noexcept {
     packets = packets.first(std::min<std::size_t>(packets.size(), longest_batch));
     Batch batch;
-    if (!Survey<false, WithFlags>{ring, packets}.run(batch)) return 0;
+    if (!Survey<false, WithFlags>{ring, packets}.run(batch) || ring.regions().is_device_memory(packets[0]->buf_addr))
+        return 0;
     switch (batch.asked & needs_own_wqe) {
         case 0:
             return ring.rules.multi_packet ? write_copies(ring, packets, batch) : write_singles(ring, packets, batch);

@@ -38,6 +38,10 @@ public:
     std::unique_ptr<ReceiveQueue> create_receive_queue(const ReceiveShape& shape) override {
         return devx::create_receive_queue(domain_, shape);
     }
+    std::unique_ptr<SharingQueue> create_sharing_queue(const ReceiveQueue& ring, const ReceiveShape& shape,
+                                                       unsigned user_index) override {
+        return devx::create_sharing_queue(domain_, ring, shape, user_index);
+    }
     std::unique_ptr<SendQueue> create_send_queue(unsigned blocks) override {
         return devx::create_send_queue(domain_, blocks);
     }

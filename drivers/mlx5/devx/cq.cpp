@@ -1,6 +1,5 @@
 #include "devx/cq.hpp"
 
-#include <dlfcn.h>
 #include <unistd.h>
 
 #include <millrace/detail/cpu.hpp>
@@ -51,15 +50,6 @@ Object create_cq(const Domain& domain, const RingMemory& memory, unsigned entrie
     return {domain.context, "a completion queue", create.bytes()};
 }
 
-// Event channels are younger than the rest of DevX. Looking them up lets the program start on an rdma-core without.
-template <typename Function>
-Function* find_call(const Context& context, const char* name) {
-    if (void* const call = dlsym(RTLD_DEFAULT, name)) return reinterpret_cast<Function*>(call);
-    throw Error{ENOTSUP, format("{}: waitable queues need {}, which this rdma-core lacks", context.name(), name),
-                "install rdma-core 25 or later, or add the device argument dv_flow_en=0"};
-}
-#define MILLRACE_OPTIONAL_CALL(name) find_call<decltype(name)>(context, #name)
-
 }  // namespace
 
 // The doorbell record has a cache line to itself, since another core's records may be next door.
@@ -84,9 +74,11 @@ CompletionQueue::CompletionQueue(const Domain& domain, unsigned entries, const s
       object{create_cq(domain, memory, entries, compression)} {}
 
 EventChannel::EventChannel(const Context& context, const Object& completion_queue) {
-    const auto create = MILLRACE_OPTIONAL_CALL(mlx5dv_devx_create_event_channel);
-    const auto subscribe = MILLRACE_OPTIONAL_CALL(mlx5dv_devx_subscribe_devx_event);
-    const auto destroy_channel = MILLRACE_OPTIONAL_CALL(mlx5dv_devx_destroy_event_channel);
+    const auto create = MILLRACE_LATER_CALL(context, mlx5dv_devx_create_event_channel, "waitable queues with DevX", 25);
+    const auto subscribe =
+        MILLRACE_LATER_CALL(context, mlx5dv_devx_subscribe_devx_event, "waitable queues with DevX", 25);
+    const auto destroy_channel =
+        MILLRACE_LATER_CALL(context, mlx5dv_devx_destroy_event_channel, "waitable queues with DevX", 25);
     channel_ = {context.require(create(context.get(), MLX5DV_DEVX_CREATE_EVENT_CHANNEL_FLAGS_OMIT_EV_DATA),
                                 "creating an event channel"),
                 destroy_channel};

@@ -41,6 +41,8 @@ std::optional<Object> create_drop_counter(const Context& context);
 std::optional<std::uint32_t> read_drop_counter(const std::optional<Object>& counter);
 
 std::unique_ptr<ReceiveQueue> create_receive_queue(const Domain& domain, const ReceiveShape& shape);
+std::unique_ptr<SharingQueue> create_sharing_queue(const Domain& domain, const ReceiveQueue& ring,
+                                                   const ReceiveShape& shape, unsigned user_index);
 std::unique_ptr<SendQueue> create_send_queue(const Domain& domain, unsigned blocks);
 std::unique_ptr<HairpinQueue> create_hairpin_rq(const Domain& domain, unsigned log_bytes,
                                                 const std::optional<Object>& counter);

@@ -22,6 +22,17 @@ void describe_hash(prm::View<TirContext> tir, HashType hashed, const RssConfig& 
     selector.set(HashSelector::selected_fields, hashed_fields(hashed, rss.types));
 }
 
+// The queue that takes the least decides.
+void describe_lro(prm::View<TirContext> tir, std::span<NumberedQueue* const> queues, const Capabilities& card) {
+    constexpr unsigned longest_before_tcp = 62;  // with two tags and IPv6
+    const Lro lro = std::ranges::min(queues, {}, [](const NumberedQueue* queue) { return queue->lro.longest; })->lro;
+    const unsigned uncounted = card.lro_size_counts_all ? 0 : longest_before_tcp;
+    if (lro.longest < uncounted + TirContext::lro_size_unit) return;
+    tir.set(TirContext::lro_enable_mask, TirContext::lro_ipv4 | TirContext::lro_ipv6);
+    tir.set(TirContext::lro_max_msg_sz, (lro.longest - uncounted) / TirContext::lro_size_unit);
+    tir.set(TirContext::lro_timeout_period_usecs, lro.timeout_microseconds);
+}
+
 class DevxRssContext final : public RssContext {
 public:
     DevxRssContext(const Domain& domain, std::vector<NumberedQueue*> queues, RssConfig rss, std::size_t room,
@@ -84,6 +95,7 @@ private:
         // Sharing the send queues' domain keeps our own frames out when a second context turns loopback on.
         tir.set(TirContext::transport_domain, domain_.transport_domain.number());
         tir.set(TirContext::tunneled_offload_en, tunnels_ != Tunnels::ignored);
+        describe_lro(tir, queues_, domain_.capabilities);
         describe_hash(tir, hashed_part(traffic, rss_.types), rss_, tunnels_);
         return {domain_.context, "a receive interface (TIR)", create.bytes()};
     }

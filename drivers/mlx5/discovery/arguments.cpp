@@ -40,6 +40,10 @@ constexpr Key keys[] = {
     {"txq_inline", &Arguments::txq_inline_max, any_length},
     {"txq_inline_mpw", &Arguments::txq_inline_mpw, any_length},
     {"txq_max_inline_len", &Arguments::txq_inline_mpw, any_length},
+    {"lro_timeout_usec", &Arguments::lro_timeout_usec, 65535},
+    {"tx_pp", &Arguments::tx_pp, 1'000'000},
+    {"tx_burst_bound", &Arguments::tx_burst_bound, UINT32_MAX},
+    {"tx_typical_pkt_sz", &Arguments::tx_typical_pkt_sz, any_length},
 };
 
 // DPDK's keys that tune what this driver does not have.
@@ -49,7 +53,6 @@ constexpr std::string_view meaningless[] = {"allow_duplicate_pattern",
                                             "dv_xmeta_en",
                                             "fdb_def_rule_en",
                                             "l3_vxlan_en",
-                                            "lro_timeout_usec",
                                             "max_dump_files_num",
                                             "mr_ext_memseg_en",
                                             "mr_mempool_reg_en",
@@ -66,9 +69,8 @@ constexpr std::string_view meaningless[] = {"allow_duplicate_pattern",
                                             "vf_nl_en"};
 
 // DPDK's keys that ask for a feature which this driver lacks. Set to 0, those that are switches ask for nothing.
-constexpr std::string_view lacking_switches[] = {"delay_drop", "lacp_by_user", "tx_pp", "tx_skew"};
-constexpr std::string_view lacking[] = {"class",     "cmd_fd",         "driver",           "hp_buf_log_sz",
-                                        "pd_handle", "tx_burst_bound", "tx_typical_pkt_sz"};
+constexpr std::string_view lacking_switches[] = {"delay_drop", "lacp_by_user"};
+constexpr std::string_view lacking[] = {"class", "cmd_fd", "driver", "hp_buf_log_sz", "pd_handle"};
 
 bool among(std::span<const std::string_view> names, std::string_view name) {
     return std::find(names.begin(), names.end(), name) != names.end();
@@ -87,7 +89,14 @@ void apply(Arguments& arguments, const std::string& device, const std::string& n
         arguments.representor = value;
         return;
     }
-    names.emplace_back("representor");
+    if (name == "tx_skew") {
+        const bool negative = value.starts_with('-');
+        const auto size =
+            detail::parse_number(format("{}: {}", device, name), value.substr(negative ? 1 : 0), 0, 1'000'000'000);
+        arguments.tx_skew = static_cast<int>(size) * (negative ? -1 : 1);
+        return;
+    }
+    names.insert(names.end(), {"representor", "tx_skew"});
     if (name == "class" && (value == "eth" || value == "net")) return;
     if (among(lacking_switches, name) && value == "0") return;
     if (among(meaningless, name)) return driver_log.notice("{}: {} has no meaning here and is ignored", device, name);

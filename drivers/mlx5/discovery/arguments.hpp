@@ -29,6 +29,12 @@ struct Arguments {
     std::optional<unsigned> txq_inline_min = 0;
     std::optional<unsigned> txq_inline_max = 290;
     std::optional<unsigned> txq_inline_mpw = 268;
+    std::optional<unsigned> lro_timeout_usec;
+    std::optional<unsigned> tx_pp = 0;
+    std::optional<unsigned> tx_burst_bound = 0;
+    std::optional<unsigned> tx_typical_pkt_sz = 0;
+    /// Nanoseconds by which timed packets start early.
+    int tx_skew = 0;
 
     /// As DPDK spells it, or empty.
     std::string representor;

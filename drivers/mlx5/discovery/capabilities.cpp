@@ -200,9 +200,27 @@ void Capabilities::ask_firmware(const Context& context) {
     inserts_vlan = offloads.get(EthernetCaps::wqe_vlan_insert) && requirement == prm::InlineRequirement::none;
     if (has(tx_offloads, TxOffload::vxlan_segmentation) && offloads.get(EthernetCaps::tunnel_stateless_geneve_tx))
         tx_offloads = tx_offloads | TxOffload::geneve_segmentation;
+    if (offloads.get(EthernetCaps::lro_cap)) rx_offloads = rx_offloads | RxOffload::tcp_lro;
+    lro_size_counts_all = offloads.get(EthernetCaps::lro_max_msg_sz_mode) != 0;
+    lro_timeout = offloads.get(EthernetCaps::shortest_lro_timer_period);
+    shares_receive_rings = general.get(GeneralCaps::mem_rq_rmp) && general.get(GeneralCaps::basic_cyclic_rcv_wqe);
+    if (general.get(GeneralCaps::wait_on_time) && tx_clock == rx_clock)
+        tx_offloads = tx_offloads | TxOffload::send_on_timestamp;
+    if (general.get(GeneralCaps::qos)) ask_about_pacing(context);
     ask_about_steering(context, general, offloads, steering);
     inline_mode = inline_mode_for(context, requirement);
     inline_mode_from_vport = requirement == prm::InlineRequirement::ask_vport;
+}
+
+void Capabilities::ask_about_pacing(const Context& context) {
+    using Page = prm::QosCaps;
+    const auto reply = devx::query_caps<Page>(context);
+    const auto page = reply.at(prm::QueriedCaps<Page>::page);
+    if (!page.get(Page::packet_pacing) || !page.get(Page::packet_pacing_uid)) return;
+    min_kilobits = std::max(page.get(Page::packet_pacing_min_rate), 1U);
+    max_kilobits = page.get(Page::packet_pacing_max_rate);
+    bounds_bursts = page.get(Page::packet_pacing_burst_bound);
+    knows_typical_size = page.get(Page::packet_pacing_typical_size);
 }
 
 }  // namespace millrace::mlx5

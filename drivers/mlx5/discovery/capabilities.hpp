@@ -64,7 +64,7 @@ struct Capabilities {
     unsigned max_tx_segments;
     unsigned max_completions;
     unsigned max_rss_table;
-    RxOffload rx_offloads = RxOffload::vlan_filter | RxOffload::scatter | RxOffload::rss_hash;
+    RxOffload rx_offloads = RxOffload::vlan_filter | RxOffload::scatter | RxOffload::rss_hash | RxOffload::buffer_split;
     TxOffload tx_offloads = TxOffload::vlan_insert | TxOffload::multi_segment | TxOffload::fast_free;
     bool end_padding;
 
@@ -80,6 +80,14 @@ struct Capabilities {
     unsigned min_log_strides;
     unsigned max_log_strides;
     unsigned min_log_striding_wqe = 14;  // never less, so that the longest frame fits
+
+    bool lro_size_counts_all = false;  // or else from the TCP header on
+    unsigned lro_timeout = 0;          // the shortest, in microseconds
+    bool shares_receive_rings = false;
+
+    /// The most is 0 without packet pacing.
+    std::uint32_t min_kilobits = 0, max_kilobits = 0;
+    bool bounds_bursts = false, knows_typical_size = false;
 
     prm::InlineMode inline_mode;
     bool inline_mode_from_vport = false;  // only then does a send queue name it
@@ -111,6 +119,7 @@ struct Capabilities {
 private:
     void ask_verbs(const Context& context);
     void ask_firmware(const Context& context);
+    void ask_about_pacing(const Context& context);
 };
 
 }  // namespace millrace::mlx5

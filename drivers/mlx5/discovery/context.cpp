@@ -64,16 +64,32 @@ Error Context::failure(int error, const std::string& operation) const {
     return Error::from_errno(error, format("{}: {}", name_, operation), remedy);
 }
 
-Handle<ibv_mr, ibv_dereg_mr> Context::pin(std::span<std::byte> range) const {
-    Handle<ibv_mr, ibv_dereg_mr> region{register_for_packets(pd(), range)};
-    if (!region) throw pinning_failure(errno, range.size());
-    return region;
+Handle<ibv_mr, ibv_dereg_mr> Context::pin(const DeviceMemory& memory) const {
+    const std::span<std::byte> range = memory.range;
+    if (memory.dma_buf < 0) {
+        Handle<ibv_mr, ibv_dereg_mr> region{register_for_packets(pd(), range)};
+        if (!region) throw pinning_failure(errno, range.size());
+        return region;
+    }
+    const auto call = MILLRACE_LATER_CALL(*this, ibv_reg_dmabuf_mr, "dma-bufs", 34);
+    Handle<ibv_mr, ibv_dereg_mr> region{call(pd(), memory.offset, range.size(),
+                                             reinterpret_cast<std::uintptr_t>(range.data()), memory.dma_buf,
+                                             IBV_ACCESS_LOCAL_WRITE)};
+    if (region) return region;
+    const int error = errno;
+    const std::string operation = format("pinning {} bytes of a dma-buf", range.size());
+    if (error == ENOMEM || means_removed(error)) throw failure(error, operation);
+    throw Error::from_errno(error, format("{}: {}", name_, operation),
+                            "give an open dma-buf, and a range within it that starts at its offset's place in a page, "
+                            "under Linux 5.12 or later");
 }
 
 Error Context::pinning_failure(int error, std::size_t bytes) const {
     const std::string operation = format("pinning {} bytes", bytes);
     if (error == EFAULT)
-        return Error::from_errno(error, format("{}: {}", name_, operation), "give mapped, writable memory");
+        return Error::from_errno(
+            error, format("{}: {}", name_, operation),
+            "give mapped, writable memory; a GPU's needs nvidia-peermem, or to be given as a dma-buf");
     if (error != ENOMEM) return failure(error, operation);
     rlimit limit{};
     getrlimit(RLIMIT_MEMLOCK, &limit);

@@ -1,9 +1,12 @@
 // One open card, and the words for what it refuses.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <span>
 
 #include <millrace/detail/file_descriptor.hpp>
+#include <millrace/dma_memory.hpp>
 
 #include "discovery/pci_function.hpp"
 
@@ -25,7 +28,15 @@ public:
     Error pinning_failure(int error, std::size_t bytes) const;
 
     /// Registers memory for the card to read and write.
-    Handle<ibv_mr, ibv_dereg_mr> pin(std::span<std::byte> range) const;
+    Handle<ibv_mr, ibv_dereg_mr> pin(const DeviceMemory& memory) const;
+
+    /// For a call that came with a later rdma-core than we need to start. See MILLRACE_LATER_CALL.
+    template <typename Function>
+    Function* find_call(const char* call, const char* feature, unsigned version) const {
+        if (void* const found = dlsym(RTLD_DEFAULT, call)) return reinterpret_cast<Function*>(found);
+        throw Error{ENOTSUP, format("{}: {} need {}, which this rdma-core lacks", name_, feature, call),
+                    format("install rdma-core {} or later", version)};
+    }
 
     /// For a call that returns null and sets errno.
     template <typename T>
@@ -44,6 +55,9 @@ private:
     OpenedDevice device_;
     Handle<ibv_pd, ibv_dealloc_pd> pd_;
 };
+
+#define MILLRACE_LATER_CALL(context, call, feature, version) \
+    (context).find_call<decltype(call)>(#call, feature, version)
 
 /// Linux's RDMA stack heeds only the capabilities that are held in the host's own user namespace.
 bool in_user_namespace() noexcept;

@@ -3,7 +3,9 @@
 
 #include <millrace/environment.hpp>
 
+#include "datapath/rx_split.hpp"
 #include "datapath/rx_striding.hpp"
+#include "discovery/arguments.hpp"
 #include "discovery/capabilities.hpp"
 
 namespace millrace::mlx5 {
@@ -11,6 +13,14 @@ namespace millrace::mlx5 {
 struct Compression {
     MiniFormat format;
     bool enhanced;
+};
+
+/// Large receive offload.
+struct Lro {
+    unsigned longest = 0;  // packet; 0 for none
+    unsigned timeout_microseconds = 0;
+
+    bool operator==(const Lro&) const = default;
 };
 
 struct ReceiveShape {
@@ -23,6 +33,9 @@ struct ReceiveShape {
     bool waitable;
     bool frames_fit_buffers = false;
     bool own_counter = false;  // of missed frames, in place of the port's
+    bool shared = false;       // an RMP in place of an RQ
+    Lro lro{};
+    std::vector<WqePart> split{};  // one for each segment, or none
 
     /// One for each frame that the ring can hold, so that the completion queue cannot overrun.
     unsigned completions() const noexcept { return striding ? wqes << striding->log_strides : wqes; }
@@ -34,6 +47,8 @@ struct NumberedQueue {
     virtual ~NumberedQueue() = default;
 
     std::uint32_t number = 0;
+    /// What a TIR may do that leads to this RQ.
+    Lro lro;
 };
 
 /// The receive or the send queue of a hairpin. It is made in the reset state.
@@ -88,8 +103,18 @@ private:
     std::uint32_t events_taken_ = 0;
 };
 
+/// An RQ that draws on a shared ring, and has none of its own.
+class SharingQueue : public WorkQueue {
+public:
+    /// While it is false, make_ready() leaves the queue reset: a ready one would take the others' buffers.
+    bool open = false;
+};
+
 class SendQueue : public WorkQueue {
 public:
+    /// In any state; 0 for no limit. Only where the capabilities offer rates.
+    virtual void set_rate(std::uint64_t /*bits_per_second*/, const Arguments& /*arguments*/) {}
+
     void* doorbell = nullptr;
     bool write_combining = true;
     std::uint32_t blueflame_bytes = 0;
@@ -152,6 +177,11 @@ public:
     virtual ~Backend() = default;
 
     virtual std::unique_ptr<ReceiveQueue> create_receive_queue(const ReceiveShape& shape) = 0;
+    /// Only where the capabilities offer it. `ring` is of a shared shape, and of any backend of the same context.
+    virtual std::unique_ptr<SharingQueue> create_sharing_queue(const ReceiveQueue& /*ring*/,
+                                                               const ReceiveShape& /*shape*/, unsigned /*user_index*/) {
+        return nullptr;
+    }
     /// With a completion slot for each block, so that even a flush cannot overrun.
     virtual std::unique_ptr<SendQueue> create_send_queue(unsigned blocks) = 0;
     /// The numbers in the RSS table index `queues`. The card reserves `room` entries, for an update to a larger table.

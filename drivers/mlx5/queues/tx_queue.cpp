@@ -30,8 +30,8 @@ std::uint64_t tx_flags_for(TxOffload offloads) {
 }
 
 unsigned blocks_for(const QueueParts& parts, const detail::QueueSetup& setup, const TxRules& rules) {
-    const bool large =
-        (rules.flag_mask & tx_flag::tcp_segmentation) != 0 || has(setup.tx_offloads, TxOffload::multi_segment);
+    const bool large = (rules.flag_mask & tx_flag::tcp_segmentation) != 0 ||
+                       has(setup.tx_offloads, TxOffload::multi_segment | TxOffload::send_on_timestamp);
     const unsigned inlined = std::max({rules.must_inline, rules.inline_limit, rules.multi_inline_limit});
     const unsigned for_each =
         inlined <= TxRules::l2_header ? 1 : (inlined + inline_overhead - 1) / prm::block_bytes + 1;
@@ -49,6 +49,9 @@ const char* explain(DropReason reason) noexcept {
         case DropReason::bad_chain: return "the segments do not match nb_segs and pkt_len; join them with chain()";
         case DropReason::unregistered_memory:
             return "the packet lies in unregistered memory; cover it with a DmaMemory";
+        case DropReason::device_memory:
+            return "this card or offload needs the packet's headers copied; put them in a first segment in the host's "
+                   "memory";
         default:
             return "TSO needs tso_segsz, true header lengths of 192 bytes at most, and its offload for this kind of "
                    "tunnel";
@@ -109,20 +112,40 @@ static TxRules choose_send_rules(const QueueParts& parts, const detail::QueueSet
         .metadata_offset = static_cast<std::uint8_t>(metadata.offset)};
 }
 
-TxQueue::TxQueue(const QueueParts& parts, const detail::QueueSetup& setup)
-    : TxQueue{parts, setup, choose_send_rules(parts, setup)} {}
+TxQueue::TxQueue(const QueueParts& parts, const detail::QueueSetup& setup, MistimedPackets& mistimed)
+    : TxQueue{parts, setup, choose_send_rules(parts, setup), mistimed} {}
 
-TxQueue::TxQueue(const QueueParts& parts, const detail::QueueSetup& setup, const TxRules& rules)
+TxQueue::TxQueue(const QueueParts& parts, const detail::QueueSetup& setup, const TxRules& rules,
+                 MistimedPackets& mistimed)
     : Queue{parts, setup.slot, Direction::tx, setup.index},
+      arguments_{parts.arguments},
       queue_{parts.backend.create_send_queue(blocks_for(parts, setup, rules))},
       ring_{std::make_unique<TxRing>(
           TxRingSetup{queue_->completions, queue_->wqes, queue_->entries, setup.descriptors, queue_->number,
                       queue_->doorbell_record, queue_->doorbell, queue_->write_combining, &parts.keys.regions(), rules},
           setup.slot)},
-      vector_{parts.arguments.tx_vec_en == 1U && simd::available() && !setup.config.metadata} {}
+      vector_{parts.arguments.tx_vec_en == 1U && simd::available() && !setup.config.metadata} {
+    const std::uint64_t flags = (has(setup.tx_offloads, TxOffload::send_on_timestamp) ? detail::send_time_flag() : 0) |
+                                (setup.config.send_timestamps ? tx_flag::report_time : 0);
+    if (flags == 0) return;
+    const bool real_time = parts.capabilities.tx_clock == prm::TimestampFormat::real_time;
+    timer_.emplace(*ring_,
+                   TxTimer::Setup{flags, real_time, real_time ? std::nano::den : parts.capabilities.clock_hertz,
+                                  parts.arguments.tx_skew, vector_, queue_->entries, setup.descriptors},
+                   mistimed);
+}
+
+void TxQueue::clear(DropReason reason) noexcept {
+    ring_->clear(reason);
+    if (timer_) timer_->forget();
+}
 
 BurstFunction TxQueue::start() {
     renew_for_start();
+    if (timer_) {
+        slot_.state = &*timer_;
+        return TxTimer::send;
+    }
     slot_.state = ring_.get();
     return vector_ ? vector_send_for(ring_->rules) : send_scalar;
 }
@@ -139,21 +162,28 @@ void TxQueue::stop() noexcept {
 }
 
 void TxQueue::reclaim() noexcept {
-    if (ring_->reclaim()) ring_->ask_for_the_rest();
+    if (timer_ ? timer_->reclaim() : ring_->reclaim()) ring_->ask_for_the_rest();
 }
 
 std::string TxQueue::mode() const {
     const TxRules& rules = ring_->rules;
     const bool inlines =
         rules.must_inline != 0 || (rules.multi_packet ? rules.multi_inline_limit : rules.inline_limit) != 0;
-    return format("{} {}{}", vector_ ? MILLRACE_VECTOR_MODE : "Scalar", rules.multi_packet ? "Enhanced MPW" : "No MPW",
-                  inlines ? " + INLINE" : "");
+    return format("{} {}{}{}", vector_ ? MILLRACE_VECTOR_MODE : "Scalar",
+                  rules.multi_packet ? "Enhanced MPW" : "No MPW", inlines ? " + INLINE" : "", timer_ ? " + TXPP" : "");
 }
 
 Prepared TxQueue::prepare(std::span<Mbuf* const> packets) const noexcept {
     constexpr std::uint64_t requests = tx_flag::ip_checksum | l4_checksum | tx_flag::outer_ip_checksum | needs_own_wqe;
+    const std::uint64_t unheeded_times =
+        (detail::send_time_flag() | tx_flag::report_time) & ~(timer_ ? timer_->flags : 0);
     unsigned count = 0;
     for (const Mbuf* packet : packets) {
+        if ((packet->ol_flags & unheeded_times) != 0) {
+            return {
+                count,
+                "the packet has a flag for a time; enable TxOffload::send_on_timestamp or PortConfig::send_timestamps"};
+        }
         if ((packet->ol_flags & requests & ~ring_->rules.flag_mask) != 0) {
             return {count, "the packet asks for an offload that is off; add it to PortConfig::tx_offloads"};
         }

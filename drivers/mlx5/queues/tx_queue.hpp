@@ -1,7 +1,7 @@
 // The control side of a send queue.
 #pragma once
 
-#include "datapath/tx_ring.hpp"
+#include "datapath/tx_timer.hpp"
 #include "queues/queue.hpp"
 
 namespace millrace::mlx5 {
@@ -14,7 +14,7 @@ unsigned longest_chain(const Capabilities& capabilities, const Arguments& argume
 
 class TxQueue final : public detail::TxQueueDriver, public Queue {
 public:
-    TxQueue(const QueueParts& parts, const detail::QueueSetup& setup);
+    TxQueue(const QueueParts& parts, const detail::QueueSetup& setup, MistimedPackets& mistimed);
 
     BurstFunction start() override;
     void stop() noexcept override;
@@ -26,6 +26,10 @@ public:
     /// The packets of a failed queue are no longer the poller's concern.
     unsigned in_flight() const noexcept override { return health().failed() ? 0 : ring_->held(); }
     bool failed() const noexcept override { return health().failed(); }
+    void set_rate(std::uint64_t bits_per_second) override { queue_->set_rate(bits_per_second, arguments_); }
+    unsigned take_send_times(std::span<SendTime> times) noexcept override {
+        return timer_ ? timer_->take_send_times(times) : 0;
+    }
     bool holds_packets_of(const PacketPool& pool) const noexcept override { return ring_->holds_packets_of(pool); }
 
     /// As RxQueue::abandon().
@@ -39,15 +43,17 @@ public:
     }
 
 private:
-    TxQueue(const QueueParts& parts, const detail::QueueSetup& setup, const TxRules& rules);
+    TxQueue(const QueueParts& parts, const detail::QueueSetup& setup, const TxRules& rules, MistimedPackets& mistimed);
 
     WorkQueue& work_queue() const noexcept override { return *queue_; }
     QueueHealth& health() const noexcept override { return ring_->health; }
-    void clear(DropReason reason) noexcept override { ring_->clear(reason); }
+    void clear(DropReason reason) noexcept override;
 
+    const Arguments& arguments_;
     std::unique_ptr<SendQueue> queue_;
     std::unique_ptr<TxRing> ring_;
     bool vector_;
+    std::optional<TxTimer> timer_;
     const QueueStats sent_earlier_{slot_.packets.get(), slot_.bytes.get()};  // a slot outlasts its queues
 };
 

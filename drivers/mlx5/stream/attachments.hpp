@@ -6,6 +6,7 @@
 #include "flow/steering.hpp"
 #include "host/kernel_port.hpp"
 #include "queues/queue.hpp"
+#include "stream/writer.hpp"
 
 namespace millrace::mlx5 {
 
@@ -15,12 +16,16 @@ public:
     struct Parts : PortParts {
         KernelPort& kernel;
         Steering& steering;
+        /// The port tells a send stream of the link, until the result is destroyed.
+        std::function<std::shared_ptr<void>(StreamWriter&)> enlist_sender;
     };
 
-    explicit Attachments(const Parts& parts) noexcept : parts_{parts} {}
+    explicit Attachments(Parts parts) noexcept : parts_{std::move(parts)} {}
 
     StreamLayout plan_stream(const StreamConfig& config) override;
     std::unique_ptr<detail::StreamDriver> open_stream(const StreamConfig& config, unsigned queue) override;
+    std::unique_ptr<detail::SendStreamDriver> open_send_stream(const SendStreamConfig& config,
+                                                               const detail::DatagramHeaders& headers) override;
     std::unique_ptr<detail::DirectDriver> open_direct(const DirectConfig& config, unsigned queue) override;
     std::unique_ptr<detail::HairpinDriver> open_hairpin(Direction end, const HairpinConfig& config,
                                                         unsigned queue) override;

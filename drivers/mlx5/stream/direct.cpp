@@ -65,7 +65,7 @@ public:
     const DirectDescriptors& descriptors() const noexcept override { return descriptors_; }
 
     std::uint32_t register_memory(std::span<std::byte> memory) override {
-        return regions_.emplace_back(context_.pin(memory))->lkey;
+        return regions_.emplace_back(context_.pin({memory}))->lkey;
     }
 
     void up() override {

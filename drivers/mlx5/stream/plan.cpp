@@ -100,16 +100,17 @@ void StreamPlan::lay_out(const StreamConfig& config) {
     if (!whole) layout.header_pitch = config.header_bytes;
     if (config.mode == StreamMode::separate) layout.header_pitch += layout.network_bytes;
 
-    headers_offset = align_up(slots * payload_slot_bytes, array_alignment);
+    layout.payload_memory_bytes = slots * payload_slot_bytes;
+    headers_offset = config.payload_memory ? 0 : align_up(layout.payload_memory_bytes, array_alignment);
     const std::size_t scratch = align_up(headers_offset + slots * layout.header_pitch, detail::cache_line);
-    layout.memory_bytes = scratch + (method == StreamMethod::scatter ? scratch_bytes : 0);
+    layout.memory_bytes = scratch + (method == StreamMethod::scatter || scratch == 0 ? scratch_bytes : 0);
 
-    const auto add = [&](unsigned bytes, std::size_t offset, unsigned pitch) {
-        if (bytes != 0) pieces.push_back({bytes, offset, pitch});
+    const auto add = [&](unsigned bytes, std::size_t offset, unsigned pitch, bool is_payload = false) {
+        if (bytes != 0) pieces.push_back({bytes, offset, pitch, is_payload});
     };
     if (config.mode == StreamMode::strip) add(layout.network_bytes, scratch, 0);
     add(layout.header_pitch, headers_offset, layout.header_pitch);
-    add(payload_slot_bytes, 0, payload_slot_bytes);
+    add(payload_slot_bytes, 0, payload_slot_bytes, true);
     if (method == StreamMethod::split_strides) add(stride - layout.frame_bytes, scratch, 0);
     if (method != StreamMethod::scatter) return;
     // Room for Ethernet's padding, and a list's length is a power of two.

@@ -15,13 +15,29 @@ enum class StreamMethod : std::uint8_t {
     scatter,
 };
 
-/// Consecutive bytes of each frame. Those of slot n go to `offset + n * pitch` in the ring's memory.
+/// Consecutive bytes of each frame. Those of slot n go to `offset + n * pitch` in one of the ring's memories.
 struct FramePiece {
     unsigned bytes;
     std::size_t offset;
     unsigned pitch;
+    bool is_payload;
 
     bool discarded() const noexcept { return pitch == 0; }
+};
+
+struct PinnedMemory {
+    std::byte* start;
+    be32 key;
+};
+
+/// They are the same unless the payloads have a place of their own.
+struct StreamMemories {
+    const PinnedMemory& of(const FramePiece& piece) const noexcept { return piece.is_payload ? payloads : rest; }
+    std::uint64_t address_of(const FramePiece& piece) const noexcept {
+        return reinterpret_cast<std::uintptr_t>(of(piece).start) + piece.offset;
+    }
+
+    PinnedMemory payloads, rest;
 };
 
 /// The card fills "slots" in order: strides, or with StreamMethod::scatter whole descriptors.

@@ -33,14 +33,14 @@ std::uint16_t checks_and_headers(const Cqe& cqe) noexcept {
 }  // namespace
 
 StreamReader::StreamReader(const StreamConfig& config, const StreamPlan& plan, const WorkQueue& queue,
-                           std::byte* memory, be32 key, bool real_time)
+                           const StreamMemories& memories, be32 key, bool real_time)
     : completions{queue.completions},
       step_{plan.slots_for(plan.longest_frame)},
       frame_bytes_{plan.layout.frame_bytes},
       config_{config},
       plan_{plan},
       window_{std::uint64_t{plan.shape.wqes} * plan.slots_in_wqe},
-      memory_{memory},
+      memories_{memories},
       wqes_{queue.wqes},
       doorbell_record_{queue.doorbell_record},
       key_{key},
@@ -137,8 +137,8 @@ inline void StreamReader::advance(std::uint64_t slots) noexcept {
 [[gnu::always_inline]] inline void StreamReader::hand_out(StreamBatch& batch, unsigned count) noexcept {
     const std::size_t slots = std::size_t{count} * step_;
     const std::size_t payload = plan_.payload_slot_bytes, header = plan_.layout.header_pitch;
-    batch.payloads = {memory_ + place_ * payload, slots * payload};
-    batch.headers = {memory_ + plan_.headers_offset + place_ * header, count * header};
+    batch.payloads = {memories_.payloads.start + place_ * payload, slots * payload};
+    batch.headers = {memories_.rest.start + plan_.headers_offset + place_ * header, count * header};
     batch.count = count;
     batch.frame_bytes = frame_bytes_;
     if (config_.timestamps) {
@@ -285,7 +285,7 @@ void StreamReader::release(std::uint64_t end) noexcept {
 }
 
 inline void StreamReader::write_wqe(std::byte* wqe) const noexcept {
-    const auto memory = reinterpret_cast<std::uintptr_t>(memory_);
+    const auto memory = reinterpret_cast<std::uintptr_t>(memories_.payloads.start);
     if (const auto& strides = plan_.shape.striding) {
         const std::uint64_t base = plan_.method == StreamMethod::split_strides ? 0 : memory;
         *reinterpret_cast<prm::StridingWqe*>(wqe) = {{},
@@ -295,7 +295,7 @@ inline void StreamReader::write_wqe(std::byte* wqe) const noexcept {
     }
     auto* segment = reinterpret_cast<prm::DataSegment*>(wqe);
     for (const FramePiece& piece : plan_.pieces) {
-        *segment++ = {piece.bytes, key_, memory + piece.offset + post_place_ * piece.pitch};
+        *segment++ = {piece.bytes, memories_.of(piece).key, memories_.address_of(piece) + post_place_ * piece.pitch};
     }
 }
 

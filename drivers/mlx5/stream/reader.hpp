@@ -13,9 +13,9 @@ namespace millrace::mlx5 {
 
 class StreamReader final : public detail::StreamReader {
 public:
-    /// `key` is that of `memory`, or with StreamMethod::split_strides the indirect one.
-    StreamReader(const StreamConfig& config, const StreamPlan& plan, const WorkQueue& queue, std::byte* memory,
-                 be32 key, bool real_time);
+    /// `key` is for strides: that of the payloads, or with StreamMethod::split_strides the indirect one.
+    StreamReader(const StreamConfig& config, const StreamPlan& plan, const WorkQueue& queue,
+                 const StreamMemories& memories, be32 key, bool real_time);
 
     StreamBatch read(unsigned least, unsigned most) noexcept override;
     void release(std::uint64_t end) noexcept override;
@@ -74,7 +74,7 @@ private:
     const StreamPlan plan_;
     /// How far the card can be ahead of the span's start. A ring may be larger than its queues.
     const std::uint64_t window_;
-    std::byte* const memory_;
+    const StreamMemories memories_;
     std::byte* const wqes_;
     be32* const doorbell_record_;
     const be32 key_;

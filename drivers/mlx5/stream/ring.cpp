@@ -30,9 +30,16 @@ Memory allocate_for(const Attachments::Parts& parts, const StreamConfig& config,
     return parts.environment.allocate_near(plan.layout.memory_bytes, page_bytes, parts.context.socket());
 }
 
-std::optional<SplitKey> key_for(const Context& context, const StreamPlan& plan, const ibv_mr& region) {
+std::optional<SplitKey> key_for(const Context& context, const StreamPlan& plan, const StreamMemories& memories) {
     if (plan.method != StreamMethod::split_strides) return std::nullopt;
-    return SplitKey{context, plan, region};
+    return SplitKey{context, plan, memories};
+}
+
+Handle<ibv_mr, ibv_dereg_mr> pin_payloads(const Context& context, const StreamConfig& config, const StreamPlan& plan) {
+    if (!config.payload_memory) return nullptr;
+    DeviceMemory used = *config.payload_memory;
+    used.range = used.range.first(plan.layout.payload_memory_bytes);
+    return context.pin(used);
 }
 
 // Members come in the order they are made in, and go in reverse: the key must outlast the queue that writes through it.
@@ -43,14 +50,18 @@ public:
           plan_{plan_for(parts, config)},
           own_memory_{allocate_for(parts, config, plan_)},
           memory_{config.memory.empty() ? own_memory_.data() : config.memory.data()},
-          region_{parts.context.pin({memory_, plan_.layout.memory_bytes})},
-          split_key_{key_for(parts.context, plan_, *region_)},
+          region_{parts.context.pin({{memory_, plan_.layout.memory_bytes}})},
+          payload_region_{pin_payloads(parts.context, config, plan_)},
+          memories_{payload_region_ ? PinnedMemory{config.payload_memory->range.data(), payload_region_->lkey}
+                                    : PinnedMemory{memory_, region_->lkey},
+                    {memory_, region_->lkey}},
+          split_key_{key_for(parts.context, plan_, memories_)},
           queue_{parts.backend.create_receive_queue(plan_.shape)},
           reader_{config,
                   plan_,
                   *queue_,
-                  memory_,
-                  split_key_ ? split_key_->key() : region_->lkey,
+                  memories_,
+                  split_key_ ? be32{split_key_->key()} : memories_.payloads.key,
                   parts.capabilities.rx_clock == prm::TimestampFormat::real_time},
           missed_{[this, &backend = parts.backend] {
               const auto own = queue_->out_of_buffer();
@@ -118,7 +129,8 @@ private:
     KernelPort::MtuHold mtu_;
     const Memory own_memory_;
     std::byte* const memory_;
-    const Handle<ibv_mr, ibv_dereg_mr> region_;
+    const Handle<ibv_mr, ibv_dereg_mr> region_, payload_region_;
+    const StreamMemories memories_;
     const std::optional<SplitKey> split_key_;
     const std::unique_ptr<ReceiveQueue> queue_;
     mutable StreamReader reader_;

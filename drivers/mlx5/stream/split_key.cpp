@@ -39,7 +39,8 @@ void choose_ordering(const Context& context, prm::View<MkeyContext> key) {
     if (card.get(GeneralCaps::mkc_order_read_after_write)) key.set(MkeyContext::order_read_after_write, relaxed);
 }
 
-devx::Object create_key(const Context& context, const StreamPlan& plan, const ibv_mr& memory, const ibv_mr& nowhere) {
+devx::Object create_key(const Context& context, const StreamPlan& plan, const StreamMemories& memories,
+                        const ibv_mr& nowhere) {
     constexpr std::uint32_t no_queue_pair = 0xffffff;
     const std::uint32_t block_bytes = 1U << plan.shape.striding->log_stride_bytes;
     const std::uint32_t entries = plan.pieces.size(), units = detail::align_up(1 + entries, 4);
@@ -63,9 +64,10 @@ devx::Object create_key(const Context& context, const StreamPlan& plan, const ib
     append(BlockHeader{
         .block_bytes = block_bytes, .repetitions = static_cast<std::uint32_t>(plan.slots), .entries = entries});
     for (const FramePiece& piece : plan.pieces) {
-        const std::uint64_t address = reinterpret_cast<std::uintptr_t>(memory.addr) + piece.offset;
+        const std::uint64_t address = memories.address_of(piece);
         append(BlockEntry{static_cast<std::uint16_t>(piece.pitch), static_cast<std::uint16_t>(piece.bytes),
-                          piece.discarded() ? nowhere.lkey : memory.lkey, piece.discarded() ? 0 : address});
+                          piece.discarded() ? be32{nowhere.lkey} : memories.of(piece).key,
+                          piece.discarded() ? 0 : address});
     }
     return {context, "an indirect memory key", create.bytes()};
 }
@@ -79,8 +81,8 @@ bool SplitKey::offered(const Context& context) {
     return Handle<ibv_mr, ibv_dereg_mr>{ibv_alloc_null_mr(context.pd())} != nullptr;
 }
 
-SplitKey::SplitKey(const Context& context, const StreamPlan& plan, const ibv_mr& memory)
+SplitKey::SplitKey(const Context& context, const StreamPlan& plan, const StreamMemories& memories)
     : nowhere_{context.require(ibv_alloc_null_mr(context.pd()), "creating a null memory key")},
-      object_{create_key(context, plan, memory, *nowhere_)} {}
+      object_{create_key(context, plan, memories, *nowhere_)} {}
 
 }  // namespace millrace::mlx5

@@ -11,8 +11,8 @@ class SplitKey {
 public:
     static bool offered(const Context& context);
 
-    /// Its addresses run from 0. `memory` is the region that the plan's pieces lie in.
-    SplitKey(const Context& context, const StreamPlan& plan, const ibv_mr& memory);
+    /// Its addresses run from 0.
+    SplitKey(const Context& context, const StreamPlan& plan, const StreamMemories& memories);
 
     std::uint32_t key() const noexcept { return object_.number() << 8; }
 

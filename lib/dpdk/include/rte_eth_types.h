@@ -24,6 +24,7 @@
 #define RTE_ETH_RX_OFFLOAD_SCTP_CKSUM RTE_BIT64(17)
 #define RTE_ETH_RX_OFFLOAD_OUTER_UDP_CKSUM RTE_BIT64(18)
 #define RTE_ETH_RX_OFFLOAD_RSS_HASH RTE_BIT64(19)
+#define RTE_ETH_RX_OFFLOAD_BUFFER_SPLIT RTE_BIT64(20)
 #define RTE_ETH_RX_OFFLOAD_CHECKSUM \
     (RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_UDP_CKSUM | RTE_ETH_RX_OFFLOAD_TCP_CKSUM)
 
@@ -43,6 +44,7 @@
 #define RTE_ETH_TX_OFFLOAD_MULTI_SEGS RTE_BIT64(15)
 #define RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE RTE_BIT64(16)
 #define RTE_ETH_TX_OFFLOAD_OUTER_UDP_CKSUM RTE_BIT64(20)
+#define RTE_ETH_TX_OFFLOAD_SEND_ON_TIMESTAMP RTE_BIT64(21)
 
 #define RTE_ETH_RSS_IPV4 RTE_BIT64(2)
 #define RTE_ETH_RSS_FRAG_IPV4 RTE_BIT64(3)
@@ -174,7 +176,8 @@ struct rte_eth_link {
 
 struct rte_eth_rxmode {
     enum rte_eth_rx_mq_mode mq_mode;
-    uint32_t mtu; /* 0 keeps the MTU that the port has */
+    uint32_t mtu;              /* 0 keeps the MTU that the port has */
+    uint32_t max_lro_pkt_size; /* 0 for the longest frame of that MTU */
     uint64_t offloads;
 };
 
@@ -195,7 +198,7 @@ struct rte_eth_rss_reta_entry64 {
 };
 
 struct rte_eth_intr_conf {
-    uint32_t lsc : 1, rmv : 1;
+    uint32_t lsc : 1, rxq : 1, rmv : 1;
 };
 
 struct rte_eth_conf {
@@ -214,12 +217,32 @@ struct rte_eth_thresh {
     uint8_t pthresh, hthresh, wthresh;
 };
 
+struct rte_eth_rxseg_split {
+    struct rte_mempool* mp;
+    uint16_t length; /* 0 for as much as a buffer holds */
+    uint16_t offset;
+    uint32_t proto_hdr; /* 0 only */
+};
+
+union rte_eth_rxseg {
+    struct rte_eth_rxseg_split split;
+};
+
+struct rte_eth_rxseg_capa {
+    uint32_t multi_pools : 1, offset_allowed : 1, offset_align_log2 : 4;
+    uint16_t max_nseg;
+};
+
 struct rte_eth_rxconf {
     struct rte_eth_thresh rx_thresh;
     uint16_t rx_free_thresh;
     uint8_t rx_drop_en;
     uint8_t rx_deferred_start;
+    uint16_t rx_nseg;
+    uint16_t share_group; /* 0 for a queue that shares nothing */
+    uint16_t share_qid;
     uint64_t offloads;
+    union rte_eth_rxseg* rx_seg; /* in place of a pool */
 };
 
 struct rte_eth_txconf {
@@ -247,12 +270,15 @@ struct rte_device;
 #define RTE_ETH_DEV_REPRESENTOR (1U << 4)
 #define RTE_ETH_DEV_NOLIVE_MAC_ADDR (1U << 5)
 
+#define RTE_ETH_DEV_CAPA_RXQ_SHARE RTE_BIT64(2)
+
 #define RTE_ETH_DEV_SWITCH_DOMAIN_ID_INVALID UINT16_MAX
 
 struct rte_eth_switch_info {
     const char* name;
     uint16_t domain_id;
     uint16_t port_id; /* the virtual function's number, or UINT16_MAX for the uplink */
+    uint16_t rx_domain;
 };
 
 struct rte_eth_dev_info {
@@ -261,7 +287,7 @@ struct rte_eth_dev_info {
     const uint32_t* dev_flags;
     unsigned if_index;
     uint16_t min_mtu, max_mtu;
-    uint32_t min_rx_bufsize, max_rx_pktlen;
+    uint32_t min_rx_bufsize, max_rx_pktlen, max_lro_pkt_size;
     uint16_t max_rx_queues, max_tx_queues;
     uint32_t max_mac_addrs;
     uint64_t rx_offload_capa, tx_offload_capa;
@@ -275,6 +301,8 @@ struct rte_eth_dev_info {
     uint16_t nb_rx_queues, nb_tx_queues;
     struct rte_eth_dev_portconf default_rxportconf, default_txportconf;
     struct rte_eth_switch_info switch_info;
+    struct rte_eth_rxseg_capa rx_seg_capa;
+    uint64_t dev_capa;
 };
 
 struct rte_eth_stats {

@@ -1,6 +1,7 @@
 /* Ports. A call that fails also logs the cause and the cure. */
 #pragma once
 
+#include <rte_epoll.h>
 #include <rte_eth_types.h>
 
 MILLRACE_C_BEGIN
@@ -13,6 +14,9 @@ int rte_dev_remove(struct rte_device* device);
 int rte_eal_hotplug_remove(const char* bus, const char* name);
 int rte_dev_is_probed(const struct rte_device* device);
 const char* rte_dev_name(const struct rte_device* device);
+/* These only check that the memory is known: rte_extmem_register() maps it for every device. */
+int rte_dev_dma_map(struct rte_device* device, void* address, uint64_t iova, size_t length);
+int rte_dev_dma_unmap(struct rte_device* device, void* address, uint64_t iova, size_t length);
 
 int rte_eth_dev_is_valid_port(uint16_t port);
 uint16_t rte_eth_dev_count_avail(void);
@@ -90,6 +94,22 @@ int rte_eth_link_get_nowait(uint16_t port, struct rte_eth_link* link);
 const char* rte_eth_link_speed_to_str(uint32_t speed);
 int rte_eth_link_to_str(char* text, size_t size, const struct rte_eth_link* link);
 int rte_eth_read_clock(uint16_t port, uint64_t* clock);
+/* 0 lifts the limit. */
+int rte_eth_set_queue_rate_limit(uint16_t port, uint16_t queue, uint32_t megabits);
+
+/* For a configured port that is stopped. It then notes when packets with RTE_MBUF_F_TX_IEEE1588_TMST leave. */
+int rte_eth_timesync_enable(uint16_t port);
+int rte_eth_timesync_disable(uint16_t port);
+/* The oldest such time of send queue 0, for the thread that sends on it. -EINVAL while there is none. */
+int rte_eth_timesync_read_tx_timestamp(uint16_t port, struct timespec* time);
+int rte_eth_timesync_read_time(uint16_t port, struct timespec* time);
+
+/* With intr_conf.rxq, on a started port. One enable gives one event. */
+int rte_eth_dev_rx_intr_enable(uint16_t port, uint16_t queue);
+int rte_eth_dev_rx_intr_disable(uint16_t port, uint16_t queue);
+int rte_eth_dev_rx_intr_ctl(uint16_t port, int epoll, int operation, void* data);
+int rte_eth_dev_rx_intr_ctl_q(uint16_t port, uint16_t queue, int epoll, int operation, void* data);
+int rte_eth_dev_rx_intr_ctl_q_get_fd(uint16_t port, uint16_t queue);
 
 int rte_eth_stats_get(uint16_t port, struct rte_eth_stats* stats);
 int rte_eth_stats_reset(uint16_t port);

@@ -36,4 +36,10 @@ const struct rte_memzone* rte_memzone_reserve_aligned(const char* name, size_t l
 const struct rte_memzone* rte_memzone_lookup(const char* name);
 int rte_memzone_free(const struct rte_memzone* zone);
 
+static inline rte_iova_t rte_mem_virt2iova(const void* address) { return (uintptr_t)address; }
+static inline rte_iova_t rte_malloc_virt2iova(const void* address) { return (uintptr_t)address; }
+/* Lets every port use memory from elsewhere, such as a GPU's. Only the address and the length matter. */
+int rte_extmem_register(void* address, size_t length, rte_iova_t iovas[], unsigned pages, size_t page_size);
+int rte_extmem_unregister(void* address, size_t length);
+
 MILLRACE_C_END

@@ -17,6 +17,7 @@
 #define RTE_MBUF_F_RX_FDIR RTE_BIT64(2)
 #define RTE_MBUF_F_RX_VLAN_STRIPPED RTE_BIT64(6)
 #define RTE_MBUF_F_RX_FDIR_ID RTE_BIT64(13)
+#define RTE_MBUF_F_RX_LRO RTE_BIT64(16)
 #define RTE_MBUF_F_RX_IP_CKSUM_UNKNOWN 0
 #define RTE_MBUF_F_RX_IP_CKSUM_BAD RTE_BIT64(4)
 #define RTE_MBUF_F_RX_IP_CKSUM_GOOD RTE_BIT64(7)
@@ -33,6 +34,7 @@
 #define RTE_MBUF_F_TX_TUNNEL_GENEVE (UINT64_C(4) << 45)
 #define RTE_MBUF_F_TX_TUNNEL_MASK (UINT64_C(15) << 45)
 #define RTE_MBUF_F_TX_TCP_SEG RTE_BIT64(50)
+#define RTE_MBUF_F_TX_IEEE1588_TMST RTE_BIT64(51)
 #define RTE_MBUF_F_TX_L4_NO_CKSUM 0
 #define RTE_MBUF_F_TX_TCP_CKSUM (UINT64_C(1) << 52)
 #define RTE_MBUF_F_TX_UDP_CKSUM (UINT64_C(3) << 52)
@@ -49,6 +51,13 @@
 #define RTE_MBUF_F_INDIRECT RTE_BIT64(62)
 
 MILLRACE_C_BEGIN
+
+typedef void (*rte_mbuf_extbuf_free_callback_t)(void* address, void* opaque);
+struct rte_mbuf_ext_shared_info {
+    rte_mbuf_extbuf_free_callback_t free_cb;
+    void* fcb_opaque;
+    uint16_t refcnt;
+};
 
 struct rte_mbuf {
     struct rte_mempool* pool;
@@ -85,8 +94,8 @@ struct rte_mbuf {
             uint64_t outer_l2_len : 7;
         };
     };
-    void* millrace_buffer_owner;
-    uint64_t millrace_timestamp; /* the field of rte_mbuf_dyn_rx_timestamp_register() */
+    struct rte_mbuf_ext_shared_info* shinfo; /* with RTE_MBUF_F_EXTERNAL */
+    uint64_t millrace_timestamp;             /* the field of rte_mbuf_dyn_rx_timestamp_register() */
     uint32_t dynfield1[10];
 } __rte_cache_aligned;
 
@@ -109,6 +118,16 @@ struct rte_pktmbuf_pool_private {
 /* The private area is rounded up to a cache line. */
 struct rte_mempool* rte_pktmbuf_pool_create(const char* name, unsigned count, unsigned cache_size,
                                             uint16_t private_size, uint16_t data_room, int socket);
+struct rte_pktmbuf_extmem {
+    void* buf_ptr;
+    rte_iova_t buf_iova;
+    size_t buf_len;
+    uint16_t elt_size; /* a multiple of 64, all of which each packet gets */
+};
+/* The first piece of memory must have room for all the buffers. */
+struct rte_mempool* rte_pktmbuf_pool_create_extbuf(const char* name, unsigned count, unsigned cache_size,
+                                                   uint16_t private_size, uint16_t data_room, int socket,
+                                                   const struct rte_pktmbuf_extmem* memory, unsigned pieces);
 uint16_t rte_pktmbuf_data_room_size(struct rte_mempool* pool);
 uint16_t rte_pktmbuf_priv_size(struct rte_mempool* pool);
 
@@ -150,6 +169,33 @@ static inline uint16_t rte_mbuf_refcnt_update(struct rte_mbuf* segment, int16_t 
 static inline void rte_pktmbuf_refcnt_update(struct rte_mbuf* packet, int16_t change) {
     for (; packet; packet = packet->next) rte_mbuf_refcnt_update(packet, change);
 }
+
+static inline uint16_t rte_mbuf_ext_refcnt_read(const struct rte_mbuf_ext_shared_info* shared) {
+    return __atomic_load_n(&shared->refcnt, __ATOMIC_RELAXED);
+}
+static inline void rte_mbuf_ext_refcnt_set(struct rte_mbuf_ext_shared_info* shared, uint16_t count) {
+    __atomic_store_n(&shared->refcnt, count, __ATOMIC_RELAXED);
+}
+static inline uint16_t rte_mbuf_ext_refcnt_update(struct rte_mbuf_ext_shared_info* shared, int16_t change) {
+    return __atomic_add_fetch(&shared->refcnt, (uint16_t)change, __ATOMIC_ACQ_REL);
+}
+/* Takes the end of the buffer for a count that starts at 1. Null if the buffer is too short. */
+struct rte_mbuf_ext_shared_info* rte_pktmbuf_ext_shinfo_init_helper(void* buffer, uint16_t* length,
+                                                                    rte_mbuf_extbuf_free_callback_t on_free,
+                                                                    void* opaque);
+/* Takes over one reference. The buffer is from rte_malloc(), a zone or rte_extmem_register(). */
+static inline void rte_pktmbuf_attach_extbuf(struct rte_mbuf* segment, void* buffer, rte_iova_t iova, uint16_t length,
+                                             struct rte_mbuf_ext_shared_info* shared) {
+    RTE_SET_USED(iova);
+    segment->buf_addr = buffer;
+    segment->buf_len = length;
+    segment->data_off = segment->data_len = 0;
+    segment->ol_flags |= RTE_MBUF_F_EXTERNAL;
+    segment->shinfo = shared;
+}
+/* Gives a clone, or a segment with an external buffer, its own buffer back. */
+void rte_pktmbuf_detach(struct rte_mbuf* segment);
+#define rte_pktmbuf_detach_extbuf(segment) rte_pktmbuf_detach(segment)
 
 static inline void rte_pktmbuf_reset_headroom(struct rte_mbuf* packet) {
     packet->data_off = packet->buf_len < RTE_PKTMBUF_HEADROOM ? packet->buf_len : RTE_PKTMBUF_HEADROOM;
@@ -206,6 +252,7 @@ static inline const void* rte_pktmbuf_read(const struct rte_mbuf* packet, uint32
 #define RTE_MBUF_DYNFIELD(packet, offset, type) ((type)((uintptr_t)(packet) + (uintptr_t)(offset)))
 #define RTE_MBUF_DYNFIELD_TIMESTAMP_NAME "rte_dynfield_timestamp"
 #define RTE_MBUF_DYNFLAG_RX_TIMESTAMP_NAME "rte_dynflag_rx_timestamp"
+#define RTE_MBUF_DYNFLAG_TX_TIMESTAMP_NAME "rte_dynflag_tx_timestamp"
 #define RTE_MBUF_DYNFIELD_METADATA_NAME "rte_flow_dynfield_metadata"
 #define RTE_MBUF_DYNFLAG_METADATA_NAME "rte_flow_dynflag_metadata"
 typedef uint64_t rte_mbuf_timestamp_t;
@@ -226,5 +273,6 @@ int rte_mbuf_dynfield_lookup(const char* name, struct rte_mbuf_dynfield* field);
 int rte_mbuf_dynflag_register(const struct rte_mbuf_dynflag* flag);
 int rte_mbuf_dynflag_lookup(const char* name, struct rte_mbuf_dynflag* flag);
 int rte_mbuf_dyn_rx_timestamp_register(int* offset, uint64_t* flag);
+int rte_mbuf_dyn_tx_timestamp_register(int* offset, uint64_t* flag);
 
 MILLRACE_C_END

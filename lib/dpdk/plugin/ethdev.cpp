@@ -65,7 +65,7 @@ void describe(EthPort& eth, rte_eth_dev_info* info) {
     info->max_mac_addrs = std::min<unsigned>(info->max_mac_addrs, RTE_ETH_NUM_RECEIVE_MAC_ADDR);
     info->speed_capa = rte_eth_speed_bitflag(ethdev_of(eth).data->dev_link.link_speed, RTE_ETH_LINK_FULL_DUPLEX);
     info->default_rxportconf.ring_size = info->default_txportconf.ring_size = 256;  // pools are sized for DPDK's own
-    info->dev_capa = RTE_ETH_DEV_CAPA_FLOW_RULE_KEEP;
+    info->dev_capa |= RTE_ETH_DEV_CAPA_FLOW_RULE_KEEP;
 }
 
 void configure(EthPort& eth) {
@@ -73,7 +73,7 @@ void configure(EthPort& eth) {
     rte_eth_conf conf = data.dev_conf;
     // ethdev puts this in for a program that gives none, which is no reason to change the kernel's interface.
     if (conf.rxmode.mtu == RTE_ETHER_MTU && !eth.config().mtu) conf.rxmode.mtu = 0;
-    eth.configure(data.nb_rx_queues, data.nb_tx_queues, conf, conf.intr_conf.rxq != 0);
+    eth.configure(data.nb_rx_queues, data.nb_tx_queues, conf);
 }
 
 void set_vlan_offloads(EthPort& eth, int /*changed*/) {
@@ -89,7 +89,8 @@ void set_vlan_offloads(EthPort& eth, int /*changed*/) {
 
 void setup_rx_queue(EthPort& eth, unsigned queue, unsigned descriptors, unsigned /*socket*/, const rte_eth_rxconf* conf,
                     rte_mempool* pool) {
-    eth.setup_rx_queue(queue, descriptors, conf, PacketPool::adopt(required(pool, "the pool")));
+    eth.setup_rx_queue(queue, descriptors, conf, pool,
+                       [](rte_mempool* each) -> PacketPool& { return PacketPool::adopt(required(each, "the pool")); });
     ethdev_of(eth).data->rx_queues[queue] = std::bit_cast<void*>(eth.port.rx(queue));
 }
 
@@ -157,13 +158,6 @@ void offer_interrupts(EthPort& eth) {
     }
 }
 
-// If frames are waiting already, the card reports them at once.
-void arm(EthPort& eth, unsigned queue) {
-    if (eth.port.rx(queue).fd() < 0)
-        throw Error{EINVAL, format("{} has no receive interrupts", eth.name()), "set intr_conf.rxq, and start it"};
-    std::ignore = eth.port.rx(queue).arm();
-}
-
 void stop(EthPort& eth) {
     rte_intr_handle* const interrupts = ethdev_of(eth).intr_handle;
     rte_intr_free_epoll_fd(interrupts);
@@ -176,8 +170,13 @@ void stop(EthPort& eth) {
 void start(EthPort& eth) try {
     // Once the program or any driver has made the field, it stays where it is.
     const int offset = rte_mbuf_dynfield_lookup(RTE_MBUF_DYNFIELD_TIMESTAMP_NAME, nullptr);
-    const int bit = rte_mbuf_dynflag_lookup(RTE_MBUF_DYNFLAG_RX_TIMESTAMP_NAME, nullptr);
-    if (offset >= 0 && bit >= 0 && detail::timestamp_flag() == 0) detail::timestamp_field = {offset, RTE_BIT64(bit)};
+    auto& field = detail::timestamp_field;
+    if (offset > 0 && field.offset == 0) field.offset = offset;
+    for (const auto& [name, flag] : {std::pair{RTE_MBUF_DYNFLAG_RX_TIMESTAMP_NAME, &field.flag},
+                                     {RTE_MBUF_DYNFLAG_TX_TIMESTAMP_NAME, &field.send_flag}}) {
+        if (const int bit = rte_mbuf_dynflag_lookup(name, nullptr); offset > 0 && bit >= 0 && *flag == 0)
+            *flag = RTE_BIT64(bit);
+    }
     eth.start();
     if (eth.conf.intr_conf.rxq != 0 && eth.port.queue_count(rx) != 0) offer_interrupts(eth);
     store_queue_states(eth);
@@ -251,7 +250,7 @@ eth_dev_ops make_ops() {
     ops.txq_info_get = describe_queue<tx>;
     ops.rx_burst_mode_get = op<&EthPort::get_burst_mode, rx>;
     ops.tx_burst_mode_get = op<&EthPort::get_burst_mode, tx>;
-    ops.rx_queue_intr_enable = op<arm>;
+    ops.rx_queue_intr_enable = op<&EthPort::arm_interrupt>;
     ops.rx_queue_intr_disable = [](rte_eth_dev*, std::uint16_t) { return 0; };  // one arming gives one event
     ops.tx_done_cleanup = [](void* slot, std::uint32_t wanted) { return clean_up(handle<TxQueue>(slot), wanted); };
 
@@ -269,6 +268,11 @@ eth_dev_ops make_ops() {
     ops.flow_ctrl_get = op<&EthPort::get_pause>;
     ops.flow_ctrl_set = op<&EthPort::set_pause>;
     ops.read_clock = op<&EthPort::read_clock>;
+    ops.set_queue_rate_limit = op<&EthPort::set_rate>;
+    ops.timesync_enable = op<&EthPort::note_send_times, true>;
+    ops.timesync_disable = op<&EthPort::note_send_times, false>;
+    ops.timesync_read_tx_timestamp = op<&EthPort::take_send_time>;
+    ops.timesync_read_time = op<&EthPort::read_time>;
 
     ops.promiscuous_enable = op<&EthPort::set_mode, &ReceiveFilter::promiscuous, true>;
     ops.promiscuous_disable = op<&EthPort::set_mode, &ReceiveFilter::promiscuous, false>;

@@ -59,7 +59,7 @@ struct PacketPool::Record {
     void map(PacketPool& pool, Ranges pieces) {
         for (const std::span<std::byte> range : joined(std::move(pieces))) {
             const auto has = [&](const auto& each) { return dpdk::covers(each->range(), range); };
-            if (std::ranges::none_of(memory, has)) memory.emplace_back(new DmaMemory{range, &pool});
+            if (std::ranges::none_of(memory, has)) memory.emplace_back(new DmaMemory{DeviceMemory::at(range), &pool});
         }
     }
 
@@ -118,6 +118,11 @@ PacketPool& PacketPool::adopt(rte_mempool& pool) {
 
 std::weak_ptr<void> PacketPool::lifetime() const noexcept { return Record::of(*this).lifetime; }
 bool PacketPool::has_regular_buffers() const noexcept { return Record::of(*this).regular == true; }
+
+bool PacketPool::in_device_memory() const noexcept {
+    return !std::ranges::all_of(Record::of(*this).memory,
+                                [](const auto& each) { return each->memory().cpu_may_touch; });
+}
 
 std::span<const std::byte> PacketPool::regular_range() const noexcept {
     const Record& record = Record::of(*this);

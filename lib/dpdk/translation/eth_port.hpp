@@ -35,13 +35,17 @@ struct EthPort {
     /// Fills in what is a driver's to say.
     void describe(rte_eth_dev_info* info) const;
     int get_firmware(char* text, std::size_t size) const;
-    void configure(unsigned rx_queues, unsigned tx_queues, const rte_eth_conf& asked, bool waitable);
-    void setup_rx_queue(unsigned queue, unsigned descriptors, const rte_eth_rxconf* asked, PacketPool& pool);
+    void configure(unsigned rx_queues, unsigned tx_queues, const rte_eth_conf& asked);
+    void setup_rx_queue(unsigned queue, unsigned descriptors, const rte_eth_rxconf* asked, rte_mempool* pool,
+                        PacketPool& (*native)(rte_mempool*));
     void setup_tx_queue(unsigned queue, unsigned descriptors, const rte_eth_txconf* asked);
     void start();
     void stop();
     void switch_queue(Direction direction, bool on, unsigned queue);
     void get_burst_mode(Direction direction, unsigned queue, rte_eth_burst_mode* mode) const;
+    int interrupt_fd(unsigned queue) const;
+    void arm_interrupt(unsigned queue) const;
+    void note_send_times(bool on);
 
     // settings.cpp
     void set_mode(bool ReceiveFilter::*mode, bool on);
@@ -56,6 +60,9 @@ struct EthPort {
     void get_link(rte_eth_link* link) const;
     void set_link(bool up) { port.set_link(up); }
     void read_clock(std::uint64_t* clock) const { required(clock, "the clock") = port.clock().now; }
+    void read_time(timespec* time) const;
+    int take_send_time(timespec* time) const;
+    void set_rate(unsigned queue, std::uint32_t megabits) { port.set_send_rate(queue, megabits * 1'000'000ULL); }
     void reset_stats() { port.reset_stats(); }
 
     // rss.cpp

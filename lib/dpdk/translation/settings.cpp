@@ -109,4 +109,21 @@ void EthPort::get_link(rte_eth_link* link) const {
     link->link_status = now.up;
 }
 
+static timespec as_timespec(std::uint64_t nanoseconds) {
+    return {static_cast<time_t>(nanoseconds / std::nano::den), static_cast<long>(nanoseconds % std::nano::den)};
+}
+
+void EthPort::read_time(timespec* time) const {
+    const PortClock clock = port.clock();
+    required(time, "the time") = as_timespec(clock.to_nanoseconds(clock.now));
+}
+
+int EthPort::take_send_time(timespec* time) const {
+    timespec& out = required(time, "the time");
+    SendTime left{};
+    if (port.tx(0).take_send_times({&left, 1}) == 0) return -EINVAL;  // programs ask until it is there
+    out = as_timespec(port.clock().to_nanoseconds(left.ticks));
+    return 0;
+}
+
 }  // namespace millrace::dpdk

@@ -55,7 +55,13 @@ PortConfig config_for(const EthPort& eth, unsigned rx_queues, unsigned tx_queues
                       .tx_offloads = static_cast<TxOffload>(conf.txmode.offloads),
                       .rss = eth.checked_rss(conf.rx_adv_conf.rss_conf),
                       .each_rx_queue = earlier.each_rx_queue,
-                      .each_tx_queue = earlier.each_tx_queue};
+                      .each_tx_queue = earlier.each_tx_queue,
+                      .send_timestamps = earlier.send_timestamps};
+    config.waitable = conf.intr_conf.rxq != 0;
+    if (has(config.rx_offloads, RxOffload::tcp_lro)) {
+        const unsigned one_frame = config.mtu.value_or(eth.port.mtu()) + frame_overhead;
+        config.max_lro_bytes = conf.rxmode.max_lro_pkt_size != 0 ? conf.rxmode.max_lro_pkt_size : one_frame;
+    }
     if ((conf.rxmode.mq_mode & RTE_ETH_MQ_RX_RSS_FLAG) == 0) config.rss.types = HashType::none;
     // DPDK's mlx5 then gives the hash on a single queue too, and Open vSwitch counts on it for its speed.
     if (config.rss.types != HashType::none && has(eth.port.info().rx_offloads, RxOffload::rss_hash))
@@ -65,8 +71,11 @@ PortConfig config_for(const EthPort& eth, unsigned rx_queues, unsigned tx_queues
     return config;
 }
 
-void register_timestamps(std::uint64_t offloads) {
-    if ((offloads & RTE_ETH_RX_OFFLOAD_TIMESTAMP) != 0 && rte_mbuf_dyn_rx_timestamp_register(nullptr, nullptr) != 0) {
+void register_timestamps(std::uint64_t rx_offloads, std::uint64_t tx_offloads) {
+    if (((rx_offloads & RTE_ETH_RX_OFFLOAD_TIMESTAMP) != 0 &&
+         rte_mbuf_dyn_rx_timestamp_register(nullptr, nullptr) != 0) ||
+        ((tx_offloads & RTE_ETH_TX_OFFLOAD_SEND_ON_TIMESTAMP) != 0 &&
+         rte_mbuf_dyn_tx_timestamp_register(nullptr, nullptr) != 0)) {
         throw Error{rte_errno, "packets have no room for a timestamp", "register fewer dynamic fields"};
     }
 }
@@ -116,6 +125,10 @@ void EthPort::describe(rte_eth_dev_info* info) const {
     out.max_mtu = std::min<unsigned>(own.max_mtu, UINT16_MAX);
     out.min_rx_bufsize = 1;
     out.max_rx_pktlen = own.max_mtu + frame_overhead;
+    out.max_lro_pkt_size = own.max_lro_bytes;
+    out.rx_seg_capa.multi_pools = out.rx_seg_capa.offset_allowed = own.max_split_parts != 0;
+    out.rx_seg_capa.max_nseg = own.max_split_parts;
+    out.dev_capa = own.shares_queues ? RTE_ETH_DEV_CAPA_RXQ_SHARE : 0;
     out.max_rx_queues = std::min<unsigned>(own.max_rx_queues, RTE_MAX_QUEUES_PER_PORT);
     out.max_tx_queues = std::min<unsigned>(own.max_tx_queues, RTE_MAX_QUEUES_PER_PORT);
     out.max_mac_addrs = own.max_addresses + 1;
@@ -144,11 +157,10 @@ int EthPort::get_firmware(char* text, std::size_t size) const {
     return rte_strlcpy(text, firmware.c_str(), size) < size ? 0 : static_cast<int>(firmware.size() + 1);
 }
 
-void EthPort::configure(unsigned rx_queues, unsigned tx_queues, const rte_eth_conf& asked, bool waitable) {
+void EthPort::configure(unsigned rx_queues, unsigned tx_queues, const rte_eth_conf& asked) {
     require_stopped(*this);
-    PortConfig wanted = config_for(*this, rx_queues, tx_queues, asked);
-    wanted.waitable = waitable;
-    register_timestamps(asked.rxmode.offloads);
+    const PortConfig wanted = config_for(*this, rx_queues, tx_queues, asked);
+    register_timestamps(asked.rxmode.offloads, asked.txmode.offloads);
     renumbering(ENOTSUP, EINVAL, [&] { port.configure(wanted); });
     reta.clear();
     conf = asked;
@@ -160,19 +172,31 @@ void EthPort::configure(unsigned rx_queues, unsigned tx_queues, const rte_eth_co
     drop_flows_beyond(rx_queues);
 }
 
-void EthPort::setup_rx_queue(unsigned queue, unsigned descriptors, const rte_eth_rxconf* asked, PacketPool& pool) {
+void EthPort::setup_rx_queue(unsigned queue, unsigned descriptors, const rte_eth_rxconf* asked, rte_mempool* pool,
+                             PacketPool& (*native)(rte_mempool*)) {
     const rte_eth_rxconf own = asked != nullptr ? *asked : rte_eth_rxconf{};
-    if (pool.buffer_bytes() <= pool.headroom())
-        throw Error{EINVAL, format("the buffers of {} are all headroom", pool.name()), "give it a larger data room"};
-    register_timestamps(own.offloads);
-    set_up_queue(*this, Direction::rx, queue, descriptors,
-                 {.pool = pool,
-                  .deferred = own.rx_deferred_start != 0,
-                  .rx_offloads = RxOffload{own.offloads & ~conf.rxmode.offloads}});
+    QueueConfig wanted{.deferred = own.rx_deferred_start != 0,
+                       .rx_offloads = RxOffload{own.offloads & ~conf.rxmode.offloads}};
+    if (pool != nullptr && own.rx_nseg != 0)
+        throw Error{EINVAL, format("queue {} of {} is given both a pool and segments", queue, name()), "give one"};
+    for (unsigned i = 0; i < own.rx_nseg; ++i) {
+        const rte_eth_rxseg_split& part = (&required(own.rx_seg, "the list of segments"))[i].split;
+        if (part.proto_hdr != 0)
+            throw Error{ENOTSUP, format("{} cannot split frames by protocol", name()), "give lengths"};
+        wanted.split.push_back({native(part.mp), part.length, part.offset});
+    }
+    if (own.rx_nseg == 0) wanted.pool = native(pool);
+    if (const PacketPool* const first = own.rx_nseg == 0 ? wanted.pool : wanted.split[0].pool;
+        first->buffer_bytes() <= first->headroom())
+        throw Error{EINVAL, format("the buffers of {} are all headroom", first->name()), "give it a larger data room"};
+    if (own.share_group != 0) wanted.shared = std::uint32_t{own.share_group} << 16 | own.share_qid;
+    register_timestamps(own.offloads, 0);
+    set_up_queue(*this, Direction::rx, queue, descriptors, wanted);
 }
 
 void EthPort::setup_tx_queue(unsigned queue, unsigned descriptors, const rte_eth_txconf* asked) {
     const rte_eth_txconf own = asked != nullptr ? *asked : rte_eth_txconf{};
+    register_timestamps(0, own.offloads);
     set_up_queue(
         *this, Direction::tx, queue, descriptors,
         {.deferred = own.tx_deferred_start != 0, .tx_offloads = TxOffload{own.offloads & ~conf.txmode.offloads}});
@@ -197,6 +221,25 @@ void EthPort::switch_queue(Direction direction, bool on, unsigned queue) {
 void EthPort::get_burst_mode(Direction direction, unsigned queue, rte_eth_burst_mode* mode) const {
     required(mode, "the mode") = {};
     rte_strlcpy(mode->info, port.burst_mode(direction, queue).c_str(), sizeof mode->info);
+}
+
+int EthPort::interrupt_fd(unsigned queue) const {
+    const int fd = port.rx(queue).fd();
+    if (fd < 0) throw Error{EINVAL, format("{} has no receive interrupts", name()), "set intr_conf.rxq, and start it"};
+    return fd;
+}
+
+// If frames are waiting already, the card reports them at once.
+void EthPort::arm_interrupt(unsigned queue) const {
+    interrupt_fd(queue);
+    std::ignore = port.rx(queue).arm();
+}
+
+void EthPort::note_send_times(bool on) {
+    PortConfig wanted = port.config();
+    if (std::exchange(wanted.send_timestamps, on) == on) return;
+    require_stopped(*this);
+    port.configure(wanted);
 }
 
 }  // namespace millrace::dpdk

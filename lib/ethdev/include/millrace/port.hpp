@@ -65,6 +65,8 @@ public:
     /// While the port is started and no thread uses that queue. Frames for a stopped queue count as missed.
     void stop_queue(Direction direction, unsigned queue);
     void start_queue(Direction direction, unsigned queue);
+    /// Changes QueueConfig::rate of a send queue, at any time.
+    void set_send_rate(unsigned queue, std::uint64_t bits_per_second);
     /// Which burst function the started port chose.
     std::string burst_mode(Direction direction, unsigned queue) const;
 

@@ -20,10 +20,12 @@ enum class RxOffload : std::uint64_t {
     udp_checksum = 1U << 2,
     tcp_checksum = 1U << 3,
     checksums = ipv4_checksum | udp_checksum | tcp_checksum,
+    tcp_lro = 1U << 4,      ///< merge TCP segments, up to PortConfig::max_lro_bytes; implies scatter
     vlan_filter = 1U << 9,  ///< take untagged frames and the VLANs of ReceiveFilter only
     scatter = 1U << 13,     ///< chain buffers for frames longer than one
     timestamp = 1U << 14,
-    rss_hash = 1U << 19,  ///< hash on a single queue too
+    rss_hash = 1U << 19,      ///< hash on a single queue too
+    buffer_split = 1U << 20,  ///< a `split` works with or without it
 };
 
 enum class TxOffload : std::uint64_t {
@@ -38,8 +40,9 @@ enum class TxOffload : std::uint64_t {
     vxlan_segmentation = 1U << 9,
     gre_segmentation = 1U << 10,
     geneve_segmentation = 1U << 12,
-    multi_segment = 1U << 15,  ///< chains are sent with or without it
-    fast_free = 1U << 16,      ///< unshared packets of one pool are freed in bulk with or without it
+    multi_segment = 1U << 15,      ///< chains are sent with or without it
+    fast_free = 1U << 16,          ///< unshared packets of one pool are freed in bulk with or without it
+    send_on_timestamp = 1U << 21,  ///< heed tx_flag::at_time
 };
 
 /// What RSS hashes. `ipv4` is the addresses of any IPv4 packet that no chosen type with ports covers.
@@ -119,6 +122,15 @@ struct RssConfig {
     Defaultable<std::vector<std::uint16_t>> table{};
 };
 
+/// Where one part of each frame lands. What the last part cannot hold goes into further buffers of its pool.
+struct SplitPart {
+    PoolRef pool{};
+    /// 0 for as many as a buffer holds.
+    unsigned bytes = 0;
+    /// From the start of the buffer, or in the first part from the end of the headroom.
+    unsigned offset = 0;
+};
+
 /// Where one queue differs from the rest of its port.
 struct QueueConfig {
     std::optional<unsigned> descriptors{};
@@ -129,6 +141,13 @@ struct QueueConfig {
     /// Those of its direction are added to the port's. DeviceInfo says which a queue can have by itself.
     RxOffload rx_offloads = RxOffload::none;
     TxOffload tx_offloads = TxOffload::none;
+    /// For receive, in place of `pool`.
+    std::vector<SplitPart> split{};
+    /// For receive. Those of a device's ports that give the same number draw on one ring of buffers, and must be set up
+    /// alike. Each gives the packets of all, and one thread at a time may use any of them.
+    std::optional<std::uint32_t> shared{};
+    /// For send: the most bits of frames in a second, or 0 for no limit.
+    std::uint64_t rate = 0;
 };
 
 /// Where a packet keeps the 32 bits that flow rules know as meta. By default, that is dynfield1[0].
@@ -168,6 +187,13 @@ struct PortConfig {
 
     /// Carries meta between flow rules and packets. The port's queues then do without their vector code.
     std::optional<MetadataField> metadata{};
+
+    /// The longest packet that RxOffload::tcp_lro makes. The queues may allow less.
+    unsigned max_lro_bytes = 16384;
+    /// For the receive queues that have neither a pool nor a split of their own.
+    std::vector<SplitPart> split{};
+    /// Heed tx_flag::report_time.
+    bool send_timestamps = false;
 
     /// One queue's own settings, with the port's for all that it leaves out.
     QueueConfig of_queue(Direction direction, unsigned queue) const;
@@ -239,6 +265,13 @@ struct DeviceInfo {
     unsigned max_hairpins = 0;
     bool has_metadata = false;
     std::optional<SwitchPort> switch_port{};
+    unsigned max_lro_bytes = 0;
+    unsigned max_split_parts = 0;
+    bool shares_queues = false;
+    /// In bits a second. The most is 0 if it limits no rates.
+    std::uint64_t min_send_rate = 0;
+    std::uint64_t max_send_rate = 0;
+    bool has_send_timestamps = false;
 };
 
 /// What a frame may have beyond the MTU: the Ethernet header and one VLAN tag.

@@ -28,8 +28,9 @@ enum class DropReason : std::uint8_t {
     link_down,            ///< or the interface
     bad_checksum,         ///< in a stream ring
     wrong_headers,        ///< for a stream ring
+    device_memory,        ///< the card must be shown headers that lie where the CPU may not read
 };
-inline constexpr std::size_t drop_reasons = 12;
+inline constexpr std::size_t drop_reasons = 13;
 
 const char* to_string(DropReason reason) noexcept;
 
@@ -42,6 +43,8 @@ struct QueueStats {
     std::array<std::uint64_t, drop_reasons> drops{};
     /// Packets that an mlx5 queue's vector code left to its scalar code.
     std::uint64_t slow_path = 0;
+    /// Frames that LRO joined to an earlier one, and that `packets` therefore leaves out.
+    std::uint64_t merged = 0;
 
     std::uint64_t dropped(DropReason reason) const noexcept { return drops[static_cast<std::size_t>(reason)]; }
     std::uint64_t errors() const noexcept { return std::accumulate(drops.begin(), drops.end(), std::uint64_t{0}); }
@@ -78,6 +81,13 @@ struct PortEvent {
 
     Kind kind{};
     std::optional<QueueError> error{};  ///< for a queue that has failed or recovered
+};
+
+/// When a packet with tx_flag::report_time left.
+struct SendTime {
+    /// How many such packets the queue had taken before it, since its port started.
+    std::uint64_t number;
+    std::uint64_t ticks;  ///< of Port::clock()
 };
 
 /// A port's clock, and one moment at which it was read together with the system's.

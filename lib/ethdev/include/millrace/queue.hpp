@@ -79,6 +79,10 @@ public:
     /// are in flight, or wait for the repair of a failed queue. Returns how many it freed.
     unsigned cleanup(std::chrono::microseconds patience = std::chrono::milliseconds{10}) const noexcept;
 
+    /// With PortConfig::send_timestamps: fills the start of `times` with those not yet taken, oldest first, and returns
+    /// how many. It keeps the latest descriptors() of them. A packet that was dropped has none.
+    unsigned take_send_times(std::span<SendTime> times) const noexcept;
+
     /// Packets that the queue has taken and not yet freed. One that is copied into its descriptor is freed at once.
     unsigned in_flight() const noexcept;
     /// The most that can be; 0 while the port is stopped.

@@ -42,6 +42,9 @@ struct StreamConfig {
     /// The application's own: StreamLayout::memory_bytes or more, aligned to 64, and outliving the ring. If empty,
     /// the EAL gives huge pages on the card's NUMA node.
     std::span<std::byte> memory{};
+    /// A place of their own for the payloads, such as a GPU's: StreamLayout::payload_memory_bytes or more, and
+    /// otherwise as `memory`, which then has only the headers. For plan(), its range may be empty.
+    std::optional<DeviceMemory> payload_memory{};
 };
 
 /// What a configuration comes to on one card.
@@ -56,6 +59,7 @@ struct StreamLayout {
     unsigned header_pitch;   ///< and in StreamBatch::headers
     unsigned mtu;            ///< the least that the port has while the ring is open
     std::string method;      ///< how the card places the bytes, in words
+    std::size_t payload_memory_bytes;
 };
 
 /// Why a packet was left out.

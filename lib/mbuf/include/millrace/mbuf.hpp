@@ -129,13 +129,17 @@ struct FreePacket {
     void operator()(Mbuf* packet) const noexcept { free_packet(packet); }
 };
 using RefusalCount = std::atomic<std::uint64_t>;
+/// Gives a segment that shows another buffer its own again.
+void detach(Mbuf& segment) noexcept;
 
 // For drivers. The DPDK plug-in compiles one again, with another form of this header and of packet_pool.hpp.
 constexpr std::uint64_t timestamp_flag() noexcept { return rx_flag::timestamp; }
+constexpr std::uint64_t send_time_flag() noexcept { return tx_flag::at_time; }
+inline std::uint64_t timestamp_of(const Mbuf& packet) noexcept { return packet.timestamp; }
 inline void set_timestamp(Mbuf& packet, std::uint64_t ticks) noexcept { packet.timestamp = ticks; }
 inline void set_buffer(Mbuf& packet, void* address) noexcept { packet.buf_addr = address; }
 /// The last chance for bytes that are to be sent, and lie in no DmaMemory. True if they now do.
-constexpr bool map_late(const void* /*bytes*/, std::size_t /*count*/) noexcept { return false; }
+bool map_late(const void* bytes, std::size_t count) noexcept;
 
 /// Over an array of pointers, it gives the packets.
 struct PacketIterator {

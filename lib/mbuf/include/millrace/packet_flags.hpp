@@ -14,16 +14,19 @@ inline constexpr std::uint64_t vlan_stripped = 1U << 6;
 inline constexpr std::uint64_t ip_checksum_good = 1U << 7;
 inline constexpr std::uint64_t l4_checksum_good = 1U << 8;
 inline constexpr std::uint64_t mark = 1U << 13;       ///< hash.fdir.hi is a flow rule's mark
+inline constexpr std::uint64_t lro = 1U << 16;        ///< several TCP segments; tso_segsz is the mean of their payloads
 inline constexpr std::uint64_t timestamp = 1U << 23;  ///< timestamp is valid
 }  // namespace millrace::rx_flag
 
 /// Set by the application to ask for work on send. In a tunnel, the flags without "outer" mean the inner packet.
 namespace millrace::tx_flag {
+inline constexpr std::uint64_t at_time = 1ULL << 24;  ///< not before `timestamp`; needs TxOffload::send_on_timestamp
 inline constexpr std::uint64_t tunnel_vxlan = 1ULL << 45;
 inline constexpr std::uint64_t tunnel_gre = 2ULL << 45;
 inline constexpr std::uint64_t tunnel_geneve = 4ULL << 45;
 inline constexpr std::uint64_t tunnel_mask = 15ULL << 45;
 inline constexpr std::uint64_t tcp_segmentation = 1ULL << 50;  ///< needs the header lengths and tso_segsz
+inline constexpr std::uint64_t report_time = 1ULL << 51;       ///< for TxQueue::take_send_times()
 inline constexpr std::uint64_t tcp_checksum = 1ULL << 52;
 inline constexpr std::uint64_t udp_checksum = 3ULL << 52;
 inline constexpr std::uint64_t l4_checksum_mask = 3ULL << 52;

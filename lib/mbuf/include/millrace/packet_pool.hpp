@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include <millrace/dma_memory.hpp>
@@ -22,6 +23,9 @@ struct PacketPoolConfig {
     std::string name = "packet pool";
     /// The most packets that it may grow to, as in MempoolConfig. Every adapter learns of the new memory first.
     std::size_t grow_to = 0;
+    /// Where the buffers lie, if not behind their headers. It must outlive the pool, and have buffer_bytes for each
+    /// packet. That must be a multiple of 64, and no less than a header with its private bytes.
+    std::optional<DeviceMemory> buffers{};
 };
 
 /// Each element is a header, the private area and the buffer, in that order. A free one has one reference and one
@@ -58,7 +62,7 @@ public:
         return true;
     }
 
-    /// A packet holding a copy of `bytes`, chained if need be. Empty if the pool runs out.
+    /// A packet holding a copy of `bytes`, chained if need be. Empty if the pool runs out, or is in device memory.
     [[nodiscard]] Packet copy(std::span<const std::uint8_t> bytes) noexcept;
 
     /// New headers over the same bytes, which stay until both packets are freed. Empty if the pool runs out.
@@ -66,8 +70,10 @@ public:
 
     std::uint16_t buffer_bytes() const noexcept { return buffer_bytes_; }
     std::uint16_t headroom() const noexcept { return start_[0]; }
-    /// From a header to its own buffer.
+    /// From a header to its own buffer, modulo 2^64.
     std::size_t buffer_offset() const noexcept { return buffer_offset_; }
+    /// Whether the CPU must keep off its buffers.
+    bool in_device_memory() const noexcept { return !dma_.memory().cpu_may_touch; }
 
     // For drivers.
 
@@ -76,7 +82,7 @@ public:
     static constexpr bool has_regular_buffers() noexcept { return true; }
     /// One range that has all its buffers, if they are regular and it will not change; otherwise empty.
     std::span<const std::byte> regular_range() const noexcept {
-        return size() < max_size() ? std::span<std::byte>{} : std::span{arena().data(), arena().size()};
+        return size() < max_size() ? std::span<std::byte>{} : dma_.range();
     }
     /// Those of buffer_flag that a free packet has.
     static constexpr std::uint64_t buffer_flags() noexcept { return 0; }

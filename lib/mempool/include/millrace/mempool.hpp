@@ -34,6 +34,8 @@ struct MempoolConfig {
     /// If more than `elements`, the pool doubles whenever half of it is in use, until it has this many. A thread of
     /// its own looks every millisecond, and takes the pages.
     std::size_t grow_to = 0;
+    /// Puts elements a whole number of cache lines apart, where otherwise it is an odd number.
+    bool packed = false;
 };
 
 /// Any thread may get and put. An lcore works on its own cache; other threads use the lock-free shared store.
@@ -98,6 +100,7 @@ protected:
     /// `after_growth` runs once the arena is longer, and before the new elements can be had.
     Mempool(Eal& eal, const MempoolConfig& config, std::function<void()> after_growth);
     void stop_growing() noexcept;
+    std::size_t pitch() const noexcept { return stride_; }
 
 private:
     // A stack, so that the element freed last, which is warmest, is used first.

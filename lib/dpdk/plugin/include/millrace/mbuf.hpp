@@ -64,13 +64,19 @@ struct FreePacket {
 };
 using RefusalCount = std::atomic<std::uint64_t>;
 
-/// DPDK chooses both while the program runs. Until a queue has asked for timestamps, there is no flag.
+/// DPDK chooses these while the program runs. Until a queue has asked for it, there is no such flag.
 struct TimestampField {
     int offset;
-    std::uint64_t flag;
+    std::uint64_t flag, send_flag;
 };
 inline TimestampField timestamp_field{};
 inline std::uint64_t timestamp_flag() noexcept { return timestamp_field.flag; }
+inline std::uint64_t send_time_flag() noexcept { return timestamp_field.send_flag; }
+inline std::uint64_t timestamp_of(const Mbuf& packet) noexcept {
+    std::uint64_t ticks = 0;
+    std::memcpy(&ticks, reinterpret_cast<const std::byte*>(&packet) + timestamp_field.offset, sizeof ticks);
+    return ticks;
+}
 inline void set_timestamp(Mbuf& packet, std::uint64_t ticks) noexcept {
     std::memcpy(reinterpret_cast<std::byte*>(&packet) + timestamp_field.offset, &ticks, sizeof ticks);
 }

@@ -58,6 +58,7 @@ public:
 
     static constexpr bool always_regular = false;
     bool has_regular_buffers() const noexcept;
+    bool in_device_memory() const noexcept;
     std::span<const std::byte> regular_range() const noexcept;
     std::uint64_t buffer_flags() const noexcept {
         return (layout().flags & RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF) != 0 ? buffer_flag::external : 0;

@@ -4,6 +4,7 @@
 
 #include <millrace/direct.hpp>
 #include <millrace/hairpin.hpp>
+#include <millrace/send_stream.hpp>
 #include <millrace/stream.hpp>
 
 #pragma GCC visibility push(default)
@@ -15,6 +16,8 @@ public:
 
     /// Called every few milliseconds on the port's own thread.
     virtual void service() {}
+    /// Comes before its last counts are taken.
+    virtual void close() noexcept {}
     /// Adds to the totals what the port's own queues and Device::missed() know nothing of.
     virtual void add_counts_to(PortStats& /*totals*/) noexcept {}
 };
@@ -30,6 +33,26 @@ public:
     virtual StreamReader& reader() noexcept = 0;
     virtual int fd() const noexcept = 0;
     virtual Armed arm() noexcept = 0;
+};
+
+/// What comes before each payload of a send stream, up to its sequence number, with no lengths or checksums.
+struct DatagramHeaders {
+    static constexpr unsigned udp_bytes = 8;
+
+    /// Copies them, for a datagram with so many bytes behind its UDP header.
+    void write(std::byte* to, unsigned content_bytes) const noexcept;
+
+    std::vector<std::uint8_t> bytes;
+    unsigned ip_offset;
+    bool ipv6;
+};
+
+class SendStreamDriver : public AttachmentDriver {
+public:
+    virtual StreamWriter& writer() noexcept = 0;
+    virtual unsigned packets() const noexcept = 0;
+    virtual void set_rate(std::uint64_t bits_per_second) = 0;
+    virtual QueueStats stats() const noexcept = 0;
 };
 
 class DirectDriver : public AttachmentDriver {
@@ -64,6 +87,8 @@ public:
 
     virtual StreamLayout plan_stream(const StreamConfig& config) = 0;
     virtual std::unique_ptr<StreamDriver> open_stream(const StreamConfig& config, unsigned queue) = 0;
+    virtual std::unique_ptr<SendStreamDriver> open_send_stream(const SendStreamConfig& config,
+                                                               const DatagramHeaders& headers) = 0;
     virtual std::unique_ptr<DirectDriver> open_direct(const DirectConfig& config, unsigned queue) = 0;
     virtual std::unique_ptr<HairpinDriver> open_hairpin(Direction end, const HairpinConfig& config, unsigned queue) = 0;
 };

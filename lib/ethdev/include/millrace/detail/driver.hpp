@@ -42,6 +42,9 @@ public:
     virtual unsigned in_flight() const noexcept = 0;
     /// Whether it takes no packets because it waits for its repair.
     virtual bool failed() const noexcept { return false; }
+    /// These two only where DeviceInfo offers them.
+    virtual void set_rate(std::uint64_t /*bits_per_second*/) {}
+    virtual unsigned take_send_times(std::span<SendTime> /*times*/) noexcept { return 0; }
     /// Whether it may have taken, and not yet freed, a packet that lies in part in this pool.
     virtual bool holds_packets_of(const PacketPool& /*pool*/) const noexcept { return false; }
 };
@@ -56,6 +59,8 @@ struct QueueSetup {
     PacketPool* pool;  ///< for receive
     RxOffload rx_offloads;
     TxOffload tx_offloads;
+    std::span<const SplitPart> split;  ///< whose first pool is `pool`
+    std::optional<std::uint32_t> shared;
 };
 
 /// A table of `most` entries or fewer that names these queues in turn.
@@ -89,7 +94,7 @@ public:
 
     /// Null if the device has no flow rules.
     virtual FlowDriver* flows() noexcept { return nullptr; }
-    /// Null if it has neither stream rings nor direct queues.
+    /// Null if it has no stream rings, direct queues or hairpins.
     virtual AttachmentMaker* attachments() noexcept { return nullptr; }
 
     virtual Link link() = 0;

@@ -38,6 +38,7 @@ struct alignas(128) QueueSlot {
     Counter no_buffers;
     Counter slow_path;
     Counter drops[drop_reasons];
+    Counter merged;
 
     BurstFunction driver_burst = stopped_burst;
     std::atomic<QueueCallback*> callbacks{nullptr};

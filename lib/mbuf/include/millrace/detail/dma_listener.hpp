@@ -1,6 +1,7 @@
 // How drivers learn of packet memory ahead of time, so that no send has to register any; and ports of a pool's end.
 #pragma once
 
+#include <atomic>
 #include <functional>
 
 #include <millrace/dma_memory.hpp>
@@ -19,6 +20,10 @@ public:
 protected:
     ~DmaListener() = default;
 };
+
+/// What map_late() calls, if a library above has memory that is to be registered only once it is sent.
+using LateMapper = bool (*)(const void* bytes, std::size_t count) noexcept;
+extern std::atomic<LateMapper> late_mapper;
 
 /// Maps all present memory, or none and throws.
 void add_dma_listener(DmaListener& listener);

@@ -1,0 +1,178 @@
+#include "datapath/tx_timer.hpp"
+
+#include "datapath/tx_survey.hpp"
+
+namespace millrace::mlx5 {
+
+namespace {
+
+constexpr std::int64_t nanoseconds_per_second = 1'000'000'000;
+// From the end of a wait to the completion of its packet, which must first be fetched across the bus.
+constexpr std::int64_t tolerance_nanoseconds = 5000;
+// As DPDK has it. The card can wait for half as long.
+constexpr std::uint64_t seconds_compared = 8;
+constexpr unsigned wait_segments = 3, longest_batch = 64;
+// A wait, and the largest WQE.
+constexpr unsigned room_for_any = prm::segments_per_block + 64;
+
+std::uint64_t in_ticks(std::int64_t nanoseconds, const TxTimer::Setup& setup) noexcept {
+    return nanoseconds * static_cast<std::int64_t>(setup.ticks_per_second) / nanoseconds_per_second;
+}
+
+}  // namespace
+
+TxTimer::TxTimer(TxRing& ring, const Setup& setup, MistimedPackets& mistimed)
+    : flags{setup.flags},
+      ring_{ring},
+      time_flag_{setup.flags & ~tx_flag::report_time},
+      real_time_{setup.real_time},
+      vector_{setup.vector},
+      skew_{in_ticks(setup.skew_nanoseconds, setup)},
+      tolerance_{in_ticks(tolerance_nanoseconds, setup)},
+      mask_{(real_time_ ? seconds_compared << 32 : std::bit_ceil(seconds_compared * setup.ticks_per_second)) - 1},
+      horizon_{real_time_ ? seconds_compared / 2 * nanoseconds_per_second : mask_ / 2},
+      times_{setup.blocks},
+      bursts_{setup.blocks},
+      reports_due_{setup.blocks},
+      reports_{setup.packets},
+      mistimed_{mistimed} {}
+
+[[gnu::always_inline]] inline void TxTimer::write_wait(std::byte* wqe, std::uint64_t time) const noexcept {
+    time -= skew_;
+    if (real_time_) time = time / nanoseconds_per_second << 32 | time % nanoseconds_per_second;
+    *reinterpret_cast<prm::WaitSegment*>(wqe + prm::segment_bytes) = {
+        prm::WaitSegment::cyclic_smaller, {}, time, mask_};
+}
+
+// One completion for each burst tells how many of its packets had missed their time when the card came to it.
+void TxTimer::watch_burst(std::uint16_t wqe_counter) noexcept {
+    if (std::exchange(burst_is_watched_, true)) return;
+    ring_.ask_for_completion();
+    bursts_.push({wqe_counter, 0});
+}
+
+// The leading packets that are timed, and need only a pointer.
+MILLRACE_VECTOR unsigned TxTimer::write_alike(std::span<Mbuf* const> packets) noexcept {
+    const std::size_t most = std::min<std::size_t>(
+        {packets.size(), longest_batch, ring_.free_segments_before_end() / (2 * prm::segments_per_block)});
+    std::size_t count = 0;
+    while (count < most && (packets[count]->ol_flags & flags) == time_flag_) ++count;
+    simd::Batch batch;
+    if (count == 0 || ring_.rules.must_inline != 0 ||
+        !simd::Survey<false, true>{ring_, packets.first(count)}.run(batch) || !simd::fits_the_link(ring_, batch) ||
+        (batch.asked & needs_own_wqe) != 0) {
+        return 0;
+    }
+    const std::uint8_t checksums = checksums_for(batch.asked);
+    const be32 key = batch.key;
+    std::uint64_t* const times = times_.items.data();
+    std::uint32_t next_time = times_.head;
+    const std::uint32_t time_mask = times_.mask;
+    std::byte* wqe = ring_.head();
+    for (const Mbuf* packet : packets.first(count)) {
+        write_wait(wqe, times[next_time++ & time_mask] = detail::timestamp_of(*packet));
+        write_ethernet(wqe + prm::block_bytes, checksums);
+        point_at(wqe + prm::block_bytes + header_segments * prm::segment_bytes, packet->data(), packet->data_len, key);
+        wqe += 2 * prm::block_bytes;
+    }
+    times_.head = next_time;
+    ring_.hold(packets.data(), 1, batch.plain_pool);
+    ring_.commit_timed(1);
+    watch_burst(ring_.head_counter() - 1);
+    if (count > 1) {
+        ring_.hold(packets.data() + 1, count - 1, batch.plain_pool);
+        ring_.commit_timed(count - 1);
+    }
+    ring_.count_sent(count, batch.bytes);
+    return count;
+}
+
+// Any packet with one of the flags. False if there is no room for it yet.
+bool TxTimer::write_one(Mbuf* packet) noexcept {
+    if (ring_.free_segments() < room_for_any) return false;
+    const bool waits = (packet->ol_flags & time_flag_) != 0,
+               reports = (packet->ol_flags & flags & tx_flag::report_time) != 0;
+    const std::uint64_t time = waits ? detail::timestamp_of(*packet) : 0;
+    if (waits && !refusal_of(ring_, *packet)) {
+        write_wait(ring_.head(), time);
+        ring_.commit(prm::SendOpcode::wait_on_time, wait_segments);
+    }
+    const std::uint16_t wqe_counter = ring_.head_counter();
+    const std::uint64_t number = reports ? next_report_++ : 0;
+    write_packets(ring_, &packet, 1);
+    if (ring_.head_counter() == wqe_counter) return true;  // it was dropped
+    if (waits) {
+        times_.push(time);
+        watch_burst(wqe_counter);
+    }
+    if (reports) {
+        ring_.ask_for_completion();
+        reports_due_.push({wqe_counter, number});
+    }
+    return true;
+}
+
+unsigned TxTimer::send(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept {
+    auto& timer = *static_cast<TxTimer*>(slot.state);
+    TxRing& ring = timer.ring_;
+    if (!timer.reclaim()) return 0;
+    const auto has_flag = [flags = timer.flags](const Mbuf* packet) { return (packet->ol_flags & flags) != 0; };
+    std::span<Mbuf*> rest{packets, std::min(count, ring.free_places())};
+    for (unsigned taken = 1; taken != 0 && !rest.empty(); rest = rest.subspan(taken)) {
+        if (has_flag(rest[0])) {
+            taken = timer.vector_ ? timer.write_alike(rest) : 0;
+            if (taken == 0) taken = timer.write_one(rest[0]) ? 1 : 0;
+        } else {
+            const unsigned untimed = std::ranges::find_if(rest, has_flag) - rest.begin();
+            taken = (timer.vector_ ? write_varied : write_packets)(ring, rest.data(), untimed);
+        }
+    }
+    if (std::exchange(timer.burst_is_watched_, false)) timer.bursts_.back().value = timer.times_.head;
+    ring.ring();
+    return rest.data() - packets;
+}
+
+// A packet is late too if an earlier one of its burst waits past its time.
+void TxTimer::judge(std::uint64_t reached, std::uint32_t times_end) noexcept {
+    const std::uint64_t* const times = times_.items.data();
+    std::uint64_t late = 0, early = 0;
+    for (std::uint32_t next = times_.tail; next != times_end; ++next) {
+        const std::uint64_t time = times[next & times_.mask];
+        if (time > reached + horizon_) [[unlikely]] {
+            ++early;
+            continue;
+        }
+        late += time + tolerance_ < reached ? 1 : 0;
+        reached = std::max(reached, time);
+    }
+    times_.tail = times_end;
+    if (late != 0) mistimed_.late.fetch_add(late, std::memory_order_relaxed);
+    if (early != 0) mistimed_.early.fetch_add(early, std::memory_order_relaxed);
+}
+
+void TxTimer::observe(const prm::Cqe& cqe) noexcept {
+    const std::uint64_t ticks = real_time_ ? prm::real_time_nanoseconds(cqe.timestamp) : std::uint64_t{cqe.timestamp};
+    if (!bursts_.empty() && bursts_.front().wqe_counter == cqe.wqe_counter) judge(ticks, bursts_.pop().value);
+    if (reports_due_.empty() || reports_due_.front().wqe_counter != cqe.wqe_counter) return;
+    if (reports_.head - reports_.tail > reports_.mask) reports_.pop();
+    reports_.push({reports_due_.pop().value, ticks});
+}
+
+bool TxTimer::reclaim() noexcept {
+    return ring_.reclaim([this](const prm::Cqe& cqe) { observe(cqe); });
+}
+
+unsigned TxTimer::take_send_times(std::span<SendTime> times) noexcept {
+    reclaim();
+    unsigned count = 0;
+    while (count < times.size() && !reports_.empty()) times[count++] = reports_.pop();
+    return count;
+}
+
+void TxTimer::forget() noexcept {
+    times_.tail = times_.head;
+    bursts_.tail = bursts_.head;
+    reports_due_.tail = reports_due_.head;
+}
+
+}  // namespace millrace::mlx5
