@@ -18,7 +18,7 @@ if dpdk.found()
   if not dpdk_libdir.startswith('/usr/lib')  # the old kind of run path serves DPDK's own libraries too
     dpdk_side += {'link_args': '-Wl,--disable-new-dtags'}
   endif
-  executable('race-dpdk', 'race_dpdk.cpp', kwargs: dpdk_side)
+  executable('race-dpdk', 'race_dpdk.cpp', cpp_args: '-DALLOW_EXPERIMENTAL_API', kwargs: dpdk_side)
   shared_module('meter', 'meter.cpp', name_prefix: '', kwargs: dpdk_side)
   executable('routines-dpdk', 'routines_dpdk.cpp', cpp_args: routine_flags, kwargs: dpdk_side)
 endif

@@ -81,6 +81,19 @@ template <typename Side>
     return side.send(queue, packets, count);
 }
 
+// What testpmd's txonly does.
+template <typename Side>
+[[gnu::noinline]] unsigned measured_generate(Side& side, const Frame& frame, typename Side::Packet** packets,
+                                             unsigned count) {
+    constexpr unsigned headers = 42;
+    side.allocate(packets, count);
+    for (auto* packet : std::span{packets, count}) {
+        std::memcpy(static_cast<std::uint8_t*>(packet->buf_addr) + packet->data_off, frame.data(), headers);
+        packet->pkt_len = packet->data_len = frame.size();
+    }
+    return side.send(0, packets, count);
+}
+
 // What a router does to each frame: new Ethernet addresses, one hop less, and the IPv4 checksum to match.
 template <typename Packet>
 [[gnu::noinline]] void measured_rewrite(Packet* const* packets, unsigned count) {
@@ -154,7 +167,19 @@ private:
         }
     }
 
+    // The sequence numbers start again for each packet, which ends the one before.
+    void offer_segments() {
+        const unsigned payload = scenario_.frame_bytes - tcp_headers;
+        for (unsigned i = 0; i < scenario_.burst * scenario_.merged; ++i)
+            card_.inject(
+                make_frame({.bytes = scenario_.frame_bytes, .tcp = true, .sequence = i % scenario_.merged * payload}),
+                1);
+        bytes_offered_ += std::uint64_t{scenario_.burst} * (tcp_headers + scenario_.merged * payload);
+        card_.step();
+    }
+
     void offer(unsigned queue) {
+        if (scenario_.merged != 0) return offer_segments();
         const unsigned alike = scenario_.is_mixture() ? 0 : scenario_.burst;
         if (alike != 0) card_.inject(frames_[queue], alike);
         bytes_offered_ += frames_[queue].size() * alike;
@@ -196,7 +221,14 @@ private:
         packet->tso_segsz = scenario_.segment_bytes;
     }
 
+    void generate(Ticks& ticks) {
+        frames_due_ +=
+            timed(ticks.send, [&] { return measured_generate(side_, frames_[0], packets_, scenario_.burst); });
+        card_.step();
+    }
+
     void round(unsigned queue, Ticks& ticks) {
+        if (scenario_.generate != 0) return generate(ticks);
         offer(queue);
         const unsigned size = scenario_.poll_size();
         const bool rewrite = scenario_.rewrite != 0;
@@ -216,6 +248,8 @@ private:
         const unsigned mss = scenario_.segment_bytes;
         if (mss != 0 || scenario_.is_mixture())
             std::for_each_n(packets_, received, [&](auto*& each) { prepare(each); });
+        if (scenario_.on_time != 0) side_.set_times_to_now({packets_, received});
+        if (scenario_.send_only != 0) ticks.receive = 0;
         timed(ticks.send, [&] { return measured_send(side_, queue, packets_, received); });
         frames_due_ += received * (mss == 0 ? 1 : (scenario_.frame_bytes - tcp_headers + mss - 1) / mss);
         card_.step();

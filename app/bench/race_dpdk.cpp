@@ -4,6 +4,7 @@
 #include <rte_ethdev.h>
 #include <rte_flow.h>
 #include <rte_mbuf.h>
+#include <rte_mbuf_dyn.h>
 #ifndef RACE_COMPAT
 #include <rte_version.h>
 #endif
@@ -36,6 +37,11 @@ rte_eth_conf config_for(const Scenario& scenario) {
     offload(scenario.chained != 0, 0, RTE_ETH_TX_OFFLOAD_MULTI_SEGS);
     offload(scenario.tagged != 0, RTE_ETH_RX_OFFLOAD_VLAN_STRIP, RTE_ETH_TX_OFFLOAD_VLAN_INSERT);
     offload(scenario.timestamps != 0, RTE_ETH_RX_OFFLOAD_TIMESTAMP, 0);
+    offload(scenario.merged != 0, RTE_ETH_RX_OFFLOAD_TCP_LRO | RTE_ETH_RX_OFFLOAD_SCATTER, 0);
+    offload(scenario.split_at != 0, RTE_ETH_RX_OFFLOAD_BUFFER_SPLIT | RTE_ETH_RX_OFFLOAD_SCATTER,
+            RTE_ETH_TX_OFFLOAD_MULTI_SEGS);
+    offload(scenario.on_time != 0, 0, RTE_ETH_TX_OFFLOAD_SEND_ON_TIMESTAMP);
+    if (scenario.merged != 0) config.rxmode.max_lro_pkt_size = scenario.longest_merged();
     if (scenario.offloads != 0 || scenario.queues > 1) {
         config.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
         config.rx_adv_conf.rss_conf.rss_hf = RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP | RTE_ETH_RSS_TCP;
@@ -74,14 +80,25 @@ public:
         const rte_eth_conf config = config_for(scenario);
         check(rte_eth_dev_configure(0, scenario.queues, scenario.queues, &config), "rte_eth_dev_configure");
         check(rte_eth_dev_set_mtu(0, scenario.mtu()), "rte_eth_dev_set_mtu");
+        if (scenario.has_second_pool()) second_pool_ = make_pool(2047, 256, "second");
+        if (scenario.on_time != 0)
+            check(rte_mbuf_dyn_tx_timestamp_register(&time_offset_, &time_flag_), "a time field");
+        rte_eth_rxseg parts[2]{};
+        parts[0].split.mp = pool_;
+        parts[0].split.length = scenario.split_at;
+        parts[1].split.mp = second_pool_;
+        rte_eth_rxconf split{};
+        split.rx_nseg = std::size(parts);
+        split.rx_seg = parts;
+        const bool splits = scenario.split_at != 0;
         for (unsigned queue = 0; queue < scenario.queues; ++queue) {
-            check(rte_eth_rx_queue_setup(0, queue, scenario.descriptors, SOCKET_ID_ANY, nullptr, pool_),
+            check(rte_eth_rx_queue_setup(0, queue, scenario.descriptors, SOCKET_ID_ANY, splits ? &split : nullptr,
+                                         splits ? nullptr : pool_),
                   "rte_eth_rx_queue_setup");
             check(rte_eth_tx_queue_setup(0, queue, scenario.descriptors, SOCKET_ID_ANY, nullptr),
                   "rte_eth_tx_queue_setup");
         }
         check(rte_eth_dev_start(0), "rte_eth_dev_start");
-        if (scenario.second_pool + scenario.cloned != 0) second_pool_ = make_pool(2047, 256, "second");
         if (scenario.marked != 0) mark_one_flow();
     }
     DpdkSide(const DpdkSide&) = delete;
@@ -98,6 +115,18 @@ public:
         return rte_eth_tx_burst(0, queue, packets, count);
     }
     static void free(rte_mbuf** packets, unsigned count) { rte_pktmbuf_free_bulk(packets, count); }
+
+    void allocate(rte_mbuf** packets, unsigned count) const {
+        check(rte_pktmbuf_alloc_bulk(pool_, packets, count), "allocating");
+    }
+    void set_times_to_now(std::span<rte_mbuf*> packets) const {
+        std::uint64_t now = 0;
+        check(rte_eth_read_clock(0, &now), "rte_eth_read_clock");
+        for (rte_mbuf* packet : packets) {
+            packet->ol_flags |= time_flag_;
+            std::memcpy(reinterpret_cast<char*>(packet) + time_offset_, &now, sizeof now);
+        }
+    }
 
     rte_mbuf* move_to_second_pool(rte_mbuf* packet) const {
         return replace(packet, rte_pktmbuf_copy(packet, second_pool_, 0, UINT32_MAX));
@@ -134,6 +163,8 @@ private:
 
     rte_mempool* pool_;
     rte_mempool* second_pool_ = nullptr;
+    int time_offset_ = 0;
+    std::uint64_t time_flag_ = 0;
 };
 
 }  // namespace

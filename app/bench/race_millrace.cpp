@@ -14,8 +14,10 @@ public:
 
     MillraceSide(Eal& eal, const Scenario& scenario)
         : pool_{eal, {.packets = scenario.buffers, .cache_size = scenario.cache}},
-          port_{Devices{eal, builtin_drivers()}.start(0, config_for(scenario))} {
-        if (scenario.second_pool + scenario.cloned != 0) second_pool_.emplace(eal, PacketPoolConfig{.packets = 2047});
+          port_{Devices{eal, builtin_drivers()}.open(0)} {
+        if (scenario.has_second_pool()) second_pool_.emplace(eal, PacketPoolConfig{.packets = 2047});
+        port_.configure(config_for(scenario));
+        port_.start();
         if (scenario.marked != 0)
             port_.create_flow({{flow::Ipv4{}, flow::Udp{.source_port = marked_flow}}, {flow::Mark{1}, flow::Queue{0}}});
     }
@@ -27,6 +29,16 @@ public:
         return port_.tx(queue).send({packets, count});
     }
     static void free(Mbuf** packets, unsigned count) { free_packets({packets, count}); }
+
+    void allocate(Mbuf** packets, unsigned count) {
+        if (!pool_.allocate({packets, count})) throw Error{ENOBUFS, "the pool is empty"};
+    }
+    void set_times_to_now(std::span<Mbuf*> packets) const {
+        for (const std::uint64_t now = port_.clock().now; Mbuf * packet : packets) {
+            packet->ol_flags |= tx_flag::at_time;
+            packet->timestamp = now;
+        }
+    }
 
     Mbuf* move_to_second_pool(Mbuf* packet) {
         return second_pool_->copy(millrace::Packet { packet } -> bytes()).release();
@@ -64,6 +76,10 @@ private:
         offload(scenario.chained != 0, RxOffload::none, TxOffload::multi_segment);
         offload(scenario.tagged != 0, RxOffload::vlan_strip, TxOffload::vlan_insert);
         offload(scenario.timestamps != 0, RxOffload::timestamp, TxOffload::none);
+        offload(scenario.merged != 0, RxOffload::tcp_lro, TxOffload::none);
+        offload(scenario.on_time != 0, RxOffload::none, TxOffload::send_on_timestamp);
+        if (scenario.merged != 0) config.max_lro_bytes = scenario.longest_merged();
+        if (scenario.split_at != 0) config.split = {{pool_, scenario.split_at}, {*second_pool_}};
         return config;
     }
 

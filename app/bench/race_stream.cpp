@@ -1,4 +1,4 @@
-// The stream ring's side of the race. It only receives.
+// The stream rings' side of the race. It only receives, or only sends.
 #include <millrace/millrace.hpp>
 
 #include "pages.hpp"
@@ -64,18 +64,49 @@ private:
     std::uint64_t rounds_ = 0;
 };
 
-void race_stream(const Port& port, const Scenario& scenario) {
-    StreamRace race{port, scenario};
+// For each round of the best sample.
+double best_ticks(const Scenario& scenario, const auto& round) {
     std::uint64_t best = UINT64_MAX;
     for (unsigned sample = 0; sample < scenario.samples; ++sample) {
         std::uint64_t ticks = 0;
-        for (unsigned round = 0; round < rounds_per_sample; ++round) ticks += race.round();
+        for (unsigned i = 0; i < rounds_per_sample; ++i) ticks += round();
         best = std::min(best, ticks);
     }
-    const double ticks = static_cast<double>(best) - static_cast<double>(timer_cost());
+    return (static_cast<double>(best) - static_cast<double>(timer_cost())) / rounds_per_sample;
+}
+
+// As in txonly, nothing writes the payloads.
+[[gnu::noinline]] bool measured_commit(SendStream& stream, unsigned count) {
+    return stream.commit(stream.reserve(count));
+}
+
+void race_send_stream(const Port& port, const Scenario& scenario) {
+    const Card card;
+    SendStream stream{port,
+                      {.source = "198.18.0.1",
+                       .destination = "198.18.0.2",
+                       .port = 9,
+                       .payload_bytes = scenario.frame_bytes - 42,
+                       .packets = scenario.descriptors,
+                       .destination_mac = port.mac_address()}};
+    const double ticks = best_ticks(scenario, [&] {
+        std::uint64_t spent = 0;
+        timed(spent, [&] { return measured_commit(stream, scenario.burst); });
+        card.step();
+        return spent;
+    });
+    const std::uint64_t due = std::uint64_t{scenario.samples} * rounds_per_sample * scenario.burst;
+    if (card.sent() != due) throw Error{EIO, format("{} of {} frames left the card", card.sent(), due)};
+    print_result(due, 0, ticks / scenario.burst, holds_huge_pages(1), "Send stream");
+}
+
+void race_stream(const Port& port, const Scenario& scenario) {
+    if (scenario.generate != 0) return race_send_stream(port, scenario);
+    StreamRace race{port, scenario};
+    const double ticks = best_ticks(scenario, [&] { return race.round(); });
     const StreamLayout& layout = race.ring().layout();
-    print_result(race.ring().stats().packets, ticks / (rounds_per_sample * race.burst()), 0,
-                 holds_huge_pages(layout.memory_bytes / 2), layout.method);
+    print_result(race.ring().stats().packets, ticks / race.burst(), 0, holds_huge_pages(layout.memory_bytes / 2),
+                 layout.method);
 }
 
 }  // namespace

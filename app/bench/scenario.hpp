@@ -23,6 +23,11 @@ struct Scenario {
     unsigned timestamps = 0;
     unsigned rewrite = 0;       ///< each frame's headers, within the timed region
     unsigned receive_only = 0;  ///< packets are freed outside the timed region
+    unsigned send_only = 0;     ///< and they are received outside it
+    unsigned generate = 0;      ///< as txonly does, in place of receiving
+    unsigned merged = 0;        ///< TCP segments in each packet, by LRO
+    unsigned split_at = 0;      ///< the bytes behind go to a second pool
+    unsigned on_time = 0;       ///< each packet has a time to leave
     unsigned small_pages = 0;   ///< not even transparent huge ones, which DPDK cannot have
 
     // Of a hundred frames that arrive. A tag is stripped, and inserted again.
@@ -34,6 +39,8 @@ struct Scenario {
     /// An application asks for a whole burst, however few frames there are.
     unsigned poll_size() const { return std::max(burst, 32U); }
     bool jumbo() const { return frame_bytes > 1514; }
+    unsigned longest_merged() const { return merged * frame_bytes + 256; }
+    bool has_second_pool() const { return second_pool + cloned + split_at != 0; }
     unsigned mtu() const { return jumbo() ? frame_bytes - 14 : 1500; }
 
     Scenario(int argc, char** argv) {
@@ -58,6 +65,11 @@ struct Scenario {
                                                          {"cloned", &cloned},
                                                          {"chained", &chained},
                                                          {"receive_only", &receive_only},
+                                                         {"send_only", &send_only},
+                                                         {"generate", &generate},
+                                                         {"merged", &merged},
+                                                         {"split_at", &split_at},
+                                                         {"on_time", &on_time},
                                                          {"small_pages", &small_pages}};
         bool ours = false;
         for (const std::string_view word : std::span{argv, static_cast<std::size_t>(argc)}) {

@@ -21,6 +21,7 @@ struct FrameKind {
     bool tcp = false;
     bool ipv6 = false;
     bool tagged = false;
+    unsigned sequence = 1;  ///< up to 65535
 };
 
 /// For the card's first port, with good checksums.
@@ -41,7 +42,7 @@ inline Frame make_frame(FrameKind kind) {
         words.end()[-5] = checksum_of_last(10, 0);
     }
     const std::size_t l4_start = words.size();
-    kind.tcp ? append({kind.flow, 9, 0, 1, 0, 1, 0x5010, 0xffff, 0}) : append({kind.flow, 9, l4_bytes, 0});
+    kind.tcp ? append({kind.flow, 9, 0, kind.sequence, 0, 1, 0x5010, 0xffff, 0}) : append({kind.flow, 9, l4_bytes, 0});
     words.back() = checksum_of_last(words.size() - l4_start + (kind.ipv6 ? 16 : 4), protocol + l4_bytes);
 
     Frame frame;

@@ -24,7 +24,8 @@ def test_every_frame_and_buffer_is_accounted_for_on_every_model(packets, faults)
     # A run that never came to these would prove little.
     assert {"delivered", "streamed", "rx_queue_down", "rx_rule_drops", "rx_out_of_buffer", "rx_dropped_queue_stopped",
             "tx_dropped_queue_error", "tx_dropped_too_short", "empty_pools", "receive path: Striding",
-            "receive path: Scalar Scattered"} <= totals.keys()
+            "receive path: Scalar Scattered", "receive path: Scalar Split", "sent by a stream"} <= totals.keys()
+    assert any("Shared" in name for name in totals) and any("TXPP" in name for name in totals)
 
 
 @pytest.mark.parametrize("packets, faults", [(600_000, 60), pytest.param(10_000_000, 500, marks=pytest.mark.full)])

@@ -1,6 +1,7 @@
 // Sends packets of every build, and sees that each leaves or is counted.
 #pragma once
 
+#include "soak/sending.hpp"
 #include "soak/wire.hpp"
 
 namespace soak {
@@ -14,6 +15,7 @@ public:
           outside_{eal.allocate(outside_slots * outside_slot_bytes, 4096)},
           registered_{{outside_.data(), outside_slots * outside_slot_bytes}} {
         for (ExternalBuffer& users : outside_users_) users = {[](void*, void*) {}, nullptr, 0};
+        wire_.other_sender = [this](Bytes frame) { return stream.accept(frame); };
     }
 
     void start(const Port& port) {
@@ -84,8 +86,8 @@ public:
 
     /// Once the port has stopped.
     void audit(const QueueStats& counted) {
-        require(counted.packets + counted.errors() == accepted_, "send took {} packets, and counts {} and {} drops",
-                accepted_, counted.packets, counted.errors());
+        require(counted.packets + counted.errors() == accepted(), "send took {} packets, and counts {} and {} drops",
+                accepted(), counted.packets, counted.errors());
         // While the link is down, that is the reason for every packet, whatever else is wrong with it.
         std::uint64_t for_the_link = counted.dropped(DropReason::link_down);
         for (const DropReason reason : refusals) {
@@ -101,8 +103,10 @@ public:
             require(users.refcnt == 0, "an external buffer is still held");
     }
 
-    std::uint64_t accepted() const noexcept { return accepted_; }
+    std::uint64_t accepted() const noexcept { return accepted_ + stream.committed(); }
     std::uint64_t accepted_own() const noexcept { return accepted_own_; }
+
+    Sending stream;
 
 private:
     static constexpr unsigned outside_slots = 32, outside_slot_bytes = longest_frame + tag_bytes;

@@ -34,6 +34,7 @@ public:
     void turn() {
         arrivals_.offer_random(dice_, dice_.below(dice_.one_in(30) ? 1200 : 64 + ring_size_ / 2), mtu_);
         streaming_.turn(dice_);
+        departures_.stream.turn(dice_);
         Card::step();
         if (!Card::is_stepped() && dice_.one_in(2)) Card::empty_the_wire();
         for (unsigned queue = 0; queue < rx_queues_; ++queue) {
@@ -73,6 +74,7 @@ public:
         totals_["offered"] += arrivals_.offered();
         totals_["delivered"] += arrivals_.delivered();
         totals_["streamed"] += streaming_.counted().packets;
+        totals_["sent by a stream"] += departures_.stream.committed();
         totals_["sent"] += departures_.accepted();
         // The next port would take a refused counter for one that the card lacks.
         while (card_.is_waiting(Fault::command)) {
@@ -134,6 +136,7 @@ private:
         Card::insist([&] { port_.start(); });
         mtu_ = port_.mtu();
         departures_.start(port_);
+        if (dice_.one_in(4)) departures_.stream.open(dice_, port_);
         failures_at_start_ = Card::dropped(Drop::queue_not_ready);
         ++totals_["starts"];
         ++totals_["receive path: " + port_.burst_mode(Direction::rx, 0)];
@@ -147,6 +150,7 @@ private:
     }
 
     void stop() {
+        departures_.stream.close();
         for (unsigned queue = 0; queue < tx_queues_; ++queue) prepare_to_stop(queue);
         arrivals_.offer_random(dice_, dice_.below(100), mtu_);
         if (dice_.one_in(2)) Card::step();

@@ -19,8 +19,12 @@ public:
 
     void expect(unsigned queue, const Label& label, bool with_tag) { sent_[queue].emplace_back(label, with_tag); }
 
+    /// Is shown each frame first, and says whether it was its own.
+    std::function<bool(Bytes)> other_sender;
+
     void collect() {
         for (Bytes frame; !(frame = card_.collect()).empty(); ++collected_) {
+            if (other_sender && other_sender(frame)) continue;
             const Label label = label_of(frame);
             const unsigned queue = frame[sender_byte];
             require(queue < most_queues, "frame {} left with a damaged address", label.number);

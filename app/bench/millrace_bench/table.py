@@ -8,6 +8,8 @@ COMPRESSED = ("--compress", "always")
 FULL = ("--compress", "never")
 COLD = ("--evict",)
 EVERYDAY = "offloads=1 fast_free=0 mixed_sizes=1 tcp=75 ipv6=25 tagged=10 marked=5 second_pool=5 cloned=3 chained=2"
+LRO = "frame_bytes=1514 merged=4 fast_free=0 receive_only=1"
+TXONLY = "frame_bytes=1066 generate=1"
 # What people copy from NVIDIA's performance reports.
 PASTED = "mprq_en=1,rxqs_min_mprq=1,mprq_log_stride_num=9,txq_inline_mpw=128,rxq_pkt_pad_en=1"
 
@@ -71,6 +73,15 @@ SECTIONS = {
         forwarding("tso", "TSO", "frame_bytes=1514 segment_bytes=730"),
         forwarding("cx4lx", "ConnectX-4 Lx", card=(*FULL, "--model", "cx4lx")),
     ],
+    "LRO, split and timed sending": [
+        forwarding("lro", "LRO, 4 segments, receive", LRO),
+        forwarding("lro-striding", "LRO, striding queue, receive", LRO, devargs="mprq_en=1,rxqs_min_mprq=1",
+                   megabytes=192),
+        forwarding("split", "split at 64 bytes, receive", "frame_bytes=1514 split_at=64 fast_free=0 receive_only=1"),
+        forwarding("split-forward", "split at 64 bytes, receive + send", "frame_bytes=1514 split_at=64 fast_free=0"),
+        forwarding("timed", "a time for each packet, send", "on_time=1 send_only=1",
+                   (*FULL, "--model", "cx7", "--clock", "free-running")),
+    ],
     "With the card's writes uncached": [
         forwarding("cold-compressed", "compressed completions", card=COMPRESSED + COLD),
         forwarding("cold-full", "full completions", card=FULL + COLD),
@@ -112,6 +123,10 @@ SECTIONS = {
         stream("stream-full", "stream, full completions", FULL),
         stream("stream-cold-compressed", "stream, compressed, uncached", COMPRESSED + COLD),
         stream("stream-cold-full", "stream, full, uncached", FULL + COLD),
+    ],
+    "Against DPDK's txonly": [
+        forwarding("txonly", "packets made and sent", TXONLY),
+        forwarding("send-stream", "send stream", TXONLY, program="stream"),
     ],
     "Routines": [
         routine("packets", "packet allocate + free, 32 at a time"),
