@@ -1,5 +1,4 @@
 // A further stage for the packets of a queue that has LRO or is shared. Its completions are never compressed.
-#include <millrace/detail/sum.hpp>
 #include <millrace/headers.hpp>
 
 #include "datapath/rx_ring.hpp"
@@ -10,37 +9,57 @@ namespace {
 
 using prm::Cqe;
 
+static_assert(std::endian::native == std::endian::little);
+
 constexpr std::uint16_t complement_of(std::uint64_t sum) noexcept {
     const auto half = static_cast<std::uint32_t>((sum + std::rotr(sum, 32)) >> 32);
     return ~((half + std::rotr(half, 16)) >> 16);
 }
 
+// A ones' complement sum does not depend on the order of bytes, so these are added as they lie.
+template <typename Word>
+Word raw(const void* bytes) noexcept {
+    Word word;
+    std::memcpy(&word, bytes, sizeof word);
+    return word;
+}
+std::uint16_t raw(be16 value) noexcept { return std::bit_cast<std::uint16_t>(value); }
+
 // The card merges no segment with IP options or extension headers, so TCP follows the addresses. Everything is summed
 // before it is written, as a load of several fresh stores must wait for them.
 template <unsigned AddressBytes>
-[[gnu::always_inline]] inline void finish_tcp(Mbuf& packet, const Cqe& cqe, std::uint8_t* start,
+[[gnu::always_inline]] inline void finish_tcp(Mbuf& packet, const Cqe& cqe, std::uint8_t* tcp,
                                               unsigned length) noexcept {
-    constexpr unsigned ports_and_sequence = 8, offset_and_flags = 12, urgent_pointer = 18, ack = 0x10, push = 0x08;
-    auto& tcp = *reinterpret_cast<TcpHeader*>(start);
-    auto& flags = *reinterpret_cast<wire16*>(start + offset_and_flags);
-    const unsigned header_bytes = (flags >> 12) * 4;
-    const unsigned kind = cqe.headers & Cqe::l4_mask;
+    constexpr unsigned acknowledgement_at = 8, offset_at = 12, flags_at = 13, window_at = 14, checksum_at = 16,
+                       urgent_at = 18;
+    constexpr unsigned ack = 0x10, push = 0x08;
+    const unsigned header_bytes = (tcp[offset_at] >> 4) * 4, segments = cqe.lro_num_seg,
+                   kind = cqe.headers & Cqe::l4_mask;
     const bool acknowledges = kind == Cqe::l4_ack || kind == Cqe::l4_empty_ack;
-    const std::uint32_t acknowledgement =
-        acknowledges ? std::uint32_t{cqe.lro_ack_seq_num} : std::uint32_t{tcp.acknowledgement};
-    const std::uint16_t window = acknowledges ? std::uint16_t{cqe.lro_tcp_win} : std::uint16_t{tcp.window};
-    const std::uint16_t new_flags =
-        flags | (acknowledges ? ack : 0) | ((cqe.lro_flags & Cqe::lro_push) != 0 ? push : 0);
-    std::uint64_t sum = std::uint64_t{acknowledgement} + window + new_flags + ip_protocol::tcp + length + cqe.checksum +
-                        *reinterpret_cast<const wire16*>(start + urgent_pointer) +
-                        detail::sum_portable({start - 2 * AddressBytes, 2 * AddressBytes + ports_and_sequence});
-    for (unsigned option = sizeof tcp; option < header_bytes; option += 4)
-        sum += *reinterpret_cast<const wire32*>(start + option);
-    tcp.acknowledgement = acknowledgement;
-    flags = new_flags;
-    tcp.window = window;
-    tcp.checksum = complement_of(sum);
-    packet.tso_segsz = (length - header_bytes + cqe.lro_num_seg - 1) / cqe.lro_num_seg;
+    auto acknowledgement = raw<std::uint32_t>(&cqe.lro_ack_seq_num);
+    auto window = raw<std::uint16_t>(&cqe.lro_tcp_win);
+    unsigned flags = tcp[flags_at] | ((cqe.lro_flags & Cqe::lro_push) != 0 ? push : 0);
+    if (acknowledges) [[likely]] {
+        flags |= ack;
+    } else {
+        acknowledgement = raw<std::uint32_t>(tcp + acknowledgement_at);
+        window = raw<std::uint16_t>(tcp + window_at);
+    }
+    std::uint64_t sum = std::uint64_t{acknowledgement} + window + tcp[offset_at] + (flags << 8) +
+                        raw(ip_protocol::tcp) + raw(length) + raw(cqe.checksum) + raw<std::uint16_t>(tcp + urgent_at);
+#pragma GCC unroll 10
+    for (const std::uint8_t* word = tcp - 2 * AddressBytes; word != tcp + acknowledgement_at; word += 4)
+        sum += raw<std::uint32_t>(word);
+    for (unsigned option = sizeof(TcpHeader); option < header_bytes; option += 4) {
+        sum += raw<std::uint32_t>(tcp + option);
+        asm("");  // too short to be worth a vector loop
+    }
+    const std::uint16_t checksum = complement_of(sum);
+    std::memcpy(tcp + acknowledgement_at, &acknowledgement, sizeof acknowledgement);
+    tcp[flags_at] = flags;
+    std::memcpy(tcp + window_at, &window, sizeof window);
+    std::memcpy(tcp + checksum_at, &checksum, sizeof checksum);
+    packet.tso_segsz = (length - header_bytes + segments - 1) / segments;
     packet.ol_flags |= rx_flag::lro;
 }
 

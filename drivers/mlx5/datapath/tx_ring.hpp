@@ -141,18 +141,14 @@ public:
         commit(opcode, segments);
     }
 
-    /// The same for `count` pairs of one block each: a wait, and then a send of one pointer.
-    [[gnu::always_inline]] void commit_timed(unsigned count) noexcept {
-        constexpr unsigned segments = 3;
-        const be32 queue_and_segments = queue_bits_ | segments;
-        std::uint32_t block = block_head_;
-        std::byte* wqe = head();
-        for (unsigned i = 0; i < count; ++i, block += 2, wqe += 2 * prm::block_bytes) {
-            write_control(wqe, block, prm::SendOpcode::wait_on_time, queue_and_segments);
-            write_control(wqe + prm::block_bytes, block + 1, prm::SendOpcode::send, queue_and_segments);
-        }
-        block_head_ = block;
-        last_wqe_ = reinterpret_cast<prm::ControlSegment*>(wqe - prm::block_bytes);
+    /// For a caller that numbers its WQEs itself.
+    void write_control(std::byte* wqe, prm::SendOpcode opcode, unsigned segments) const noexcept {
+        write_control(wqe, 0, opcode, queue_bits_ | segments);
+    }
+    /// The same for `count` such WQEs of one block each, which end before the ring does.
+    void commit_numbered(unsigned count) noexcept {
+        last_wqe_ = reinterpret_cast<prm::ControlSegment*>(head() + std::size_t{count - 1} * prm::block_bytes);
+        block_head_ += count;
     }
 
     /// For the WQE that was committed last, before ring().

@@ -19,6 +19,10 @@ std::uint64_t in_ticks(std::int64_t nanoseconds, const TxTimer::Setup& setup) no
     return nanoseconds * static_cast<std::int64_t>(setup.ticks_per_second) / nanoseconds_per_second;
 }
 
+constexpr std::uint64_t in_seconds_and_nanoseconds(std::uint64_t time) noexcept {
+    return time / nanoseconds_per_second << 32 | time % nanoseconds_per_second;
+}
+
 }  // namespace
 
 TxTimer::TxTimer(TxRing& ring, const Setup& setup, MistimedPackets& mistimed)
@@ -39,7 +43,7 @@ TxTimer::TxTimer(TxRing& ring, const Setup& setup, MistimedPackets& mistimed)
 
 [[gnu::always_inline]] inline void TxTimer::write_wait(std::byte* wqe, std::uint64_t time) const noexcept {
     time -= skew_;
-    if (real_time_) time = time / nanoseconds_per_second << 32 | time % nanoseconds_per_second;
+    if (real_time_) time = in_seconds_and_nanoseconds(time);
     *reinterpret_cast<prm::WaitSegment*>(wqe + prm::segment_bytes) = {
         prm::WaitSegment::cyclic_smaller, {}, time, mask_};
 }
@@ -51,37 +55,68 @@ void TxTimer::watch_burst(std::uint16_t wqe_counter) noexcept {
     bursts_.push({wqe_counter, 0});
 }
 
+// A wait and a send of one pointer for each, a block apiece.
+template <bool RealTime>
+MILLRACE_VECTOR_INLINE void TxTimer::write_pairs(std::span<Mbuf* const> packets, be32 key,
+                                                 std::uint8_t checksums) noexcept {
+    using Start [[gnu::vector_size(32), gnu::may_alias]] = std::uint64_t;  // two segments
+    std::byte* wqe = ring_.head();
+    write_wait(wqe, 0);
+    write_ethernet(wqe + prm::block_bytes, checksums);
+    ring_.write_control(wqe, prm::SendOpcode::wait_on_time, wait_segments);
+    ring_.write_control(wqe + prm::block_bytes, prm::SendOpcode::send, header_segments + 1);
+    const Start wait = *reinterpret_cast<Start*>(wqe), send = *reinterpret_cast<Start*>(wqe + prm::block_bytes);
+    const be64 mask = mask_;
+    const std::uint64_t skew = skew_;
+    std::uint64_t *const times = times_.items.data(), last = times_.back(), disorders = 0;
+    const std::uint32_t time_mask = times_.mask;
+    std::uint32_t next_time = times_.head;
+    std::uint16_t counter = ring_.head_counter();
+    const auto start = [&](std::byte* block, const Start& segments) {
+        const be16 wqe_index = counter++;
+        *reinterpret_cast<Start*>(block) = segments;
+        std::memcpy(block + 1, &wqe_index, sizeof wqe_index);
+    };
+    for (const Mbuf* packet : packets) {
+        const std::uint64_t time = detail::timestamp_of(*packet);
+        const prm::DataSegment bytes{packet->data_len, key, reinterpret_cast<std::uintptr_t>(packet->data())};
+        disorders += time < std::exchange(last, time) ? 1 : 0;
+        times[next_time++ & time_mask] = time;
+        start(wqe, wait);
+        auto& until = *reinterpret_cast<prm::WaitSegment*>(wqe + prm::segment_bytes);
+        until.value = RealTime ? in_seconds_and_nanoseconds(time - skew) : time - skew;
+        until.mask = mask;
+        start(wqe + prm::block_bytes, send);
+        *reinterpret_cast<prm::DataSegment*>(wqe + prm::block_bytes + sizeof send) = bytes;
+        wqe += 2 * prm::block_bytes;
+    }
+    times_.head = next_time;
+    if (disorders != 0) rising_from_ = next_time;
+}
+
 // The leading packets that are timed, and need only a pointer.
 MILLRACE_VECTOR unsigned TxTimer::write_alike(std::span<Mbuf* const> packets) noexcept {
     const std::size_t most = std::min<std::size_t>(
         {packets.size(), longest_batch, ring_.free_segments_before_end() / (2 * prm::segments_per_block)});
     std::size_t count = 0;
-    while (count < most && (packets[count]->ol_flags & flags) == time_flag_) ++count;
+#pragma GCC unroll 4
+    for (; count < most; ++count) {
+        if ((packets[count]->ol_flags & flags) != time_flag_) break;
+    }
     simd::Batch batch;
     if (count == 0 || ring_.rules.must_inline != 0 ||
         !simd::Survey<false, true>{ring_, packets.first(count)}.run(batch) || !simd::fits_the_link(ring_, batch) ||
         (batch.asked & needs_own_wqe) != 0) {
         return 0;
     }
-    const std::uint8_t checksums = checksums_for(batch.asked);
-    const be32 key = batch.key;
-    std::uint64_t* const times = times_.items.data();
-    std::uint32_t next_time = times_.head;
-    const std::uint32_t time_mask = times_.mask;
-    std::byte* wqe = ring_.head();
-    for (const Mbuf* packet : packets.first(count)) {
-        write_wait(wqe, times[next_time++ & time_mask] = detail::timestamp_of(*packet));
-        write_ethernet(wqe + prm::block_bytes, checksums);
-        point_at(wqe + prm::block_bytes + header_segments * prm::segment_bytes, packet->data(), packet->data_len, key);
-        wqe += 2 * prm::block_bytes;
-    }
-    times_.head = next_time;
+    real_time_ ? write_pairs<true>(packets.first(count), batch.key, checksums_for(batch.asked))
+               : write_pairs<false>(packets.first(count), batch.key, checksums_for(batch.asked));
     ring_.hold(packets.data(), 1, batch.plain_pool);
-    ring_.commit_timed(1);
+    ring_.commit_numbered(2);
     watch_burst(ring_.head_counter() - 1);
     if (count > 1) {
         ring_.hold(packets.data() + 1, count - 1, batch.plain_pool);
-        ring_.commit_timed(count - 1);
+        ring_.commit_numbered(2 * (count - 1));
     }
     ring_.count_sent(count, batch.bytes);
     return count;
@@ -102,6 +137,7 @@ bool TxTimer::write_one(Mbuf* packet) noexcept {
     write_packets(ring_, &packet, 1);
     if (ring_.head_counter() == wqe_counter) return true;  // it was dropped
     if (waits) {
+        if (time < times_.back()) rising_from_ = times_.head;
         times_.push(time);
         watch_burst(wqe_counter);
     }
@@ -136,7 +172,20 @@ unsigned TxTimer::send(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept
 void TxTimer::judge(std::uint64_t reached, std::uint32_t times_end) noexcept {
     const std::uint64_t* const times = times_.items.data();
     std::uint64_t late = 0, early = 0;
-    for (std::uint32_t next = times_.tail; next != times_end; ++next) {
+    std::uint32_t next = times_.tail;
+    const std::uint64_t last = times[(times_end - 1) & times_.mask];
+    if (static_cast<std::int32_t>(next - rising_from_) >= 0 && last <= reached + horizon_) [[likely]] {
+        for (std::uint32_t beyond = times_end - next; late != beyond;) {  // the late ones come first
+            const std::uint32_t middle = (late + beyond) / 2;
+            if (times[(next + middle) & times_.mask] + tolerance_ < reached) {
+                late = middle + 1;
+            } else {
+                beyond = middle;
+            }
+        }
+        next = rising_from_ = times_end;
+    }
+    for (; next != times_end; ++next) {
         const std::uint64_t time = times[next & times_.mask];
         if (time > reached + horizon_) [[unlikely]] {
             ++early;

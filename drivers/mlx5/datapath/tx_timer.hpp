@@ -54,6 +54,8 @@ private:
         std::uint64_t value;
     };
 
+    template <bool RealTime>
+    void write_pairs(std::span<Mbuf* const> packets, be32 key, std::uint8_t checksums) noexcept;
     unsigned write_alike(std::span<Mbuf* const> packets) noexcept;
     bool write_one(Mbuf* packet) noexcept;
     void write_wait(std::byte* wqe, std::uint64_t time) const noexcept;
@@ -66,9 +68,10 @@ private:
     const bool real_time_, vector_;
     const std::uint64_t skew_, tolerance_, mask_, horizon_;  // in ticks
     bool burst_is_watched_ = false;
-    Fifo<std::uint64_t> times_;  // of the timed packets in flight
-    Fifo<Watch> bursts_;         // the first timed packet of each, and where its times end
-    Fifo<Watch> reports_due_;    // and their numbers
+    Fifo<std::uint64_t> times_;      // of the timed packets in flight
+    std::uint32_t rising_from_ = 0;  // the place in times_ from which none is before the one in front
+    Fifo<Watch> bursts_;             // the first timed packet of each, and where its times end
+    Fifo<Watch> reports_due_;        // and their numbers
     Fifo<SendTime> reports_;
     std::uint64_t next_report_ = 0;
     MistimedPackets& mistimed_;

@@ -92,16 +92,21 @@ TEST(timed_packets_leave_at_their_times) {
 TEST(timed_packets_that_miss_their_times_are_sent_and_counted) {
     Card card;
     if (!starts_timed(card)) return;
-    const PortClock clock = card.port.clock();
-    const std::int64_t steps[] = {-3, -2, -1, 4, 2, 5, 47'000};  // the last is some six seconds
-    send(card, std::size(steps), 100, [&](Mbuf& packet, unsigned i) {
-        packet.ol_flags |= tx_flag::at_time;
-        packet.timestamp = clock.now + steps[i] * ticks_in_step(clock);
-    });
-    CHECK_EQ(sent_within(0), 3);
-    CHECK_EQ(sent_within(6 * step), 4);
+    const auto send_at = [&](const std::vector<std::int64_t>& steps, std::size_t at_once) {
+        const PortClock clock = card.port.clock();
+        send(card, steps.size(), 100, [&](Mbuf& packet, unsigned i) {
+            packet.ol_flags |= tx_flag::at_time;
+            packet.timestamp = clock.now + steps[i] * ticks_in_step(clock);
+        });
+        CHECK_EQ(sent_within(0), at_once);
+        CHECK_EQ(sent_within(20 * step), steps.size() - at_once);
+    };
+    send_at({-5, -4, -3, -2, -1, 0, 1, 2}, 6);
+    send_at({-1, 3, 4}, 1);
+    send_at({-3, -2, -1, 4, 2, 5, 47'000}, 3);  // the last is some six seconds
+    send_at({1, 2, 3}, 0);
     finish(card);
-    CHECK_EQ(xstat(card, "tx_pp_timestamp_past_errors"), 4);
+    CHECK_EQ(xstat(card, "tx_pp_timestamp_past_errors"), 5 + 1 + 4);
     CHECK_EQ(xstat(card, "tx_pp_timestamp_future_errors"), 1);
 }
 
