@@ -80,7 +80,8 @@ STRIDING = "mprq_en=1,rxqs_min_mprq=1"
 def test_lro_merges_as_it_does_for_dpdk(sim, tmp_path, line, devargs):
     frames = [*segments(v4(), [300] * 4), *segments(v6(), [301, 200, 99]), *segments(v4(), [50], 5000), LAST]
     arguments = ["--enable-lro", "--max-lro-pkt-size=4000", "--enable-scatter", CHAINS]
-    mine, theirs = (forwarded(sim, tmp_path, each, frames, *arguments, devargs=devargs) for each in (line, dpdk_testpmd))
+    mine, theirs = (forwarded(sim, tmp_path, each, frames, *arguments, devargs=devargs)
+                    for each in (line, dpdk_testpmd))
     assert [(int(length), "LRO" in flags) for _, length, _, flags in theirs[0]] == [
         (1254, True), (674, True), (104, False), (77, False)]
     assert mine == theirs
@@ -136,10 +137,12 @@ def test_testpmd_says_what_a_card_lacks_and_sets_a_rate(sim):
 
 
 @pytest.mark.linux
+@pytest.mark.full
 def test_linux_merges_and_paces_on_the_same_card(sim, tap, tmp_path):
     harness.need("ethtool")
     shell = GuestShell(sim, tmp_path)
-    setup = "ip link set sim0 up; ethtool -K sim0 lro on; echo 1 >/sys/class/net/sim0/queues/tx-0/tx_maxrate; echo ready"
+    rate = "/sys/class/net/sim0/queues/tx-0/tx_maxrate"
+    setup = f"ip link set sim0 up; ethtool -K sim0 lro on; echo 1 >{rate}; echo ready"
     run = shell.start([tap], setup, ["cat"])
     run.wait_for_output("ready")
 
@@ -147,7 +150,7 @@ def test_linux_merges_and_paces_on_the_same_card(sim, tap, tmp_path):
         tap.send(*segments(v4(), [1000] * 16), *numbered(1))
         return re.search(r" rx_lro_packets: [1-9]", shell("ethtool -S sim0"))
     wait_for(merged, "Linux to count a merged packet")
-    assert shell("cat /sys/class/net/sim0/queues/tx-0/tx_maxrate") == "1\n"
+    assert shell(f"cat {rate}") == "1\n"
     report = run.finish()
     assert (report["refusals"], report["violations"]) == ([], [])
     assert is_rate_set(run)

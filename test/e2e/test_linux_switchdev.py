@@ -121,6 +121,19 @@ def test_representors_and_transfer_rules(shell, tap, line):
 
 
 @pytest.mark.full
+@pytest.mark.parametrize("line", [ours, plugin])
+def test_one_poll_of_a_shared_queue_serves_every_representor(shell, tap, line):
+    command = line("representor=pf0vf[0-1]", "--portlist=0", "--rxq-share", "--forward-mode=shared_rxq", "-a")
+    session = Console(shell.start([tap], switchdev(2), command))
+    for number, (count, size) in enumerate([(3, 1000), (5, 1200)]):
+        shell(f"ip -n vf{number} neighbour add 10.0.0.99 lladdr {PEER} dev own\n"
+              f"ip netns exec vf{number} busybox ping -c {count} -i 0.2 -W 1 -s {size} 10.0.0.99")
+        session.wait_for_count(1 + number, "rx_good_bytes", count * size)
+    assert session.xstats(1)["rx_good_bytes"] < 5000 and session.xstats(0)["rx_good_bytes"] < 1000
+    assert session.quit()["objects_alive"] == {}
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("program", ["test-rte-switch", "test-plugin-switch"])
 def test_the_same_in_c(shell, tap, program):
     variable = f"export PLUGIN={harness.plugin()}" if "plugin" in program else ""
