@@ -151,6 +151,7 @@ TRIALS = {
     # A frame has 18 bytes more than the MTU, and the first buffer 128 of headroom.
     "Buffers to a received frame": Trial(
         32, lambda count: run_testpmd(f"--mbuf-size=256 --max-pkt-len={256 * count - 128}"), "even {most} to a frame"),
+    "Parts of a split frame": Trial(32, lambda count: run_testpmd("--rxpkts=" + ",".join(["48"] * count))),
     "Segments in a sent packet": Trial(58, library("sent_segments", ON_CARD), "max_segments"),
     "Header bytes of a TSO packet": Trial(192, library("tso_header", ON_CARD)),
     "Entries in the RSS table": Trial(2048, library("rss_table", ON_CARD)),
