@@ -145,7 +145,7 @@ Commands port_commands() {
          "descriptors in each queue of the stopped ports", set_queues},
         {"port config all max-pkt-len <bytes:64-65535>", "the longest frame, with its CRC, on the stopped ports",
          set_longest_frame},
-        {"port config all max-lro-pkt-size <bytes:64-65535>", "the longest packet that LRO makes, on the stopped ports",
+        {"port config all max-lro-pkt-size <bytes:1-65535>", "the longest packet that LRO makes, on the stopped ports",
          set_longest_merge},
         {"set port <port> queue <queue:0-65535> rate <megabits:0-4294967295>",
          "the most that a send queue sends in a second; 0 for no limit", on_ports(0, set_rate)},
