@@ -2,6 +2,8 @@
 #include <net/if.h>
 #include <rte_mbuf_dyn.h>
 
+#include <mutex>
+
 #include "eth_port.hpp"
 
 namespace millrace::dpdk {
