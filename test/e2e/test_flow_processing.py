@@ -26,6 +26,7 @@ ours = console.command_line
 on_our_driver = pytest.mark.parametrize("line", [ours, plugin_testpmd], ids=["millrace", "plugin"])
 on_every_driver = pytest.mark.parametrize("line", [dpdk_testpmd, ours, plugin_testpmd],
                                           ids=["dpdk", "millrace", "plugin"])
+sends_back = harness.not_on_a_linux_vf("sends nothing to its own address over the wire")
 
 
 def ether(**fields):
@@ -147,6 +148,7 @@ UNWITNESSED = {
 
 
 @on_every_driver
+@sends_back
 def test_rewriting_and_tunnels_give_scapys_bytes(sim, tap, line):
     session = start(sim, line, [tap])
     session.ask("start")
@@ -187,6 +189,7 @@ UNWITNESSED_ITEMS = [
 
 
 @on_every_driver
+@sends_back
 def test_items(sim, tap, line):
     session = start(sim, line, [tap])
     session.ask("start")
@@ -218,6 +221,7 @@ def arrivals(sim, tap, line, rule, frames, *commands):
     ("eth / ipv4 / udp / vxlan / eth => rss level 2 types ip l3-dst-only end", 2),
     ("eth / ipv4 / udp / vxlan / eth => rss level 2 types ip udp tcp l3-src-only l4-dst-only end", 6),
     ("eth / ipv4 / udp => rss types ip udp l3-dst-only l4-src-only end", 1)])
+@sends_back
 def test_inner_and_partial_hashes_types_and_checksums_are_dpdks(sim, tap, line, rule, hashes):
     frames = [IN_VXLAN / ether() / ip / l4(sport=port, dport=l4 is tcp) / DATA for port in (1, 2) for l4 in (udp, tcp)
               for ip in (ipv4(), ipv4(src="10.9.9.9"), ipv6())]
@@ -232,6 +236,7 @@ def test_inner_and_partial_hashes_types_and_checksums_are_dpdks(sim, tap, line, 
 
 
 @on_every_driver
+@sends_back
 def test_a_hairpin_on_one_port_rewrites_and_counts(sim, tap, line):
     session = start(sim, line, [tap], "--hairpinq=2", "--hairpin-mode=0x10")
     make(session, f"set vxlan ip-version ipv4 vni 42 {VXLAN_WORDS}", "egress: eth / ipv4 ttl is 63 => vxlan_encap",
@@ -258,6 +263,7 @@ def test_a_hairpin_between_two_ports(sim, taps, line):
 
 
 @on_our_driver
+@sends_back
 def test_an_ingress_rule_has_its_own_ports_hairpin_add_headers(sim, tap, line):
     session = start(sim, line, [tap], "--hairpinq=1")
     make(session, f"set vxlan ip-version ipv4 vni 42 {VXLAN_WORDS}",
@@ -270,6 +276,7 @@ def test_an_ingress_rule_has_its_own_ports_hairpin_add_headers(sim, tap, line):
 
 
 @on_our_driver
+@sends_back
 def test_mirrors_shared_counts_ageing_and_the_dump_at_the_prompt(sim, tap, line):
     session = start(sim, line, [tap], "--rxq=2", "--txq=2")
     make(session, "flow indirect_action 0 create action_id 5 ingress action count / end",
@@ -293,6 +300,7 @@ def test_mirrors_shared_counts_ageing_and_the_dump_at_the_prompt(sim, tap, line)
 
 
 @on_every_driver
+@sends_back
 def test_tso_and_inner_checksums_in_geneve(sim, tap, line):
     session = start(sim, line, [tap])
     session.ask("port stop 0", "csum set ip hw 0", "csum set tcp hw 0", "csum set udp hw 0", "csum set outer-ip hw 0",

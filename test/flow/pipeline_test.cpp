@@ -192,6 +192,16 @@ std::string text_of(const Outcome& outcome) {
     return text;
 }
 
+// What a virtual function sends to its own address never reaches the wire.
+Outcome less_the_switchs(Outcome outcome, const Port& port) {
+    const char* const function = std::getenv("MILLRACE_TEST_LINUX");
+    if (function == nullptr || std::string_view{function} != "vf") return outcome;
+    std::erase_if(outcome.copies, [own = port.mac_address()](const auto& copy) {
+        return std::get<0>(copy) == Outcome::wire && std::memcmp(std::get<1>(copy).data(), &own, sizeof own) == 0;
+    });
+    return outcome;
+}
+
 }  // namespace
 
 TEST(the_card_agrees_with_an_interpreter_of_groups_and_rewriting) {
@@ -216,7 +226,8 @@ TEST(the_card_agrees_with_an_interpreter_of_groups_and_rewriting) {
             if (round == 2) rig.port.stop(), rig.port.start();
             for (unsigned count = 0; count < 60; ++count) {
                 const Frame frame = generator.frame();
-                const Outcome expected = interpreter.receive(frame), seen = observe(rig.port, frame.bytes());
+                const Outcome expected = less_the_switchs(interpreter.receive(frame), rig.port);
+                const Outcome seen = observe(rig.port, frame.bytes());
                 for (const auto& copy : expected.copies) places_reached.insert(std::get<0>(copy));
                 if (seen.copies == expected.copies) continue;
                 CHECK_EQ(text_of(seen), format("{}\nfor seed {} and{}\n{}", text_of(expected), seed,
