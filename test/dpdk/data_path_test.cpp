@@ -2,6 +2,7 @@
 #include <rte_malloc.h>
 #include <rte_mbuf_dyn.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "ports.hpp"
 
