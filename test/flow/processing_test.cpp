@@ -16,6 +16,8 @@ namespace {
 constexpr Table first_group{Direction::rx, 1}, egress{Direction::tx, 0};
 
 Frame to_port(unsigned port) { return {{.destination_port = static_cast<std::uint16_t>(port)}}; }
+/// What a virtual function sends to its own address never reaches the wire.
+Frame passing() { return {{.destination = {{2, 0, 0, 0, 0, 0x99}}}}; }
 Pattern for_port(unsigned port) { return {Ipv4{}, Udp{.destination_port = static_cast<std::uint16_t>(port)}}; }
 
 void wait_until(const auto& condition) {
@@ -65,8 +67,10 @@ TEST(what_a_card_or_verbs_cannot_do_is_refused_by_name) {
     for (const Item& item : {Item{Geneve{}}, {Esp{1}}, {HasTag{}}, {HasMeta{}}, {HasMark{}}})
         check(rig.processes_packets(), {{item}, {Queue{0}}}, Part::item,
               format("({}) is beyond this port", name_of(item)));
+    // From ConnectX-6 Dx on, virtual functions all have one name.
+    const bool is_recent = rig.port.info().model >= "ConnectX-6" || rig.port.info().model.starts_with("ConnectX ");
     for (const Item& item : {Item{Gtp{}}, {Mpls{}}})
-        check(rig.port.info().model >= "ConnectX-6", {{item}, {Queue{0}}}, Part::item, "ConnectX-6 Dx or later");
+        check(is_recent, {{item}, {Queue{0}}}, Part::item, "ConnectX-6 Dx or later");
     check(rig.processes_packets(), {{}, {Jump{1}}, 0, {Direction::rx, 2}}, Part::action,
           "in the order that frames pass them");
 }
@@ -230,8 +234,8 @@ TEST(a_hairpin_follows_its_port_and_takes_its_rules_with_it) {
     if (!rig.processes_packets()) return CHECK_EQ(rig.port.info().max_hairpins, 0);
     const auto comes_back = [&] {
         sent_frames();
-        const Arrival arrival = rig.send({});
-        return std::ranges::count(sent_frames(), Frame{}.bytes()) == 1 && arrival.queue == Arrival::nowhere;
+        const Arrival arrival = rig.send(passing());
+        return std::ranges::count(sent_frames(), passing().bytes()) == 1 && arrival.queue == Arrival::nowhere;
     };
     CHECK_ERROR((Hairpin{rig.port, rig.port, {1000}}), "power of two");
     std::optional<Hairpin> hairpin{std::in_place, rig.port, rig.port};
@@ -282,7 +286,7 @@ TEST(meta_reaches_the_packet_and_comes_from_it) {
         const auto prepare = [&field, value = value, flag = flag](Mbuf& packet) {
             field.of(packet) = value, packet.ol_flags = flag;
         };
-        CHECK_EQ(send_from(rig, Frame{}.bytes(), prepare).size(), frames);
+        CHECK_EQ(send_from(rig, passing().bytes(), prepare).size(), frames);
     }
 }
 
