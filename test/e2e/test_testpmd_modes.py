@@ -167,6 +167,7 @@ def test_the_kernel_pings_icmpecho(interactive, tap):
     ip("address", "add", "192.0.2.1/24", "dev", tap.name)
     ip("address", "add", "2001:db8::1/64", "dev", tap.name)  # which fails if its probe for a duplicate is answered
     wait_for(lambda: "tentative" not in ip("address", "show", tap.name), "the address to be usable")
+    tap.send(bytes.fromhex((mac(0) + mac(9)).replace(":", "") + "88b5") + bytes(46))  # which has no answer
     for address, size in ("192.0.2.2", 56), ("192.0.2.77", 5001), ("2001:db8::2", 56), ("2001:db8::77", 5001):
         said = subprocess.run([need("ping"), "-n", "-c2", "-i0.01", f"-w{DEADLINE}", f"-s{size}", address],
                               check=True, text=True, capture_output=True).stdout
