@@ -73,7 +73,8 @@ void StridingRing::free_buffers() noexcept {
 }
 
 // The card leaves no headroom, so a packet gets what its neighbour left over. With too little, a copy is better.
-bool StridingRing::attach(Mbuf& packet, std::uint32_t length, std::uint32_t end) noexcept {
+[[gnu::always_inline]] inline bool StridingRing::attach(Mbuf& packet, std::uint32_t length,
+                                                        std::uint32_t end) noexcept {
     const std::int32_t headroom = std::min(static_cast<std::int32_t>(offset_) - unclaimed_from_, full_headroom);
     if (headroom < pool->headroom() && length <= copy_room_) return false;
     if (spare_ == nullptr && (spare_ = buffers_.get()) == nullptr) return false;
@@ -105,14 +106,15 @@ bool StridingRing::place(Mbuf& packet, std::uint32_t length, std::uint32_t end) 
 
 // A frame waits for the pool, but never for a stride buffer: a few packets can hold them all, and may be in a send
 // queue that frees them only when more follow.
-StridingRing::Outcome StridingRing::take_frame(QueueSlot& slot, const Cqe& cqe, std::uint32_t end,
-                                               Mbuf*& packet) noexcept {
+[[gnu::always_inline]] inline StridingRing::Outcome StridingRing::take_frame(QueueSlot& slot, const Cqe& cqe,
+                                                                             std::uint32_t end,
+                                                                             Mbuf*& packet) noexcept {
     const std::uint32_t length = cqe.byte_count & Cqe::length_mask;
     if (auto* const head = static_cast<Mbuf*>(pool->get())) {
-        const bool has_extras = fields.fill(*head, cqe, length);
+        fields.fill(*head, cqe, length);
+        __builtin_prefetch(current()->strides + offset_);
         if (place(*head, length, end) || (may_chain_ && copy_to_chain(*head, length))) {
             packet = head;
-            if (has_extras) add_extras(&cqe, &packet, 1);
             return Outcome::delivered;
         }
         pool->put(head);
@@ -138,9 +140,21 @@ unsigned StridingRing::receive(QueueSlot& slot, Mbuf** packets, unsigned count) 
     unsigned received = 0;
     std::uint64_t bytes = 0;
     bool failed = false;
+    // Extras follow for a run of completions at once, so that the cache misses of its frames overlap.
+    const Cqe* run = nullptr;
+    unsigned run_start = 0;
+    const auto end_run = [&] {
+        if ((ring.fields.flag_mask & RxFields::extras) != 0)
+            ring.add_extras(run, packets + run_start, received - run_start);
+        run_start = received;
+    };
     for (const Cqe* cqe = nullptr; received < count && (cqe = ring.completions.peek()) != nullptr;) {
         failed = cqe->opcode() != prm::CqeOpcode::received;
         if (failed) break;
+        if (cqe != run + (received - run_start)) [[unlikely]] {
+            end_run();
+            run = cqe;
+        }
         const std::uint32_t word = cqe->byte_count;
         std::uint32_t end = ring.wqe_bytes_;  // a filler takes all that is left
         if ((word & Cqe::filler) == 0) [[likely]] {
@@ -153,6 +167,7 @@ unsigned StridingRing::receive(QueueSlot& slot, Mbuf** packets, unsigned count) 
         ring.offset_ = end;
         if (end >= ring.wqe_bytes_) ring.next_wqe();
     }
+    end_run();
     ring.finish_scalar(slot, received, bytes);
     if (ring.posted != posted_before) ring.publish();
     if (failed) ring.fail();

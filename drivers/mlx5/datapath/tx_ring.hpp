@@ -124,7 +124,7 @@ public:
     /// The card counts blocks in 16 bits, here and in the doorbell record.
     [[gnu::always_inline]] void commit(prm::SendOpcode opcode, unsigned segments) noexcept {
         const std::uint32_t block = block_head_;
-        last_wqe_ = write_control(head(), block, opcode, queue_bits_ | segments);
+        last_wqe_ = control_at(head(), block, opcode, queue_bits_ | segments);
         block_head_ = block + blocks_for(segments);
     }
 
@@ -136,14 +136,14 @@ public:
         std::byte* wqe = head();
 #pragma GCC unroll 4
         for (unsigned i = 1; i < count; ++i, block += blocks, wqe += std::size_t{blocks} * prm::block_bytes)
-            write_control(wqe, block, opcode, queue_and_segments);
+            control_at(wqe, block, opcode, queue_and_segments);
         block_head_ = block;
         commit(opcode, segments);
     }
 
     /// For a caller that numbers its WQEs itself.
-    void write_control(std::byte* wqe, prm::SendOpcode opcode, unsigned segments) const noexcept {
-        write_control(wqe, 0, opcode, queue_bits_ | segments);
+    void write_control(std::byte* wqe, std::uint16_t index, prm::SendOpcode opcode, unsigned segments) const noexcept {
+        control_at(wqe, index, opcode, queue_bits_ | segments);
     }
     /// The same for `count` such WQEs of one block each, which end before the ring does.
     void commit_numbered(unsigned count) noexcept {
@@ -228,9 +228,9 @@ private:
         std::uint32_t held;
     };
 
-    [[gnu::always_inline]] static prm::ControlSegment* write_control(std::byte* wqe, std::uint32_t block,
-                                                                     prm::SendOpcode opcode,
-                                                                     be32 queue_and_segments) noexcept {
+    [[gnu::always_inline]] static prm::ControlSegment* control_at(std::byte* wqe, std::uint32_t block,
+                                                                  prm::SendOpcode opcode,
+                                                                  be32 queue_and_segments) noexcept {
         auto* const control = reinterpret_cast<prm::ControlSegment*>(wqe);
         *control = {(block & 0xffff) << 8 | static_cast<unsigned>(opcode), queue_and_segments,
                     prm::ControlSegment::complete_on_first_error, 0};

@@ -55,62 +55,64 @@ void TxTimer::watch_burst(std::uint16_t wqe_counter) noexcept {
     bursts_.push({wqe_counter, 0});
 }
 
-// A wait and a send of one pointer for each, a block apiece.
+// A wait and a send of one pointer for each, a block apiece. The survey has left the pointers side by side at the
+// ring's head, so the last pair is written first.
 template <bool RealTime>
-MILLRACE_VECTOR_INLINE void TxTimer::write_pairs(std::span<Mbuf* const> packets, be32 key,
+MILLRACE_VECTOR_INLINE void TxTimer::write_pairs(std::span<const std::uint64_t> times,
                                                  std::uint8_t checksums) noexcept {
+    using Segment [[gnu::vector_size(16), gnu::may_alias]] = std::uint64_t;
     using Start [[gnu::vector_size(32), gnu::may_alias]] = std::uint64_t;  // two segments
-    std::byte* wqe = ring_.head();
-    write_wait(wqe, 0);
-    write_ethernet(wqe + prm::block_bytes, checksums);
-    ring_.write_control(wqe, prm::SendOpcode::wait_on_time, wait_segments);
-    ring_.write_control(wqe + prm::block_bytes, prm::SendOpcode::send, header_segments + 1);
-    const Start wait = *reinterpret_cast<Start*>(wqe), send = *reinterpret_cast<Start*>(wqe + prm::block_bytes);
+    constexpr std::uint64_t next_index = 1 << 16;                          // the low byte of a control segment's
+    std::byte* const first = ring_.head();
+    const std::ptrdiff_t last = std::ssize(times) - 1;
+    write_ethernet(first, checksums);
+    ring_.write_control(first, ring_.head_counter() + 2 * last + 1, prm::SendOpcode::send, header_segments + 1);
+    Start send = *reinterpret_cast<Start*>(first);
+    *reinterpret_cast<Segment*>(first + prm::segment_bytes) = Segment{be32{prm::WaitSegment::cyclic_smaller}.raw()};
+    ring_.write_control(first, ring_.head_counter() + 2 * last, prm::SendOpcode::wait_on_time, wait_segments);
+    Start wait = *reinterpret_cast<Start*>(first);
     const be64 mask = mask_;
     const std::uint64_t skew = skew_;
-    std::uint64_t *const times = times_.items.data(), last = times_.back(), disorders = 0;
-    const std::uint32_t time_mask = times_.mask;
-    std::uint32_t next_time = times_.head;
-    std::uint16_t counter = ring_.head_counter();
-    const auto start = [&](std::byte* block, const Start& segments) {
-        const be16 wqe_index = counter++;
-        *reinterpret_cast<Start*>(block) = segments;
-        std::memcpy(block + 1, &wqe_index, sizeof wqe_index);
-    };
-    for (const Mbuf* packet : packets) {
-        const std::uint64_t time = detail::timestamp_of(*packet);
-        const prm::DataSegment bytes{packet->data_len, key, reinterpret_cast<std::uintptr_t>(packet->data())};
-        disorders += time < std::exchange(last, time) ? 1 : 0;
-        times[next_time++ & time_mask] = time;
-        start(wqe, wait);
+    const Segment* const pointers = reinterpret_cast<Segment*>(first) + header_segments;
+#pragma GCC unroll 4
+    for (std::ptrdiff_t i = last; i >= 0; --i) {
+        std::byte* const wqe = first + i * 2 * prm::block_bytes;
+        *reinterpret_cast<Segment*>(wqe + prm::block_bytes + sizeof send) = pointers[i];
+        *reinterpret_cast<Start*>(wqe + prm::block_bytes) = send;
+        *reinterpret_cast<Start*>(wqe) = wait;
         auto& until = *reinterpret_cast<prm::WaitSegment*>(wqe + prm::segment_bytes);
-        until.value = RealTime ? in_seconds_and_nanoseconds(time - skew) : time - skew;
+        until.value = RealTime ? in_seconds_and_nanoseconds(times[i] - skew) : times[i] - skew;
         until.mask = mask;
-        start(wqe + prm::block_bytes, send);
-        *reinterpret_cast<prm::DataSegment*>(wqe + prm::block_bytes + sizeof send) = bytes;
-        wqe += 2 * prm::block_bytes;
+        send -= Start{2 * next_index};
+        wait -= Start{2 * next_index};
     }
-    times_.head = next_time;
-    if (disorders != 0) rising_from_ = next_time;
 }
 
-// The leading packets that are timed, and need only a pointer.
+// The leading packets that are timed, and need only a pointer. Their indexes may differ in the low byte alone.
 MILLRACE_VECTOR unsigned TxTimer::write_alike(std::span<Mbuf* const> packets) noexcept {
-    const std::size_t most = std::min<std::size_t>(
-        {packets.size(), longest_batch, ring_.free_segments_before_end() / (2 * prm::segments_per_block)});
+    const std::uint32_t place = times_.head & times_.mask;
+    const std::size_t most = std::min<std::size_t>({packets.size(), longest_batch, times_.mask + 1 - place,
+                                                    ring_.free_segments_before_end() / (2 * prm::segments_per_block),
+                                                    (256U - ring_.head_counter() % 256) / 2});
+    const std::uint64_t heeded = flags, wanted = time_flag_;
+    std::uint64_t *const times = &times_.items[place], last = times_.back(), disorders = 0;
     std::size_t count = 0;
 #pragma GCC unroll 4
     for (; count < most; ++count) {
-        if ((packets[count]->ol_flags & flags) != time_flag_) break;
+        if ((packets[count]->ol_flags & heeded) != wanted) break;
+        const std::uint64_t time = times[count] = detail::timestamp_of(*packets[count]);
+        disorders += time < std::exchange(last, time) ? 1 : 0;
     }
     simd::Batch batch;
     if (count == 0 || ring_.rules.must_inline != 0 ||
-        !simd::Survey<false, true>{ring_, packets.first(count)}.run(batch) || !simd::fits_the_link(ring_, batch) ||
+        !simd::Survey<true, true>{ring_, packets.first(count)}.run(batch) || !simd::fits_the_link(ring_, batch) ||
         (batch.asked & needs_own_wqe) != 0) {
         return 0;
     }
-    real_time_ ? write_pairs<true>(packets.first(count), batch.key, checksums_for(batch.asked))
-               : write_pairs<false>(packets.first(count), batch.key, checksums_for(batch.asked));
+    real_time_ ? write_pairs<true>({times, count}, checksums_for(batch.asked))
+               : write_pairs<false>({times, count}, checksums_for(batch.asked));
+    times_.head += count;
+    if (disorders != 0) rising_from_ = times_.head;
     ring_.hold(packets.data(), 1, batch.plain_pool);
     ring_.commit_numbered(2);
     watch_burst(ring_.head_counter() - 1);
@@ -155,12 +157,11 @@ unsigned TxTimer::send(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept
     const auto has_flag = [flags = timer.flags](const Mbuf* packet) { return (packet->ol_flags & flags) != 0; };
     std::span<Mbuf*> rest{packets, std::min(count, ring.free_places())};
     for (unsigned taken = 1; taken != 0 && !rest.empty(); rest = rest.subspan(taken)) {
-        if (has_flag(rest[0])) {
+        if (const unsigned untimed = std::ranges::find_if(rest, has_flag) - rest.begin(); untimed != 0) {
+            taken = (timer.vector_ ? write_varied : write_packets)(ring, rest.data(), untimed);
+        } else {
             taken = timer.vector_ ? timer.write_alike(rest) : 0;
             if (taken == 0) taken = timer.write_one(rest[0]) ? 1 : 0;
-        } else {
-            const unsigned untimed = std::ranges::find_if(rest, has_flag) - rest.begin();
-            taken = (timer.vector_ ? write_varied : write_packets)(ring, rest.data(), untimed);
         }
     }
     if (std::exchange(timer.burst_is_watched_, false)) timer.bursts_.back().value = timer.times_.head;

@@ -55,7 +55,7 @@ private:
     };
 
     template <bool RealTime>
-    void write_pairs(std::span<Mbuf* const> packets, be32 key, std::uint8_t checksums) noexcept;
+    void write_pairs(std::span<const std::uint64_t> times, std::uint8_t checksums) noexcept;
     unsigned write_alike(std::span<Mbuf* const> packets) noexcept;
     bool write_one(Mbuf* packet) noexcept;
     void write_wait(std::byte* wqe, std::uint64_t time) const noexcept;
