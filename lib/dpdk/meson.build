@@ -27,7 +27,7 @@ endforeach
 translation_sources = files('translation/errors.cpp', 'translation/flow.cpp', 'translation/flow_actions.cpp',
   'translation/flow_items.cpp', 'translation/hairpin.cpp', 'translation/rss.cpp', 'translation/settings.cpp', 'translation/setup.cpp')
 compat_lib = static_library('millrace-dpdk', translation_sources,
-  'dev.cpp', 'eal.cpp', 'ethdev.cpp', 'ethdev_queues.cpp', 'ethdev_settings.cpp', 'flow.cpp', 'hash.cpp',
+  'blocks.cpp', 'dev.cpp', 'eal.cpp', 'ethdev.cpp', 'ethdev_queues.cpp', 'ethdev_settings.cpp', 'flow.cpp', 'hash.cpp',
   'helpers.cpp', 'interrupts.cpp', 'log.cpp', 'mbuf.cpp', 'mbuf_dyn.cpp', 'memory.cpp', 'net.cpp', 'ring.cpp',
   # One packet is an rte_mbuf here and an Mbuf there.
   cpp_args: ['-fno-strict-aliasing', '-fno-plt', '-DMILLRACE_VERSION="@0@"'.format(meson.project_version())],

@@ -1,7 +1,7 @@
-test('rte', executable('test-rte', 'core_test.cpp', dependencies: [unit_dep, compat_dep]))
+test('rte', executable('test-rte', 'core_test.cpp', 'packets_test.cpp', dependencies: [unit_dep, compat_dep]))
 # DPDK itself must pass the same tests, which shows that they expect the right things.
 if dpdk.found()
-  test('rte-on-dpdk', executable('test-rte-on-dpdk', 'core_test.cpp',
+  test('rte-on-dpdk', executable('test-rte-on-dpdk', 'core_test.cpp', 'packets_test.cpp',
     cpp_args: ['-DALLOW_EXPERIMENTAL_API', '-fno-sanitize=alignment'],  # its jhash reads words at any address
     dependencies: [unit_dep, dpdk], override_options: 'optimization=0'))
 endif
