@@ -296,6 +296,9 @@ void ForwardOptions::check_traffic() const {
 Options parse_options(std::span<const std::string> words) {
     Options options;
     detail::parse_options(table_for(options), words, log::user, detail::hint_at_eal_option);
+    if (options.port.split_lengths.size() < 2 &&
+        options.port.split_lengths.size() + options.port.split_offsets.size() != 0)
+        log::user.warning("frames are not split, as that takes two lengths or more; write them like --rxpkts=64,0");
     if (options.tx_first && options.interactive && !options.auto_start) {
         throw Error{EINVAL, "--tx-first does nothing with -i alone", "add -a, or type: start tx_first"};
     }

@@ -17,6 +17,13 @@ constexpr unsigned most_segments = 255;
     throw Error{EINVAL, format("{} cannot be '{}'", what, text), remedy};
 }
 
+std::vector<unsigned> parse_lengths(std::string_view what, std::string_view text, unsigned least) {
+    std::vector<unsigned> lengths;
+    for (const std::string_view length : detail::split(text, ','))
+        lengths.push_back(detail::parse_number(what, length, least, UINT16_MAX));
+    return lengths;
+}
+
 }  // namespace
 
 std::uint64_t parse_mask(std::string_view what, std::string_view text) {
@@ -71,10 +78,7 @@ std::vector<std::vector<unsigned>> parse_tuples(std::string_view what, std::stri
 }
 
 std::vector<unsigned> parse_segments(std::string_view what, std::string_view text) {
-    std::vector<unsigned> segments;
-    for (const std::string_view length : detail::split(text, ',')) {
-        segments.push_back(detail::parse_number(what, length, 1, UINT16_MAX));
-    }
+    std::vector<unsigned> segments = parse_lengths(what, text, 1);
     const unsigned total = std::reduce(segments.begin(), segments.end());
     if (segments.size() <= most_segments && total >= shortest_frame && total <= UINT16_MAX) return segments;
     refuse(what, text,
@@ -83,9 +87,7 @@ std::vector<unsigned> parse_segments(std::string_view what, std::string_view tex
 
 std::vector<unsigned> parse_parts(std::string_view what, std::string_view text, unsigned least) {
     constexpr std::size_t most_parts = 32;
-    std::vector<unsigned> parts;
-    for (const std::string_view part : detail::split(text, ','))
-        parts.push_back(detail::parse_number(what, part, least, UINT16_MAX));
+    std::vector<unsigned> parts = parse_lengths(what, text, least);
     if (parts.empty() || parts.size() > most_parts) refuse(what, text, format("give 1 to {} numbers", most_parts));
     return parts;
 }

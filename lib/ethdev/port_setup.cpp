@@ -55,20 +55,17 @@ void check_supported(Set asked, Set supported, const char* kind, const std::stri
                 format("it has: {}", to_string(supported))};
 }
 
+[[noreturn]] void refuse_feature(const std::string& port, const char* feature, const char* cards) {
+    throw Error{ENOTSUP, format("{} cannot {}", port, feature), format("leave that out, or use {}", cards)};
+}
+
 void check_metadata(const MetadataField& field, const DeviceInfo& info, const std::string& port) {
-    if (!info.has_metadata) {
-        throw Error{ENOTSUP, format("{} cannot carry metadata", port),
-                    "leave it out, or use DevX on a ConnectX-5 or later"};
-    }
+    if (!info.has_metadata) refuse_feature(port, "carry metadata", "DevX on a ConnectX-5 or later");
     if (!std::has_single_bit(field.flag) || (field.flag & dynamic_flags) == 0 || field.offset % 4 != 0 ||
         field.offset + 4 > 128) {
         throw Error{EINVAL, format("{} cannot keep metadata there", port),
                     "give a word within the packet header, and one of the flags 23 to 40"};
     }
-}
-
-[[noreturn]] void refuse_feature(const std::string& port, const char* feature, const char* cards) {
-    throw Error{ENOTSUP, format("{} cannot {}", port, feature), format("leave that out, or use {}", cards)};
 }
 
 void check_split(std::span<const SplitPart> split, const DeviceInfo& info, const std::string& port) {

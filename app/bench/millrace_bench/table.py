@@ -10,6 +10,7 @@ COLD = ("--evict",)
 EVERYDAY = "offloads=1 fast_free=0 mixed_sizes=1 tcp=75 ipv6=25 tagged=10 marked=5 second_pool=5 cloned=3 chained=2"
 LRO = "frame_bytes=1514 merged=4 fast_free=0 receive_only=1"
 TXONLY = "frame_bytes=1066 generate=1"
+WITH_RULES = 256  # megabytes, for the tables that DPDK's first rule makes on small pages
 # What people copy from NVIDIA's performance reports.
 PASTED = "mprq_en=1,rxqs_min_mprq=1,mprq_log_stride_num=9,txq_inline_mpw=128,rxq_pkt_pad_en=1"
 
@@ -25,15 +26,13 @@ class Race:
 
 def forwarding(name: str, title: str, words: str = "", card: tuple[str, ...] = FULL, *, program: str = "millrace",
                devargs: str = "", megabytes: int = 64, instructions: bool = False) -> Race:
-    if "marked" in words:
-        megabytes = 256  # for the tables that DPDK's first rule makes, on small pages
     job = Job(f"race-{program}", tuple(words.split()), card, devargs, megabytes)
     return Race(name, title, job, replace(job, program="race-dpdk"), instructions)
 
 
 def everyday(name: str, title: str, card: tuple[str, ...]) -> Race:
     """DPDK crashes with these offloads unless its queues may inline, so they may, but not a whole frame."""
-    race = forwarding(name, title, EVERYDAY, card)
+    race = forwarding(name, title, EVERYDAY, card, megabytes=WITH_RULES)
     return replace(race, theirs=replace(race.theirs, devargs="txqs_min_inline=0,txq_inline_max=18,txq_inline_mpw=0"))
 
 
@@ -94,14 +93,16 @@ SECTIONS = {
         forwarding("ipv6", "a quarter IPv6, checksum offload", "offloads=1 ipv6=25"),
         forwarding("some-vlans", "a tenth with VLAN tags", "tagged=10"),
         forwarding("vlans", "all with VLAN tags", "tagged=100"),
-        forwarding("marks", "a quarter marked", "marked=25"),
+        forwarding("marks", "a quarter marked", "marked=25", megabytes=WITH_RULES),
         forwarding("two-pools", "half from a second pool", "second_pool=50 fast_free=0"),
         forwarding("clones", "a tenth cloned", "cloned=10 fast_free=0"),
         forwarding("chains", "one in fifty chained", "chained=2 fast_free=0"),
         everyday("everyday", "everyday traffic", FULL),
         everyday("everyday-compressed", "everyday traffic, compressed", COMPRESSED),
-        forwarding("everyday-inlined", "everyday traffic, inlined", EVERYDAY, devargs="txqs_min_inline=0"),
-        forwarding("everyday-cx4lx", "everyday traffic, ConnectX-4 Lx", EVERYDAY, (*FULL, "--model", "cx4lx")),
+        forwarding("everyday-inlined", "everyday traffic, inlined", EVERYDAY, devargs="txqs_min_inline=0",
+                   megabytes=WITH_RULES),
+        forwarding("everyday-cx4lx", "everyday traffic, ConnectX-4 Lx", EVERYDAY, (*FULL, "--model", "cx4lx"),
+                   megabytes=WITH_RULES),
     ],
     "DPDK with the plug-in, against its own driver": [
         plugged("plugin-compressed", "compressed completions, fast free", "race-dpdk", card=COMPRESSED),

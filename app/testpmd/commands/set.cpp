@@ -6,10 +6,14 @@ namespace millrace::testpmd {
 
 namespace {
 
+void require_not_forwarding(const Testpmd& testpmd) {
+    if (testpmd.forwarding.running()) throw Error{EBUSY, "Please stop forwarding first", "type: stop"};
+}
+
 /// A handler that changes who forwards what. The change stands only if those lcores and ports exist.
 auto replan(std::function<void(ForwardOptions&, Args)> change, bool of_cores) {
     return [change = std::move(change), of_cores](Testpmd& testpmd, Args args) {
-        if (testpmd.forwarding.running()) throw Error{EBUSY, "Please stop forwarding first", "type: stop"};
+        require_not_forwarding(testpmd);
         ForwardOptions wanted = testpmd.options.forward;
         change(wanted, args);
         forwarding_lcores(testpmd.eal, wanted);
@@ -56,7 +60,7 @@ void set_segments(Testpmd& testpmd, Args args) {
 }
 
 void set_times(Testpmd& testpmd, Args args) {
-    if (testpmd.forwarding.running()) throw Error{EBUSY, "Please stop forwarding first", "type: stop"};
+    require_not_forwarding(testpmd);
     testpmd.options.forward.traffic.gaps = parse_gaps("txtimes", args[0]);
 }
 
