@@ -276,21 +276,6 @@ TEST(a_lock_has_many_readers_or_one_writer) {
     CHECK_EQ(rte_rwlock_read_trylock(&lock), 0);
 }
 
-TEST(a_thread_of_the_programs_own_gets_a_free_lcore_id) {
-    rte_mempool* const pool = small_packets();
-    for (unsigned round = 0; round < 2; ++round) {
-        std::array<unsigned, 4> seen{};
-        std::thread{[&] {
-            if (rte_thread_register() != 0) return;
-            rte_pktmbuf_free(rte_pktmbuf_alloc(pool));
-            seen = {rte_lcore_id(), rte_lcore_count(), unsigned(rte_lcore_is_enabled(rte_lcore_id()))};
-            rte_thread_unregister();
-            seen[3] = rte_lcore_id();
-        }}.join();
-        CHECK((seen == std::array<unsigned, 4>{1, 4, 0, LCORE_ID_ANY}) && rte_lcore_count() == 3);
-    }
-}
-
 TEST(pools_of_objects) {
     start_eal();
     CHECK_FAILS(rte_pktmbuf_pool_create("bad", 100, 101, 0, 2048, SOCKET_ID_ANY), EINVAL);

@@ -299,3 +299,18 @@ TEST(a_pool_of_packets_says_how_they_are_laid_out) {
 static_assert(RTE_ETH_RSS_PROTO_MASK == 0x2003ffffc && RTE_ETH_RSS_VLAN == 0x6000000 &&
               RTE_ETH_RSS_L4_DST_ONLY == 1ULL << 60 && RTE_ETH_RSS_LEVEL(RTE_ETH_RSS_LEVEL_INNERMOST) == 2 &&
               RTE_ETH_DEV_INTR_RMV == 8);
+
+TEST(a_thread_of_the_programs_own_gets_a_free_lcore_id) {
+    rte_mempool* const pool = small_packets();
+    for (unsigned round = 0; round < 2; ++round) {
+        std::array<unsigned, 4> seen{};
+        std::thread{[&] {
+            if (rte_thread_register() != 0) return;
+            rte_pktmbuf_free(rte_pktmbuf_alloc(pool));
+            seen = {rte_lcore_id(), rte_lcore_count(), unsigned(rte_lcore_is_enabled(rte_lcore_id()))};
+            rte_thread_unregister();
+            seen[3] = rte_lcore_id();
+        }}.join();
+        CHECK((seen == std::array<unsigned, 4>{1, 4, 0, LCORE_ID_ANY}) && rte_lcore_count() == 3);
+    }
+}
