@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-PROGRAMS = [f"millrace-{name}" for name in ("bench", "capture", "devbind", "hugepages", "sim", "testpmd")]
+PROGRAMS = [f"millrace-{name}" for name in "bench capture devbind dump gen hugepages sim testpmd top".split()]
 
 COMPLETION = """\
 _{function}() {{

@@ -25,7 +25,7 @@ pkgconfig.generate(name: 'millrace-dpdk', description: 'Millrace under the C int
 
 install_subdir('../doc', install_dir: get_option('datadir') / 'doc/millrace', strip_directory: true,
   exclude_directories: 'man')
-foreach program : ['bench', 'capture', 'devbind', 'hugepages', 'sim', 'testpmd']
+foreach program : ['bench', 'capture', 'devbind', 'dump', 'gen', 'hugepages', 'sim', 'testpmd', 'top']
   install_man(f'../doc/man/millrace-@program@.1')
 endforeach
 if not meson.is_cross_build()

@@ -4,6 +4,7 @@ bench_dir = get_option('libdir') / 'millrace'
 executable('race-millrace', 'race_millrace.cpp', dependencies: millrace_dep, install: true, install_dir: bench_dir)
 executable('flow-scaling', 'flow_scaling.cpp', dependencies: millrace_dep, install: true, install_dir: bench_dir)
 executable('race-stream', 'race_stream.cpp', dependencies: millrace_dep, install: true, install_dir: bench_dir)
+executable('race-gen', 'race_gen.cpp', dependencies: gen_dep, install: true, install_dir: bench_dir)
 # The small routines are mostly inline, and DPDK's are at their best with AVX2.
 routine_flags = cpp.get_supported_arguments('-march=x86-64-v3')
 executable('routines-millrace', 'routines_millrace.cpp', dependencies: [millrace_dep, net_dep],

@@ -68,6 +68,17 @@ inline void print_result(std::uint64_t packets, double receive_ticks, double sen
             .c_str());
 }
 
+/// For each round of the best sample. A round returns its own.
+double best_ticks(const Scenario& scenario, const auto& round) {
+    std::uint64_t best = UINT64_MAX;
+    for (unsigned sample = 0; sample < scenario.samples; ++sample) {
+        std::uint64_t ticks = 0;
+        for (unsigned i = 0; i < rounds_per_sample; ++i) ticks += round();
+        best = std::min(best, ticks);
+    }
+    return (static_cast<double>(best) - static_cast<double>(timer_cost())) / rounds_per_sample;
+}
+
 // Callgrind counts the instructions within functions of these names.
 
 template <typename Side>
@@ -81,15 +92,17 @@ template <typename Side>
     return side.send(queue, packets, count);
 }
 
-// What testpmd's txonly does.
+// What testpmd's txonly does. For many flows it changes one byte, and leaves the checksum wrong.
 template <typename Side>
 [[gnu::noinline]] unsigned measured_generate(Side& side, const Frame& frame, typename Side::Packet** packets,
-                                             unsigned count) {
-    constexpr unsigned headers = 42;
+                                             unsigned count, bool many_flows) {
+    constexpr unsigned headers = 42, source_subnet = 28;
+    static std::uint8_t flow = 0;
     side.allocate(packets, count);
     for (auto* packet : std::span{packets, count}) {
         std::memcpy(static_cast<std::uint8_t*>(packet->buf_addr) + packet->data_off, frame.data(), headers);
         packet->pkt_len = packet->data_len = frame.size();
+        if (many_flows) static_cast<std::uint8_t*>(packet->buf_addr)[packet->data_off + source_subnet] = flow++;
     }
     return side.send(0, packets, count);
 }
@@ -222,8 +235,9 @@ private:
     }
 
     void generate(Ticks& ticks) {
-        frames_due_ +=
-            timed(ticks.send, [&] { return measured_generate(side_, frames_[0], packets_, scenario_.burst); });
+        frames_due_ += timed(ticks.send, [&] {
+            return measured_generate(side_, frames_[0], packets_, scenario_.burst, scenario_.flows != 0);
+        });
         card_.step();
     }
 

@@ -64,17 +64,6 @@ private:
     std::uint64_t rounds_ = 0;
 };
 
-// For each round of the best sample.
-double best_ticks(const Scenario& scenario, const auto& round) {
-    std::uint64_t best = UINT64_MAX;
-    for (unsigned sample = 0; sample < scenario.samples; ++sample) {
-        std::uint64_t ticks = 0;
-        for (unsigned i = 0; i < rounds_per_sample; ++i) ticks += round();
-        best = std::min(best, ticks);
-    }
-    return (static_cast<double>(best) - static_cast<double>(timer_cost())) / rounds_per_sample;
-}
-
 // As in txonly, nothing writes the payloads.
 [[gnu::noinline]] bool measured_commit(SendStream& stream, unsigned count) {
     return stream.commit(stream.reserve(count));

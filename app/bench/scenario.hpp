@@ -25,6 +25,7 @@ struct Scenario {
     unsigned receive_only = 0;  ///< packets are freed outside the timed region
     unsigned send_only = 0;     ///< and they are received outside it
     unsigned generate = 0;      ///< as txonly does, in place of receiving
+    unsigned flows = 0;         ///< and then with so many source addresses
     unsigned merged = 0;        ///< TCP segments in each packet, by LRO
     unsigned split_at = 0;      ///< the bytes behind go to a second pool
     unsigned on_time = 0;       ///< each packet has a time to leave
@@ -67,6 +68,7 @@ struct Scenario {
                                                          {"receive_only", &receive_only},
                                                          {"send_only", &send_only},
                                                          {"generate", &generate},
+                                                         {"flows", &flows},
                                                          {"merged", &merged},
                                                          {"split_at", &split_at},
                                                          {"on_time", &on_time},

@@ -1,3 +1,4 @@
 executable('millrace-capture',
-  'main.cpp', 'options.cpp', 'output.cpp', 'records.cpp', 'report.cpp', 'senders.cpp', 'sequence.cpp', 'writer.cpp',
-  dependencies: [millrace_dep, capture_file_dep], install: true)
+  'filler.cpp', 'main.cpp', 'options.cpp', 'records.cpp', 'report.cpp', 'senders.cpp', 'sequence.cpp', 'stream.cpp',
+  'writer.cpp',
+  dependencies: [common_dep, capture_file_dep], install: true)

@@ -6,6 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "common/packet_filter.hpp"
+#include "common/series.hpp"
+
 namespace millrace::capture {
 
 /// The first four are in the order of StreamMode.
@@ -30,6 +33,15 @@ struct Subscription {
     bool multicast;
 };
 
+/// What has a ring and a file of its own.
+struct StreamChoice {
+    /// For people: "239.1.1.1 port 9999".
+    std::string name;
+    std::string out;
+    /// None for the whole port.
+    std::vector<Subscription> subscriptions;
+};
+
 struct Options {
     bool help = false;
     unsigned port = 0;
@@ -47,14 +59,20 @@ struct Options {
 
     Mode mode = Mode::strip;
     std::string out;
-    bool overwrite = false;
+    bool overwrite = false, merge = false;
+    app::Rotation rotation;
+    app::PacketFilter filter{""};
+    unsigned snap_length = UINT16_MAX;
+    bool fill = false;
+    std::optional<std::uint64_t> first_number;
     std::uint64_t count = UINT64_MAX;
     std::optional<std::chrono::duration<double>> seconds;
 
     /// Then the ring holds whole frames, and the writer finds their parts.
     bool any_length() const noexcept { return mode == Mode::pcap || !payload_bytes; }
-    /// One for each port, address and source.
-    std::vector<Subscription> subscriptions() const;
+    bool whole_port() const noexcept { return udp_ports.empty(); }
+    /// One for each port and address, unless they are merged.
+    std::vector<StreamChoice> streams() const;
 };
 
 Options parse_options(std::span<const std::string> words);

@@ -51,7 +51,7 @@ void Senders::note(Bytes network, Bytes application_header, Bytes payload) {
         ++unfollowed_;
         return;
     }
-    sequences_.try_emplace(sender, field_.bytes, field_.step).first->second.follow(number);
+    sequences_.try_emplace(sender, field_.bytes, field_.step, sink_).first->second.follow(number);
 }
 
 void Senders::finish() {

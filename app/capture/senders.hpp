@@ -26,7 +26,9 @@ public:
     /// Each takes some 8 KiB.
     static constexpr std::size_t most = 4096;
 
-    explicit Senders(const SequenceField& field) : field_{field} {}
+    Senders(const SequenceField& field, VerdictSink sink) : field_{field}, sink_{std::move(sink)} {}
+    Senders(const Senders&) = delete;
+    Senders& operator=(const Senders&) = delete;
 
     /// `network` starts with the Ethernet header. The number may lie in both parts of the datagram.
     void note(Bytes network, Bytes application_header, Bytes payload);
@@ -43,6 +45,7 @@ private:
     Sender sender_of(Bytes network) const noexcept;
 
     SequenceField field_;
+    VerdictSink sink_;
     std::map<Sender, Sequence> sequences_;
     std::uint64_t unnumbered_ = 0, unfollowed_ = 0;
 };

@@ -27,8 +27,11 @@ SequenceCounts& SequenceCounts::operator+=(const SequenceCounts& other) noexcept
     return *this;
 }
 
-Sequence::Sequence(unsigned bytes, std::uint64_t step)
-    : mask_{UINT64_MAX >> (64 - 8 * bytes)}, step_{step}, window_{std::min(longest_window, (mask_ / 4 + 1) / step)} {}
+Sequence::Sequence(unsigned bytes, std::uint64_t step, const VerdictSink& sink)
+    : sink_{sink},
+      mask_{UINT64_MAX >> (64 - 8 * bytes)},
+      step_{step},
+      window_{std::min(longest_window, (mask_ / 4 + 1) / step)} {}
 
 std::int64_t Sequence::difference(std::uint64_t from, std::uint64_t to) const noexcept {
     const std::uint64_t ahead = (to - from) & mask_;
@@ -86,27 +89,32 @@ void Sequence::believe_doubtful() {
     for (std::size_t i = 1; i < numbers.size(); ++i) follow(numbers[i]);
 }
 
-void Sequence::dismiss_doubtful() noexcept {
+void Sequence::dismiss_doubtful() {
     for (const std::uint64_t number : doubtful_) {
         if (const Place place = place_of(number); place == Place::near || place == Place::at_start) {
             take(number);
         } else {
             ++counts_.stray;
+            tell({Verdict::Kind::stray, number});
         }
     }
     doubtful_.clear();
 }
 
-void Sequence::begin_run(std::uint64_t number) noexcept {
+void Sequence::begin_run(std::uint64_t number) {
     newest_ = number;
     first_position_ = newest_position_ = 2 * longest_window;  // room for earlier ones that come late
     seen_.fill(0);
     mark(newest_position_);
+    tell({Verdict::Kind::first_of_a_run, number, newest_position_});
 }
 
-void Sequence::take(std::uint64_t number) noexcept {
+void Sequence::take(std::uint64_t number) {
     const std::uint64_t steps = distance(newest_, number) / step_;
-    if (difference(newest_, number) <= 0) return look_back(newest_position_ - steps);
+    const bool is_behind = difference(newest_, number) <= 0;
+    const std::uint64_t position = is_behind ? newest_position_ - steps : newest_position_ + steps;
+    tell({is_behind && seen(position) ? Verdict::Kind::repeated : Verdict::Kind::placed, number, position});
+    if (is_behind) return look_back(position);
     newest_ = number;
     advance(steps);
 }

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 namespace millrace::capture {
@@ -19,12 +20,24 @@ struct SequenceCounts {
     bool operator==(const SequenceCounts&) const = default;
 };
 
+/// What a number turned out to be.
+struct Verdict {
+    enum class Kind : std::uint8_t { first_of_a_run, placed, repeated, stray };
+
+    Kind kind;
+    std::uint64_t number;
+    /// Counts steps within its run, from anywhere, and does not wrap.
+    std::uint64_t position = 0;
+};
+/// Gets one for each number, in their order, and some only after later numbers have come.
+using VerdictSink = std::function<void(const Verdict&)>;
+
 class Sequence {
 public:
     /// How many steps back it remembers what came. A short counter gets a quarter of its range.
     static constexpr std::uint64_t longest_window = 65536;
 
-    Sequence(unsigned bytes, std::uint64_t step);
+    Sequence(unsigned bytes, std::uint64_t step, const VerdictSink& sink);
 
     void follow(std::uint64_t number);
     /// Decides about the last numbers, which none will follow.
@@ -47,15 +60,19 @@ private:
     std::int64_t difference(std::uint64_t from, std::uint64_t to) const noexcept;
     std::uint64_t distance(std::uint64_t from, std::uint64_t to) const noexcept;
     Place place_of(std::uint64_t number) const noexcept;
-    void begin_run(std::uint64_t number) noexcept;
-    void take(std::uint64_t number) noexcept;
+    void begin_run(std::uint64_t number);
+    void take(std::uint64_t number);
     void advance(std::uint64_t steps) noexcept;
     void look_back(std::uint64_t position) noexcept;
     void believe_doubtful();
-    void dismiss_doubtful() noexcept;
+    void dismiss_doubtful();
+    void tell(const Verdict& verdict) const {
+        if (sink_) sink_(verdict);
+    }
     bool seen(std::uint64_t position) const noexcept;
     void mark(std::uint64_t position) noexcept;
 
+    const VerdictSink& sink_;
     std::uint64_t mask_, step_, window_;
     bool begun_ = false;
     std::uint64_t newest_ = 0;

@@ -52,6 +52,34 @@ void read_generator(WireChoice& wire, std::string_view arguments) {
     }
 }
 
+void read_cable(CableSettings& cable, std::string_view arguments) {
+    using millrace::detail::to_quantity;
+    SingleValues given;
+    for (const std::string_view argument : split(arguments, ',')) {
+        const auto [key, value] = cut(argument, '=');
+        const auto within = [argument](std::optional<double> number, double least, double most, const char* form) {
+            if (number && *number >= least && *number <= most) return *number;
+            throw Error{EINVAL, format("a cable cannot have '{}'", argument), format("give {}", form)};
+        };
+        given.note(format("a cable's {}", key), value);
+        const std::size_t which =
+            choose("cable setting", key, "loss", "corrupt", "repeat", "reorder", "rate", "delay", "buffer");
+        if (const std::array shares{&cable.loss, &cable.corrupt, &cable.repeat, &cable.reorder};
+            which < shares.size()) {
+            *shares[which] = within(to_quantity(value, {{"%", 0.01}}), 0, 1, "0% to 100%");
+        } else if (key == "rate") {
+            cable.bits_per_second = within(millrace::detail::to_bit_rate(value), 1e3, 1e13, "1kbps to 10Tbps");
+        } else if (key == "delay") {
+            const auto nanoseconds = to_quantity(value, {{"ns", 1}, {"us", 1e3}, {"µs", 1e3}, {"ms", 1e6}, {"s", 1e9}});
+            cable.delay_nanoseconds = within(nanoseconds, 0, 1e10, "up to 10s, in ns, us, ms or s");
+        } else {
+            const auto bytes =
+                to_quantity(value, {{"", 1}, {"b", 1}, {"kb", 1e3}, {"kib", 1024}, {"mb", 1e6}, {"mib", 1 << 20}});
+            cable.buffer_bytes = within(bytes, 0, 1 << 20, "bytes, up to 1MiB");
+        }
+    }
+}
+
 // A comma starts a new setting only before "in=" or "out=", so that a file's name may hold one.
 void read_files(WireChoice& wire, std::string_view arguments) {
     SingleValues given;
@@ -81,6 +109,8 @@ WireChoice read_wire(std::string_view text) {
             throw Error{EINVAL, format("'{}' is not an interface name", arguments),
                         format("write {}:NAME, with 1 to 15 characters", name)};
         }
+    } else if (!arguments.empty() && (wire.kind == WireKind::loop || wire.kind == WireKind::pair)) {
+        read_cable(wire.cable, arguments);
     } else if (!arguments.empty()) {
         if (wire.kind != WireKind::gen) throw Error{EINVAL, format("the {} wire takes no settings", name)};
         read_generator(wire, arguments);
@@ -234,8 +264,11 @@ std::string usage() {
            "Runs a program on a simulated ConnectX card. Port N is kernel interface simN, Verbs device mlx5_N,\n"
            "and PCI device c0de:00:00.N, or 10000:00:00.N under --linux.\n\n" +
            millrace::detail::option_help(Reading{}.table()) +
-           "\nWires:  loop  pair  sink  keep  gen[:size=B,flows=N,count=N]  pcap:[in=FILE][,out=FILE]  tap:NAME  "
+           "\nWires:  loop[:CABLE]  pair[:CABLE]  sink  keep  gen[:size=B,flows=N,count=N]  pcap:[in=FILE][,out=FILE]  "
+           "tap:NAME  "
            "iface:NAME\n"
+           "Cable:  rate=100Mbps,delay=50us,buffer=16KiB,loss=1%,corrupt=1%,repeat=1%,reorder=1%, for what the port "
+           "sends\n"
            "Faults: " +
            millrace::detail::join(fault_names, "  ") +
            "\n\nThe exit status is the command's, or 123 if that is 0 and the card saw a violation.\n";

@@ -14,6 +14,7 @@ struct WireChoice {
     std::string in, out;
     unsigned size = 64, flows = 1;
     std::uint64_t count = UINT64_MAX;
+    CableSettings cable{};
 };
 
 struct Options {

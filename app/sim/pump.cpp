@@ -127,21 +127,21 @@ bool Pump::write_out(Attachment& attachment) {
     unsigned count = 0;
     // With no rules on the port, every frame is the kernel's.
     if (port.receiver == 0 && !port.patient) {
-        count += port.inbound.drain(batch, [&](Bytes frame) {
-            if (port.receiver != 0) return false;
+        count += port.inbound.drain(batch, [&](Bytes frame, std::int64_t time) {
+            if (port.receiver != 0 || time > instant()) return false;
             if (port.admit(frame)) port.pass_to_kernel(frame);
             return true;
         });
     }
     const std::lock_guard lock{kernel_mutex_};
-    count += port.for_kernel.drain(batch, [&](Bytes frame) {
-        attachment.kernel&& attachment.kernel->write(frame) ? port.counters.to_kernel.add()
-                                                            : port.drop(Drop::kernel_busy);
+    count += port.for_kernel.drain(batch, [&](Bytes frame, std::int64_t /*time*/) {
+        attachment.kernel&& attachment.kernel->write(frame, 0) ? port.counters.to_kernel.add()
+                                                               : port.drop(Drop::kernel_busy);
         return true;
     });
     if (!port.launcher_listens) return count != 0;
-    const unsigned sent = port.outbound.drain(batch, [&](Bytes frame) {
-        if (attachment.wire_unwritable || !attachment.wire->write(frame)) port.drop(Drop::wire_full);
+    const unsigned sent = port.outbound.drain(batch, [&](Bytes frame, std::int64_t time) {
+        if (attachment.wire_unwritable || !attachment.wire->write(frame, time)) port.drop(Drop::wire_full);
         return true;
     });
     if (sent != 0) attempt(attachment.wire_unwritable, [&] { attachment.wire->flush(); });

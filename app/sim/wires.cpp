@@ -27,7 +27,9 @@ public:
         if (length < 0 && errno != EAGAIN) throw Error::from_errno(errno, "reading a TAP device", "was it deleted?");
         return length > 0 ? std::optional{Bytes{buffer_}.first(length)} : std::nullopt;
     }
-    bool write(Bytes frame) override { return ::write(tap_.get(), frame.data(), frame.size()) >= 0; }
+    bool write(Bytes frame, std::int64_t /*time*/) override {
+        return ::write(tap_.get(), frame.data(), frame.size()) >= 0;
+    }
 
 private:
     FileDescriptor tap_;
@@ -59,8 +61,8 @@ public:
         return std::nullopt;
     }
 
-    bool write(Bytes frame) override {
-        out_->add(frame, now(CLOCK_REALTIME));
+    bool write(Bytes frame, std::int64_t time) override {
+        out_->add(frame, (time != 0 ? time : instant()) + since_1970_);
         return true;
     }
 
@@ -76,6 +78,7 @@ private:
     }
 
     Port& port_;
+    const std::int64_t since_1970_ = now(CLOCK_REALTIME) - now();
     std::string in_name_;
     std::unique_ptr<capture_file::Reader> in_;
     std::optional<capture_file::Writer> out_;
@@ -111,7 +114,9 @@ public:
         return result == 1 ? std::optional{Bytes{data, header->caplen}} : std::nullopt;
     }
     // Another thread is reading, so this stays clear of libpcap's state.
-    bool write(Bytes frame) override { return ::write(descriptor(), frame.data(), frame.size()) >= 0; }
+    bool write(Bytes frame, std::int64_t /*time*/) override {
+        return ::write(descriptor(), frame.data(), frame.size()) >= 0;
+    }
 
 private:
     std::string name_;
@@ -126,6 +131,7 @@ std::unique_ptr<Wire> connect(Port& port, const WireChoice& choice) {
     port.wire = choice.kind;
     port.patient = choice.kind == WireKind::gen || !choice.in.empty();
     port.launcher_listens = !choice.name.empty() || !choice.out.empty();
+    port.cable.set(choice.cable);
     port.generator.size = choice.size;
     port.generator.flows = choice.flows;
     port.generator.count = choice.count;

@@ -18,7 +18,7 @@ public:
     /// The next frame, which lasts until the next call; nothing if there is none now.
     virtual std::optional<Bytes> read() = 0;
     /// False if the frame was lost.
-    virtual bool write(Bytes frame) = 0;
+    virtual bool write(Bytes frame, std::int64_t time) = 0;
     virtual void flush() {}
 };
 

@@ -9,7 +9,7 @@ testpmd_lib = static_library('testpmd',
   'flow/settings.cpp',
   'modes/csum.cpp', 'modes/generate.cpp', 'modes/icmpecho.cpp', 'modes/plain.cpp', 'modes/stream.cpp',
   'report/configuration.cpp', 'report/losses.cpp', 'report/packets.cpp', 'report/statistics.cpp', 'report/top.cpp',
-  dependencies: [millrace_dep, net_dep, dependency('libedit')])
+  dependencies: [common_dep, net_dep, dependency('libedit')])
 testpmd_dep = declare_dependency(include_directories: include_directories('.'), link_with: testpmd_lib,
   dependencies: [millrace_dep, net_dep])
 

@@ -7,7 +7,7 @@ mlx5_sources = files(
   'queues/shared_rings.cpp', 'queues/tx_queue.cpp',
   'devx/backend.cpp', 'devx/command.cpp', 'devx/cq.cpp', 'devx/hairpin.cpp', 'devx/rq.cpp', 'devx/rss_context.cpp',
   'devx/sq.cpp', 'devx/steering.cpp',
-  'verbs/backend.cpp', 'verbs/port_counter.cpp', 'verbs/rss_context.cpp', 'verbs/work_queues.cpp',
+  'verbs/backend.cpp', 'verbs/port_counter.cpp', 'verbs/rss_context.cpp', 'verbs/sniffer.cpp', 'verbs/work_queues.cpp',
   'flow/actions.cpp', 'flow/counter.cpp', 'flow/default_rules.cpp', 'flow/destinations.cpp', 'flow/flow_entries.cpp',
   'flow/flow_table.cpp', 'flow/match.cpp', 'flow/pattern.cpp', 'flow/placement.cpp', 'flow/plan.cpp',
   'flow/rewriting.cpp', 'flow/root_table.cpp', 'flow/rule_table.cpp', 'flow/send_to_vport.cpp', 'flow/steering.cpp',

@@ -46,14 +46,16 @@ public:
            const OptionHint& hint)
         : spellings_{spellings_of(table)}, words_{words}, notices_{notices}, hint_{hint} {}
 
-    void run() {
+    void run(std::vector<std::string>* operands) {
         while (!words_.empty()) {
             const std::string_view word = take_word();
             const std::string_view bare = without_dashes(word);
             const std::string_view dashes = word.substr(0, word.size() - bare.size());
             if (dashes.find_first_not_of('-') != std::string_view::npos) refuse_pasted_dash(word, bare);
-            if (dashes.empty() || bare.empty()) refuse_bare_word(word);
-            if (dashes.size() == 1) {
+            if (dashes.empty() || bare.empty()) {
+                if (operands == nullptr) refuse_bare_word(word);
+                operands->emplace_back(word);
+            } else if (dashes.size() == 1) {
                 short_options(word);
             } else {
                 long_option(word);
@@ -188,8 +190,8 @@ std::size_t OptionValue::choice(std::initializer_list<std::string_view> choices)
 }
 
 void parse_options(std::span<const Option> table, std::span<const std::string> words, const log::Component& notices,
-                   const OptionHint& hint) {
-    Parser{table, words, notices, hint}.run();
+                   const OptionHint& hint, std::vector<std::string>* operands) {
+    Parser{table, words, notices, hint}.run(operands);
 }
 
 bool has_option(std::span<const Option> table, std::string_view name) {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
+#include <cstring>
 #include <fstream>
 #include <memory>
 #include <numeric>
@@ -51,6 +53,33 @@ std::uint64_t parse_number(std::string_view what, std::string_view text, std::ui
     const auto value = to_number(text);
     if (value && *value >= min && *value <= max) return *value;
     throw Error{EINVAL, format("{} cannot be '{}'", what, text), format("give a whole number from {} to {}", min, max)};
+}
+
+std::optional<double> to_quantity(std::string_view text,
+                                  std::initializer_list<std::pair<std::string_view, double>> units) {
+    double number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (error != std::errc{} || !std::isfinite(number) || std::signbit(number)) return std::nullopt;
+    text.remove_prefix(end - text.data());
+    if (text.starts_with(' ')) text.remove_prefix(1);
+    for (const auto& [unit, scale] : units) {
+        if (unit.size() == text.size() && strncasecmp(unit.data(), text.data(), text.size()) == 0)
+            return number * scale;
+    }
+    return std::nullopt;
+}
+
+std::optional<double> to_prefixed(std::string_view text, std::string_view unit) {
+    const auto with = [unit](char prefix) { return format("{}{}", prefix, unit); };
+    return to_quantity(text, {{unit, 1}, {with('k'), 1e3}, {with('m'), 1e6}, {with('g'), 1e9}, {with('t'), 1e12}});
+}
+
+std::optional<double> to_bit_rate(std::string_view text) {
+    if (text.ends_with("Bps") || text.ends_with("B/s")) return std::nullopt;
+    for (const std::string_view unit : {"bps", "bit/s", "b/s", "bit"}) {
+        if (const auto rate = to_prefixed(text, unit)) return rate;
+    }
+    return std::nullopt;
 }
 
 std::vector<std::string_view> split(std::string_view text, char separator) {

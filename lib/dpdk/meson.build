@@ -29,6 +29,7 @@ translation_sources = files('translation/errors.cpp', 'translation/flow.cpp', 't
 compat_lib = static_library('millrace-dpdk', translation_sources,
   'blocks.cpp', 'dev.cpp', 'eal.cpp', 'ethdev.cpp', 'ethdev_queues.cpp', 'ethdev_settings.cpp', 'flow.cpp', 'hash.cpp',
   'helpers.cpp', 'interrupts.cpp', 'log.cpp', 'mbuf.cpp', 'mbuf_dyn.cpp', 'memory.cpp', 'net.cpp', 'ring.cpp',
+  'telemetry.cpp',
   # One packet is an rte_mbuf here and an Mbuf there.
   cpp_args: ['-fno-strict-aliasing', '-fno-plt', '-DMILLRACE_VERSION="@0@"'.format(meson.project_version())],
   include_directories: 'include', dependencies: millrace_dep.partial_dependency(includes: true), install: not meson.is_subproject())

@@ -186,6 +186,8 @@ std::span<std::byte> Eal::find_zone(const std::string& name) const { return stat
 
 std::size_t Eal::memory_in_use() const { return state_->heap->in_use(); }
 
+std::vector<MemoryZone> Eal::memory_zones() const { return state_->heap->zones(); }
+
 unsigned Eal::lcore_count() const noexcept { return state_->config.lcores.size(); }
 
 unsigned Eal::main_lcore() const noexcept { return state_->main().id; }

@@ -172,6 +172,31 @@ std::size_t Heap::in_use() const {
     return used_;
 }
 
+std::vector<MemoryZone> Heap::zones() const {
+    const std::lock_guard lock{mutex_};
+    std::map<const std::byte*, std::string> names;
+    for (const auto& [name, range] : zones_) names[range.data()] = name;
+    std::vector<MemoryZone> all;
+    for (const auto& [first_page, chunk] : chunks_) {
+        const Mapping& pages = chunk.mapping;
+        MemoryZone rest{{},
+                        first_page,
+                        0,
+                        static_cast<int>(pages.node),
+                        first_page,
+                        pages.page_size,
+                        align_up(pages.populated, pages.page_size) / pages.page_size};
+        for (const auto& [start, end] : chunk.blocks) {
+            const auto name = names.find(first_page + start);
+            MemoryZone& zone = name == names.end() ? rest : all.emplace_back(rest);
+            zone.bytes = (&zone == &rest ? rest.bytes : 0) + end - start;
+            if (&zone != &rest) std::tie(zone.start, zone.name) = *name;
+        }
+        if (rest.bytes != 0) all.push_back(rest);
+    }
+    return all;
+}
+
 std::vector<unsigned> Heap::nodes_for(int socket) const {
     if (socket < any_socket) {
         throw Error{EINVAL, format("there is no NUMA node {}", socket), "give a node's number or any_socket"};

@@ -23,6 +23,7 @@ public:
     void release(std::byte* data, std::size_t bytes) noexcept override;
     std::span<std::byte> find(const std::string& name) const;
     std::size_t in_use() const;
+    std::vector<MemoryZone> zones() const;
 
 private:
     struct Chunk {

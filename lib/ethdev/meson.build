@@ -1,7 +1,7 @@
 ethdev_include = include_directories('include')
 ethdev_sources = files(
   'event_thread.cpp', 'names.cpp', 'port.cpp', 'port_settings.cpp', 'port_setup.cpp', 'statistics.cpp',
-  'idler.cpp', 'port_queues.cpp', 'queue.cpp', 'queue_set.cpp',
+  'burst_hooks.cpp', 'idler.cpp', 'port_queues.cpp', 'queue.cpp', 'queue_set.cpp',
   'flow.cpp', 'flow_ageing.cpp', 'flow_checks.cpp', 'flow_fields.cpp', 'flow_groups.cpp', 'flow_rewriting.cpp',
   'flow_rules.cpp', 'flow_text.cpp',
   'attachment.cpp', 'direct.cpp', 'hairpin.cpp', 'send_stream.cpp', 'stream.cpp')

@@ -7,27 +7,6 @@ namespace millrace {
 using detail::QueueCallback;
 using detail::QueueSlot;
 
-namespace {
-
-unsigned run_callbacks(QueueSlot& slot, std::span<Mbuf*> room, unsigned count) noexcept {
-    // Acquires the store in add_callback that linked each one in.
-    for (auto* each = slot.callbacks.load(std::memory_order_acquire); each != nullptr;
-         each = each->next.load(std::memory_order_acquire)) {
-        count = std::min<unsigned>(room.size(), each->function(room, count));
-    }
-    return count;
-}
-
-unsigned receive_with_callbacks(QueueSlot& slot, Mbuf** packets, unsigned room) noexcept {
-    return run_callbacks(slot, {packets, room}, slot.driver_burst(slot, packets, room));
-}
-
-unsigned send_with_callbacks(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept {
-    return slot.driver_burst(slot, packets, run_callbacks(slot, {packets, count}, count));
-}
-
-}  // namespace
-
 void PolledQueue::create(detail::Device& device, const PortConfig& config, unsigned port) {
     const QueueConfig own = config.of_queue(direction_, index_);
     const detail::QueueSetup setup{config,           port,      index_,          slot_,
@@ -46,6 +25,7 @@ void PolledQueue::create(detail::Device& device, const PortConfig& config, unsig
         if (own.rate != 0) set_rate(own.rate);
     }
     slot_.descriptors = setup.descriptors;
+    hooks_.describe(port, own.shared.has_value(), pools_.empty() ? nullptr : pools_.front());
 }
 
 void PolledQueue::destroy() noexcept {
@@ -61,14 +41,12 @@ void PolledQueue::set_rate(std::uint64_t bits_per_second) const {
 }
 
 void PolledQueue::start() {
-    if (slot_.running()) return;
-    slot_.driver_burst = driver_->start();
-    connect_burst();
+    if (!slot_.running()) hooks_.set_burst(driver_->start());
 }
 
 void PolledQueue::stop(const std::string& port) noexcept try {
     if (!slot_.running()) return;
-    slot_.burst = slot_.driver_burst = detail::stopped_burst;
+    hooks_.set_burst(detail::stopped_burst);
     driver_->stop();
     if (const auto error = driver_->untold_failure()) ethdev_log.warning("{}: {}", port, error->to_string());
 } catch (const std::bad_alloc&) {
@@ -79,14 +57,6 @@ void PolledQueue::stop(const std::string& port) noexcept try {
 bool PolledQueue::depends_on(const PacketPool& pool) const noexcept {
     return std::ranges::count(pools_, &pool) != 0 ||
            (slot_.tx != nullptr && pool.available() < pool.size() && slot_.tx->holds_packets_of(pool));
-}
-
-void PolledQueue::connect_burst() noexcept {
-    if (slot_.callbacks == nullptr || !slot_.running()) {
-        slot_.burst = slot_.driver_burst;
-    } else {
-        slot_.burst = direction_ == Direction::rx ? receive_with_callbacks : send_with_callbacks;
-    }
 }
 
 // For null, the end of the list.
@@ -104,7 +74,7 @@ void PolledQueue::add_callback(std::uint64_t id, Port::RawCallback function, boo
     std::atomic<QueueCallback*>& link = first ? slot_.callbacks : link_to(nullptr);
     added.next = link.load();
     link = &added;
-    connect_burst();
+    hooks_.follow_callbacks();
 }
 
 unsigned PolledQueue::remove_callbacks(const std::function<bool(const QueueCallback&)>& chosen,
@@ -115,7 +85,7 @@ unsigned PolledQueue::remove_callbacks(const std::function<bool(const QueueCallb
         if (!chosen(*callback)) continue;
         link_to(&*callback) = callback->next.load();
         removed.splice(removed.end(), callbacks_, callback);
-        connect_burst();
+        hooks_.follow_callbacks();
     }
     return removed.size() - before;
 }

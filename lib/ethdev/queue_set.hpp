@@ -4,22 +4,16 @@
 #include <deque>
 #include <list>
 
-#include <millrace/detail/driver.hpp>
+#include "burst_hooks.hpp"
 
 namespace millrace {
 
-struct detail::QueueCallback {
-    std::uint64_t id;
-    Port::RawCallback function;
-    bool outlasts_configure;
-    std::atomic<QueueCallback*> next{nullptr};
-};
 using QueueCallbacks = std::list<detail::QueueCallback>;
 
 /// It exists from configure() on, and has a driver while its port is started.
 class PolledQueue {
 public:
-    PolledQueue(Direction direction, unsigned index, detail::QueueSlot& slot) noexcept
+    PolledQueue(Direction direction, unsigned index, detail::QueueSlot& slot)
         : direction_{direction}, index_{index}, slot_{slot} {}
     PolledQueue(const PolledQueue&) = delete;
     PolledQueue& operator=(const PolledQueue&) = delete;
@@ -44,11 +38,11 @@ public:
 
 private:
     std::atomic<detail::QueueCallback*>& link_to(const detail::QueueCallback* callback) const noexcept;
-    void connect_burst() noexcept;
 
     const Direction direction_;
     const unsigned index_;
     detail::QueueSlot& slot_;
+    BurstHooks hooks_{direction_, index_, slot_};
     std::unique_ptr<detail::QueueDriver> driver_;
     std::vector<const PacketPool*> pools_;
     QueueCallbacks callbacks_;

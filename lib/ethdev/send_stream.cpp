@@ -11,12 +11,10 @@ using std::chrono::nanoseconds;
 
 namespace {
 
-MacAddress next_hop(const SendStreamConfig& config, std::span<const std::uint8_t> address) {
+MacAddress next_hop(const SendStreamConfig& config, const auto& address) {
     if (config.destination_mac) return *config.destination_mac;
-    const auto last = address.last<4>();
-    if (address.size() == 16 && address[0] == 0xff) return {{0x33, 0x33, last[0], last[1], last[2], last[3]}};
-    if (address.size() == 4 && address[0] >> 4 == 0xe)
-        return {{0x01, 0x00, 0x5e, static_cast<std::uint8_t>(last[1] & 0x7f), last[2], last[3]}};
+    if (sizeof address == sizeof(Ipv6Address) ? address.bytes[0] == 0xff : address.bytes[0] >> 4 == 0xe)
+        return multicast_mac(address);
     if (config.destination == "255.255.255.255") return MacAddress::broadcast();
     throw Error{EINVAL, format("a stream to {} needs the next hop's address", config.destination),
                 "give destination_mac; ip neighbour shows it"};
@@ -29,7 +27,7 @@ DatagramHeaders headers_for(const SendStreamConfig& config, const MacAddress& ow
         headers.bytes.insert(headers.bytes.end(), start, start + sizeof header);
     };
     const auto append_up_to = [&](const auto& ip, std::uint16_t type) {
-        append(EthernetHeader{next_hop(config, ip.destination.bytes), own, config.vlan_tci ? ether_type::vlan : type});
+        append(EthernetHeader{next_hop(config, ip.destination), own, config.vlan_tci ? ether_type::vlan : type});
         if (config.vlan_tci) append(VlanHeader{*config.vlan_tci, type});
         headers.ip_offset = headers.bytes.size();
         append(ip);

@@ -85,6 +85,12 @@ const StreamLayout& StreamRing::layout() const noexcept { return state_->as<Stre
 int StreamRing::fd() const noexcept { return state_->as<StreamDriver>().fd(); }
 bool StreamRing::arm() noexcept { return state_->as<StreamDriver>().arm() == StreamDriver::Armed::yes; }
 
+void StreamRing::sniff(bool on) {
+    const std::lock_guard lock{state_->port->mutex};
+    if (on) state_->port->require_present();
+    state_->as<StreamDriver>().sniff(on);
+}
+
 StreamStats StreamRing::stats() const {
     const auto control = state_->port->mutex.lock_unless_long();
     const std::lock_guard lock{state_->stats_mutex};

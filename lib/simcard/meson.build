@@ -8,7 +8,7 @@ simcard_args = {'dependencies': simcard_deps, 'gnu_symbol_visibility': 'hidden',
 
 # Shared with the launcher.
 simcard_board = static_library('simcard_board',
-  'board/board.cpp', 'board/by_hand.cpp', 'board/faults.cpp', 'board/interface.cpp', 'board/port.cpp',
+  'board/board.cpp', 'board/by_hand.cpp', 'board/cable.cpp', 'board/faults.cpp', 'board/interface.cpp', 'board/port.cpp',
   'packet/headers.cpp', 'packet/match_key.cpp', 'packet/offloads.cpp', 'packet/rewriting.cpp',
   kwargs: simcard_args)
 simcard_board_dep = declare_dependency(include_directories: '.', link_with: simcard_board, link_args: simcard_lto,

@@ -20,7 +20,15 @@ Value greeting();
 /// Valid JSON, whatever the bytes of the request.
 std::string reply_to(std::string_view request);
 
-/// Those of the EAL, the pools and the ports.
-std::list<Endpoint> standard_endpoints(const Eal& eal);
+class LoadMeter;
+
+/// Those that DPDK's clients expect, under DPDK's names.
+void add_eal_endpoints(std::list<Endpoint>& all, const Eal& eal, LoadMeter& meter);
+void add_port_endpoints(std::list<Endpoint>& all, LoadMeter& meter);
+
+template <typename Range>
+Value list_of(const Range& items) {
+    return Value::list({items.begin(), items.end()});
+}
 
 }  // namespace millrace::telemetry

@@ -8,6 +8,7 @@
 
 #include <thread>
 
+#include <millrace/detail/dump.hpp>
 #include <millrace/error.hpp>
 
 #include "endpoints.hpp"
@@ -75,6 +76,11 @@ bool is_abandoned(const sockaddr_un& address) {
 
 }  // namespace
 
+std::string socket_path(const std::string& file_prefix, unsigned instance) {
+    return format("{}/{}/dpdk_telemetry.v2{}", runtime_folder(), file_prefix,
+                  instance == 0 ? "" : format(":{}", instance));
+}
+
 Listener::Listener(const std::string& file_prefix)
     : socket_{socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)} {
     if (!socket_ || fchmod(fd(), 0600) != 0) throw Error::from_errno(errno, "making a socket");
@@ -83,8 +89,7 @@ Listener::Listener(const std::string& file_prefix)
     const FileDescriptor folder = own_folder(path);
     lock_briefly(folder);
     for (unsigned instance = 0; instance < most_instances; ++instance) {
-        const sockaddr_un address =
-            address_of(format("{}/dpdk_telemetry.v2{}", path, instance == 0 ? "" : format(":{}", instance)));
+        const sockaddr_un address = address_of(socket_path(file_prefix, instance));
         if (is_abandoned(address)) unlink(address.sun_path);
         if (bind(fd(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
             if (errno == EADDRINUSE) continue;

@@ -71,7 +71,7 @@ def test_top_shows_rates_load_and_drops(terminal):
     terminal.start("--forward-mode=txonly", "--portlist=0", "--rxd=64", "-a")
     terminal.press("top 0.2", "Enter")
     terminal.shows(r"port 0 tx 0 +\[#+\] +[1-9][\d.]* .pps")
-    terminal.shows(r"port 1 tx 0 +\[ +\] +0\.00  pps")
+    terminal.shows(r"port 1 tx 0 +\[ +\] +0\.00 pps")
     terminal.shows(r"lcore 1 +\[#+ *\] +[\d.]+% busy")
     terminal.shows(r"port 1  rx_missed_errors .*pps +[1-9]\d* in all")
     terminal.press("q")

@@ -13,6 +13,7 @@
 #include "software/drivers.hpp"
 #include "targets.hpp"
 #include "telemetry/endpoints.hpp"
+#include "telemetry/load.hpp"
 
 using namespace millrace;
 using namespace millrace::testpmd;
@@ -164,7 +165,12 @@ bool commands(std::string_view input) {
 bool telemetry(std::string_view input) {
     using namespace millrace::telemetry;
     static const Session session;
-    static const auto endpoints = standard_endpoints(eal());
+    static LoadMeter meter;
+    static std::list<Endpoint> endpoints;
+    if (endpoints.empty()) {
+        add_eal_endpoints(endpoints, eal(), meter);
+        add_port_endpoints(endpoints, meter);
+    }
     static const Endpoint echo{"/echo", "Says it back", [](std::string_view parameter) { return Value{parameter}; }};
 
     const std::string text = reply_to(input);

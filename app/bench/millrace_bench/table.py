@@ -128,6 +128,8 @@ SECTIONS = {
     "Against DPDK's txonly": [
         forwarding("txonly", "packets made and sent", TXONLY),
         forwarding("send-stream", "send stream", TXONLY, program="stream"),
+        forwarding("gen", "millrace-gen send, 256 flows", "generate=1 burst=64 flows=256", program="gen"),
+        forwarding("gen-65536", "millrace-gen send, 65536 flows", "generate=1 burst=64 flows=65536", program="gen"),
     ],
     "Routines": [
         routine("packets", "packet allocate + free, 32 at a time"),

@@ -100,4 +100,6 @@ Error Context::pinning_failure(int error, std::size_t bytes) const {
                    in_user_namespace() ? " outside this user namespace (in a pod, hostUsers: true)" : "")};
 }
 
+int destroy_flow(ibv_flow* flow) noexcept { return ibv_destroy_flow(flow); }
+
 }  // namespace millrace::mlx5

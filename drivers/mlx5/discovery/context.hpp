@@ -12,6 +12,9 @@
 
 namespace millrace::mlx5 {
 
+// ibv_destroy_flow is static in its header, so it cannot be part of a type that several files share.
+int destroy_flow(ibv_flow* flow) noexcept;
+
 class Context {
 public:
     Context(const PciDevice& pci, bool try_devx);

@@ -46,8 +46,6 @@ void explain_refusal(const Context& context, int refusal, const Match& match, co
 
 }  // namespace
 
-int destroy_flow(ibv_flow* flow) noexcept { return ibv_destroy_flow(flow); }
-
 FlowEntries::Claim FlowEntries::claim(Match match, const void* owner, Actions actions) {
     match.rank = match.is_multicast() ? 0 : kernel_priority_of(match);  // those share a table, whatever this says
     match.narrow(scope_);

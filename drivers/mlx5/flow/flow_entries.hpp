@@ -8,9 +8,6 @@
 
 namespace millrace::mlx5 {
 
-// ibv_destroy_flow is static in its header, so it cannot be part of a type that several files share.
-int destroy_flow(ibv_flow* flow) noexcept;
-
 /// For a failure while a rule is destroyed, which cannot be refused.
 void report_lost_rule(const std::exception& error) noexcept;
 

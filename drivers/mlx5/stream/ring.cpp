@@ -4,6 +4,7 @@
 #include "stream/attachments.hpp"
 #include "stream/reader.hpp"
 #include "stream/split_key.hpp"
+#include "verbs/sniffer.hpp"
 
 namespace millrace::mlx5 {
 
@@ -47,6 +48,7 @@ class StreamQueue final : public detail::StreamDriver, private Queue {
 public:
     StreamQueue(const Attachments::Parts& parts, const StreamConfig& config, unsigned number)
         : Queue{parts, unused_slot_, Direction::rx, 0},
+          backend_{parts.backend},
           plan_{plan_for(parts, config)},
           own_memory_{allocate_for(parts, config, plan_)},
           memory_{config.memory.empty() ? own_memory_.data() : config.memory.data()},
@@ -95,6 +97,11 @@ public:
         return stats;
     }
 
+    void sniff(bool on) override {
+        if (!on) sniffer_.reset();
+        if (on && !sniffer_) sniffer_.emplace(context_, backend_, *queue_);
+    }
+
     void add_counts_to(PortStats& totals) noexcept override {
         const StreamStats own = stats();
         totals.rx.packets += own.packets;
@@ -125,6 +132,7 @@ private:
     }
 
     QueueSlot unused_slot_;  // the reader keeps counts of its own
+    Backend& backend_;
     const StreamPlan plan_;
     KernelPort::MtuHold mtu_;
     const Memory own_memory_;
@@ -137,6 +145,7 @@ private:
     MissedFrames missed_;
     CounterSum steered_;
     const std::shared_ptr<void> destination_;
+    std::optional<verbs::Sniffer> sniffer_;
     OutageLosses outages_{[this] { return steered_.frames_afresh(); }, [this] { return accounted_for(); }};
 };
 

@@ -117,6 +117,11 @@ struct Board {
 inline Board& board() { return *Board::instance; }
 inline const Settings& settings() { return board().settings; }
 inline const Model& model() { return models[settings().model_index]; }
+/// What the card's clocks follow: the monotonic clock, until millrace_sim_advance() holds the time.
+inline std::int64_t instant() {
+    const std::int64_t held = board().held_time;
+    return held != 0 ? held : now();
+}
 
 inline std::uint64_t guid_of(unsigned port) { return 0x020000fffe000001 + port; }
 std::string pci_address(unsigned port);

@@ -24,7 +24,7 @@ int collect(unsigned port, std::span<std::uint8_t> into) {
     if (port >= settings().port_count) return -ENODEV;
     if (board().ports[port].wire != WireKind::keep) return -EINVAL;
     int result = 0;
-    board().ports[port].outbound.drain(1, [&](Bytes frame) {
+    board().ports[port].outbound.drain(1, [&](Bytes frame, std::int64_t /*time*/) {
         result = frame.size() <= into.size() ? static_cast<int>(frame.size()) : -EMSGSIZE;
         if (result > 0) std::ranges::copy(frame, into.begin());
         return result > 0;

@@ -8,9 +8,9 @@
 
 namespace simcard {
 
-enum class Fault : std::uint8_t { rx_error, tx_error, link_flap, remove, filler, command, registration };
-inline constexpr std::array<std::string_view, 7> fault_names{"rx-error", "tx-error", "link-flap",   "remove",
-                                                             "filler",   "command",  "registration"};
+enum class Fault : std::uint8_t { rx_error, tx_error, link_flap, remove, filler, command, registration, rx_discard };
+inline constexpr std::array<std::string_view, 8> fault_names{"rx-error", "tx-error", "link-flap",    "remove",
+                                                             "filler",   "command",  "registration", "rx-discard"};
 
 class Faults {
 public:

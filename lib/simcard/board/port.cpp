@@ -54,12 +54,15 @@ bool Port::admit(Bytes frame) {
         return false;
     }
     suffer_faults(false);
-    if (would_admit(frame)) {
+    const bool discards = board().faults.strikes(Fault::rx_discard, index);
+    if (!discards && would_admit(frame)) {
         counters.received.add(frame);
         return true;
     }
     counters.turned_away.add(frame.size());
-    if (is_pause(frame)) {
+    if (discards) {
+        drop(Drop::discard);
+    } else if (is_pause(frame)) {
         counters.pause_frames.add();
     } else {
         drop(frame.size() > longest_frame() ? Drop::oversize : Drop::vf_filter);
@@ -74,16 +77,14 @@ bool Port::can_transmit() const {
     return !launcher_listens || !outbound.congested();
 }
 
-void Port::transmit(Bytes frame) {
+void Port::transmit(Bytes frame, std::int64_t time) {
     if (!link_up()) return drop(Drop::send_link_down);
     if (frame.size() > longest_frame()) return drop(Drop::send_oversize);
     counters.sent.add(frame);
     if (wire == WireKind::loop || wire == WireKind::pair) {
-        Port& other = board().ports[peer];
-        if (!other.inbound.push(frame)) drop(Drop::wire_full);
-        other.wake_receiver();
+        cable.carry(*this, frame, time);
     } else if (launcher_listens || wire == WireKind::keep) {
-        if (!outbound.push(frame)) drop(Drop::wire_full);
+        if (!outbound.push(frame, time)) drop(Drop::wire_full);
         if (launcher_listens) board().launcher_bell.ring();
     }
     suffer_faults(true);

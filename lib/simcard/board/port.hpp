@@ -4,7 +4,7 @@
 #include <array>
 #include <string_view>
 
-#include "board/frame_queue.hpp"
+#include "board/cable.hpp"
 
 namespace simcard {
 
@@ -31,11 +31,15 @@ enum class Drop : std::uint8_t {
     send_inline,
     send_rule,
     wire_full,
+    cable_full,
+    cable_loss,
+    discard,
 };
-inline constexpr std::array<std::string_view, 16> drop_names{
-    "link_down",     "oversize",      "vf_filter",      "rule",        "own_frame",      "queue_not_ready",
-    "out_of_buffer", "receive_error", "not_for_kernel", "kernel_busy", "send_link_down", "send_oversize",
-    "send_error",    "send_inline",   "send_rule",      "wire_full"};
+inline constexpr std::array<std::string_view, 19> drop_names{
+    "link_down",       "oversize",      "vf_filter",     "rule",           "own_frame",
+    "queue_not_ready", "out_of_buffer", "receive_error", "not_for_kernel", "kernel_busy",
+    "send_link_down",  "send_oversize", "send_error",    "send_inline",    "send_rule",
+    "wire_full",       "cable_full",    "cable_loss",    "discard"};
 
 struct Traffic {
     Counter frames, bytes;
@@ -90,6 +94,7 @@ struct Port {
     bool launcher_listens = false;  // the launcher takes what is sent, from `outbound`
     bool patient = false;           // the wire waits for the receiver
     Generator generator;
+    Cable cable;  // of a loop or pair
     Mac factory_address{};
 
     std::atomic<int> interface_index{0};  // of simN; 0 if there is none
@@ -119,7 +124,8 @@ struct Port {
     /// After a push to `inbound`.
     void wake_receiver() const;
     bool can_transmit() const;
-    void transmit(Bytes frame);
+    /// `time` is when the frame leaves, by instant(); 0 for now.
+    void transmit(Bytes frame, std::int64_t time = 0);
     bool kernel_wants(Bytes frame) const;
     /// For a frame that no rule took.
     void pass_to_kernel(Bytes frame);

@@ -17,6 +17,7 @@ struct Arrival {
     std::uint8_t hash_type = 0;
     bool look_inside_tunnel = false;
     const LroSpec* lro = nullptr;
+    std::int64_t time = 0;  // 0 for now
 };
 
 }  // namespace simcard

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/clock.hpp"
-
 namespace simcard {
 namespace {
 
@@ -38,6 +36,7 @@ bool Card::round(bool for_programs) {
     }
     const bool behind = !settings().manual && std::ranges::any_of(functions_, &Function::has_send_backlog);
     for (Switch& each : switches) {
+        busy |= each.port.cable.release_overdue(each.port);
         if (!removed && (for_programs || !each.intake.leads_to_program())) busy |= each.intake.work(behind);
     }
     for (Function* function : functions_) {
@@ -59,12 +58,13 @@ std::int64_t Card::next_due(std::int64_t latest) const {
     for (const Function* function : functions_) {
         for (const WorkQueue* queue : function->work_queues) latest = std::min(latest, queue->due().value_or(latest));
     }
+    for (const Switch& each : switches) latest = std::min(latest, each.intake.due().value_or(latest));
     return latest;
 }
 
 void Card::advance(std::int64_t nanoseconds) {
     std::atomic<std::int64_t>& time = board().held_time;
-    time = clock::instant();
+    time = instant();
     const std::int64_t end = time + nanoseconds;
     for (step(); time != end; step()) time = std::max(next_due(end), time + 1);
 }

@@ -12,11 +12,6 @@ void start() {
     board().real_time_offset.compare_exchange_strong(unset, time - monotonic);
 }
 
-std::int64_t instant() {
-    const std::int64_t held = board().held_time;
-    return held != 0 ? held : now();
-}
-
 bool offers(millrace::prm::TimestampFormat format) {
     using enum millrace::prm::TimestampFormat;
     return format == device_default || (format == free_running && settings().clock != ClockMode::real_time) ||

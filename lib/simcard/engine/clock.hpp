@@ -13,8 +13,6 @@ inline constexpr unsigned page_offset = 0x1000, free_running_offset = 0, real_ti
 using Registers = std::array<std::uint8_t, real_time_offset + 8>;
 
 void start();
-/// What both follow: the monotonic clock, until millrace_sim_advance() holds the time.
-std::int64_t instant();
 bool offers(millrace::prm::TimestampFormat format);
 std::uint64_t ticks(std::int64_t monotonic);
 std::uint64_t timestamp(std::int64_t monotonic, bool real_time);

@@ -90,8 +90,6 @@ public:
     std::int64_t round_start() const { return round_start_; }
     /// For timestamps: the time of this round, but never the same twice unless the clock is held.
     std::int64_t next_instant() { return instant_ += between_instants_; }
-    /// So that no later timestamp is before the time that a queue has waited for.
-    void note_time(std::int64_t time) { instant_ = std::max(instant_, time); }
 
     Switch& port_switch;
     Port& port;

@@ -94,12 +94,12 @@ bool Intake::must_wait(Bytes frame, const Route& route) {
     return !settings().manual && !(for_program && is_quiet_for(quiet_for_hits)) && !program_has_settled();
 }
 
-bool Intake::take(Bytes frame) {
+bool Intake::take(Bytes frame, std::int64_t time) {
     ParsedFrame parsed{frame, switch_.parser};
     Route& route = switch_.plan_from_wire(parsed);
     if (switch_.port.patient && must_wait(frame, route)) return false;
     woken_ = nullptr;
-    if (switch_.port.admit(frame)) route.follow(switch_.port, nullptr);
+    if (switch_.port.admit(frame)) route.follow(switch_.port, nullptr, time);
     if (woken_ != nullptr) woken_->work();
     return true;
 }
@@ -118,12 +118,17 @@ unsigned Intake::generate(unsigned limit) {
 bool Intake::work(bool senders_behind) {
     Port& port = switch_.port;
     Function& function = switch_.functions[0];
+    due_.reset();
     if (!function.bus.may_receive(port)) return false;
     if (port.patient && senders_behind && ++rounds_given_way_ < most_rounds_given_way) return false;
     rounds_given_way_ = 0;
     const bool uneven = settings().awkward && !settings().manual;
     const unsigned limit = uneven ? 1 + function.random(frames_per_round) : frames_per_round;
-    const unsigned count = port.inbound.drain(limit, [this](Bytes frame) { return take(frame); });
+    std::int64_t present = 0;
+    const unsigned count = port.inbound.drain(limit, [&](Bytes frame, std::int64_t time) {
+        if (time > present && time > (present = instant())) due_ = time;
+        return !due_ && take(frame, time);
+    });
     if (port.wire != WireKind::gen) return count != 0;
     // A step would never end if frames that no queue takes counted as work.
     const std::uint64_t delivered = port.counters.delivered;

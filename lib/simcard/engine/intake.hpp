@@ -19,6 +19,8 @@ public:
     /// It has been handed a frame, and sends that before the next comes off the wire.
     void note_hairpin(HairpinSq& queue) { woken_ = &queue; }
     void note_command() { last_command_ = now(); }
+    /// When the frame in front arrives, if that was still ahead at the last work().
+    std::optional<std::int64_t> due() const { return due_; }
     bool leads_to_program() const { return destinations_ != 0; }
 
 private:
@@ -28,13 +30,14 @@ private:
     bool program_has_settled();
     bool is_quiet_for(std::int64_t time) const;
     bool must_wait(Bytes frame, const Route& route);
-    bool take(Bytes frame);
+    bool take(Bytes frame, std::int64_t time = 0);
     unsigned generate(unsigned limit);
 
     Switch& switch_;
     HairpinSq* woken_ = nullptr;
     int destinations_ = 0;
     std::int64_t last_command_ = 0;
+    std::optional<std::int64_t> due_;
     bool settled_ = false;
     unsigned rounds_given_way_ = 0;
     std::optional<std::uint64_t> consumed_at_change_;

@@ -1,4 +1,5 @@
-// Holds a send queue back, for its rate limit or for a descriptor that waits on time.
+// Holds a send queue back, for its rate limit or for a descriptor that waits on time. It keeps the exact times of such
+// frames, however late the card's thread comes to them.
 #pragma once
 
 #include <optional>
@@ -11,22 +12,21 @@ class Pacer {
 public:
     /// 0 for no limit.
     void set_rate(std::uint32_t kilobits_per_second);
-    /// A queue earns nothing while it is idle.
+    /// A queue earns nothing while it is idle, or held up by the wire.
     void wake();
-    /// Whether a frame may go now. If so, it is charged for.
-    bool admits(std::size_t bytes) { return kilobits_per_second_ == 0 || charge(bytes); }
-    /// Whether the clock has reached `value`. They are compared within `mask`, in half of whose range it is ahead.
-    bool has_reached(std::uint64_t value, std::uint64_t mask, bool real_time);
+    /// When a frame leaves, which is then charged for; nothing if not yet. One that nothing holds leaves at `present`.
+    std::optional<std::int64_t> admit(std::size_t bytes, std::int64_t present);
+    /// Until the clock has reached `value`. They are compared within `mask`, in half of whose range it is ahead.
+    void wait_for(std::uint64_t value, std::uint64_t mask, bool real_time);
 
-    /// When the last refusal ends, by clock::instant().
+    /// When the last refusal ends, by instant().
     std::optional<std::int64_t> due;
 
 private:
-    bool charge(std::size_t bytes);
-
     std::uint32_t kilobits_per_second_ = 0;
     std::int64_t free_at_ = 0;
     std::uint64_t remainder_ = 0;  // of a nanosecond, times the rate
+    bool has_waited_ = false;
 };
 
 }  // namespace simcard

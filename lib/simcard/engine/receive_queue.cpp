@@ -131,7 +131,7 @@ mlx5_cqe64& ReceiveQueue::complete_arrival(const Arrival& arrival) {
         cqe.vlan_info = htobe16(load16(&frame[14]));
     }
     cqe.op_own = MLX5_CQE_RESP_SEND << 4;
-    stamp(completion);
+    stamp(completion, arrival.time);
     if (session_) session_->describe(cqe);
     return cqe;
 }

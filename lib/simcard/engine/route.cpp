@@ -78,12 +78,13 @@ void Route::enter(Function& function, const ParsedFrame& frame, Function* lag_ma
         visits_.push_back({function, frame.bytes, verdict == Verdict::missed});
 }
 
-void Route::follow(Port& port, const TransportDomain* sender) {
+void Route::follow(Port& port, const TransportDomain* sender, std::int64_t time) {
     for (const auto& [counter, length] : counts_) {
         ++counter->packets;
         counter->octets += length + fcs_length;
     }
-    for (const Target& target : targets) {
+    for (Target& target : targets) {
+        target.arrival.time = time;
         const unsigned own_kind = is_multicast(target.arrival.frame) ? Tir::own_multicast : Tir::own_unicast;
         if (sender != nullptr && target.tir.domain.get() == sender && (target.tir.allowed_own_frames & own_kind) == 0) {
             port.drop(Drop::own_frame);

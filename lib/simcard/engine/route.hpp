@@ -50,7 +50,7 @@ public:
     void enter(Function& function, const ParsedFrame& frame, Function* lag_master = nullptr);
     void drop(Drop reason) { drops_.push_back(reason); }
     /// `sender` is null for a frame from the wire.
-    void follow(Port& port, const TransportDomain* sender);
+    void follow(Port& port, const TransportDomain* sender, std::int64_t time = 0);
 
     std::vector<Target> targets;
     std::vector<std::uint16_t> vports;

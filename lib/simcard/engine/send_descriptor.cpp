@@ -26,8 +26,9 @@ bool DescriptorReader::send(Bytes descriptor) {
     frames_seen_ = 0;
     pacer.due.reset();
     execute(descriptor);
-    if (!pacer.due) frames_sent_ = 0;
-    return !pacer.due;
+    if (pacer.due) return false;
+    if (std::exchange(frames_sent_, 0) == 0) left_at = 0;
+    return true;
 }
 
 void DescriptorReader::start_afresh() {
@@ -41,8 +42,7 @@ void DescriptorReader::wait_on_time(Bytes descriptor) {
     expect(descriptor.size() == size, malformed, "a wait has three segments");
     expect(load32(&descriptor[operation_at]) == cyclic_smaller, malformed,
            "only the wait for a time to pass is modelled");
-    if (pacer.has_reached(load64(&descriptor[value_at]), load64(&descriptor[mask_at]), queue_.wq.real_time))
-        queue_.function.note_time(clock::instant());
+    pacer.wait_for(load64(&descriptor[value_at]), load64(&descriptor[mask_at]), queue_.wq.real_time);
 }
 
 void DescriptorReader::execute(Bytes descriptor) {
@@ -178,12 +178,16 @@ void DescriptorReader::finish_frame() {
 const Parser& DescriptorReader::parser() const { return queue_.function.port_switch.parser; }
 
 void DescriptorReader::emit(Bytes frame) {
-    if (frames_seen_++ != frames_sent_ || !pacer.admits(frame.size())) return;
+    if (frames_seen_++ != frames_sent_) return;
+    const auto time = pacer.admit(frame.size(), queue_.function.next_instant());
+    if (!time) return;
+    left_at = *time;
     ++frames_sent_;
     expect(!queue_.strikes(Fault::tx_error), malformed, "a tx-error fault struck");
     if (!queue_.is_programs) queue_.port().counters.from_kernel.add();
-    queue_.function.port_switch.send(queue_.function, frame,
-                                     {spec_.tis.get(), queue_.number, be32toh(ethernet_.rsvd2)});  // the metadata
+    queue_.function.port_switch.send(
+        queue_.function, frame,
+        {spec_.tis.get(), queue_.number, be32toh(ethernet_.rsvd2), *time});  // rsvd2 is the metadata
 }
 
 }  // namespace simcard

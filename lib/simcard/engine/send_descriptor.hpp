@@ -40,6 +40,8 @@ public:
     void start_afresh();
 
     Pacer pacer;
+    /// When the last descriptor's last frame left; 0 if it had none.
+    std::int64_t left_at = 0;
 
 private:
     void execute(Bytes descriptor);

@@ -1,6 +1,5 @@
 #include "engine/send_queue.hpp"
 
-#include "engine/clock.hpp"
 #include "engine/switch.hpp"
 
 namespace simcard {
@@ -138,7 +137,7 @@ Bytes SendQueue::fetch(unsigned segments) {
 void SendQueue::complete_descriptor(Completion completion, std::uint16_t index, const mlx5_wqe_ctrl_seg& head) {
     completion.cqe.sop_drop_qpn = htobe32(be32toh(head.opmod_idx_opcode) << 24 | number);
     completion.cqe.wqe_counter = htobe16(index);
-    complete(completion);
+    complete(completion, reader_.left_at);
     counters_.send_completions.add();
 }
 
@@ -184,12 +183,15 @@ bool SendQueue::execute_next() {
 bool SendQueue::work() {
     if (state_ == QueueState::reset || halted_) return false;
     watch_record();
-    if (halted_ || posted_ == consumed || (due() && (due() > clock::instant()))) return false;
+    if (halted_ || posted_ == consumed || (due() && (due() > instant()))) return false;
     if (is_programs && function.delays_work()) return true;
     const Port& outlet = function.port_switch.port_for(spec.tis.get());
     unsigned done = 0;
     for (; posted_ != consumed; ++done) {
-        if (state_ == QueueState::error ? !wq.flush_in_error : spec.tis && !outlet.can_transmit()) break;
+        if (state_ == QueueState::error ? !wq.flush_in_error : spec.tis && !outlet.can_transmit()) {
+            reader_.pacer.wake();
+            break;
+        }
         if (!execute_next()) return true;
     }
     return done != 0;

@@ -140,7 +140,7 @@ void Switch::pass_on(Function& from, Bytes frame, const Origin& origin) {
         if (exceeds(from.vport, frame)) return port.drop(Drop::send_oversize);
         from.vport.sent.add(frame);
     } else if (!loops && from.root(TableType::send_sniffer) == nullptr) {
-        return port_for(tis).transmit(frame);
+        return port_for(tis).transmit(frame, origin.time);
     }
     route_.clear();
     if (ParsedFrame* const sent = plan_from_vport(from, frame)) {
@@ -149,7 +149,7 @@ void Switch::pass_on(Function& from, Bytes frame, const Origin& origin) {
         const ParsedFrame& switched = !loops || is_multicast(frame) ? consult_fdb(*sent, from.vport_number) : *sent;
         for (const std::uint16_t number : route_.vports) {
             if (number == uplink_vport) {
-                port_for(tis).transmit(switched.bytes);
+                port_for(tis).transmit(switched.bytes, origin.time);
             } else if (number != from.vport_number) {
                 plan_to_vport(number, switched);
             } else if (!is_multicast(frame)) {

@@ -9,6 +9,7 @@ namespace simcard {
 struct Origin {
     const Tis* tis;
     std::uint32_t queue, metadata;
+    std::int64_t time = 0;  // 0 for now
 };
 
 class Switch {

@@ -92,14 +92,15 @@ void WorkQueue::halt(std::string_view explanation) {
     halted_ = true;
 }
 
-void WorkQueue::complete(const Completion& completion) { stamp(wq.cq->add(completion)); }
+void WorkQueue::complete(const Completion& completion, std::int64_t time) { stamp(wq.cq->add(completion), time); }
 
-void WorkQueue::stamp(Completion& completion) {
+void WorkQueue::stamp(Completion& completion, std::int64_t time) {
     completion.cqe.srqn_uidx = htobe32(wq.user_index);
     if (completion.opcode() == MLX5_CQE_REQ_ERR || completion.opcode() == MLX5_CQE_RESP_ERR) {
         counters_.error_completions.add();
     } else {
-        completion.cqe.timestamp = htobe64(clock::timestamp(function.next_instant(), wq.real_time));
+        last_stamp_ = std::max(last_stamp_, time != 0 ? time : function.next_instant());
+        completion.cqe.timestamp = htobe64(clock::timestamp(last_stamp_, wq.real_time));
     }
 }
 

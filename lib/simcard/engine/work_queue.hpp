@@ -53,9 +53,10 @@ protected:
     void check_unchanged(std::uint16_t first, unsigned count);
     /// A violation, after which the queue does nothing until it is reset.
     void halt(std::string_view explanation);
-    void complete(const Completion& completion);
+    /// `time` is by instant(), or 0 for now.
+    void complete(const Completion& completion, std::int64_t time = 0);
     /// For one that was written in place.
-    void stamp(Completion& completion);
+    void stamp(Completion& completion, std::int64_t time);
     virtual void changed_state(QueueState from) = 0;
 
     PortCounters& counters_;
@@ -63,6 +64,7 @@ protected:
     bool halted_ = false;
 
 private:
+    std::int64_t last_stamp_ = 0;
     std::vector<std::uint8_t> as_posted_;  // empty unless the card is to check
     bool unmapped_ = false;
 };

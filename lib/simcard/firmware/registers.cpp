@@ -82,6 +82,7 @@ void access_counters(Register& ppcnt) {
     put(ieee_802_3, 12, port.dropped(Drop::oversize));
     put(ieee_802_3, 15, counters.pause_frames);
     put(ieee_802_3, 17, counters.pause_frames);
+    put(rfc_2863, 2, port.dropped(Drop::discard));
     put(rfc_2863, 7, port.dropped(Drop::send_link_down));
     put(rfc_2863, 8, port.dropped(Drop::send_oversize));
     put(rfc_2819, 7, port.dropped(Drop::oversize));

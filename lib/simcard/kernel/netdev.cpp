@@ -66,7 +66,7 @@ Statistics statistics(const Port& port) {
         {"rx_mac_control_phy", counters.pause_frames},
         {"rx_pause_ctrl_phy", counters.pause_frames},
         {"tx_pause_ctrl_phy", 0},
-        {"rx_discards_phy", 0},
+        {"rx_discards_phy", port.dropped(Drop::discard)},
         {"tx_discards_phy", port.dropped(Drop::send_link_down)},
         {"tx_errors_phy", port.dropped(Drop::send_oversize)},
         {"link_down_events_phy", port.flaps}};

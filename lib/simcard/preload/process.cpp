@@ -22,7 +22,7 @@ bool under_valgrind() {
 /// Rewrites the page from which programs convert ticks to the time of day.
 void publish(mlx5_ib_clock_info& page) {
     constexpr unsigned shift = 23, counter_bits = 41;
-    const std::int64_t monotonic = clock::instant();
+    const std::int64_t monotonic = instant();
     const std::uint32_t sign = page.sign;
     __atomic_store_n(&page.sign, sign | MLX5_IB_CLOCK_INFO_KERNEL_UPDATING, __ATOMIC_SEQ_CST);
     page.nsec = monotonic + board().real_time_offset;

@@ -53,6 +53,16 @@ struct EalConfig {
     static EalConfig parse(int argc, const char* const* argv, std::string_view app_help = {});
 };
 
+/// Memory in use, and the run of pages that it lies in.
+struct MemoryZone {
+    std::string name;  ///< empty for all the blocks without one in those pages
+    const std::byte* start;
+    std::size_t bytes;
+    int socket;
+    const std::byte* first_page;
+    std::size_t page_bytes, pages;
+};
+
 /// One may exist at a time. The thread that makes it is the main lcore until it destroys it.
 ///
 /// Worker lcores are pinned, and sleep while they have no job. The main thread is pinned only within run_on_main()
@@ -83,6 +93,8 @@ public:
     std::span<std::byte> find_zone(const std::string& name) const;
     /// Bytes allocated and not yet given back.
     std::size_t memory_in_use() const;
+    /// Where those are, in order of address.
+    std::vector<MemoryZone> memory_zones() const;
 
     unsigned lcore_count() const noexcept;
     unsigned main_lcore() const noexcept;

@@ -123,6 +123,10 @@ public:
 
     const StreamLayout& layout() const noexcept;
 
+    /// While on, the ring gets a copy of each frame that the port receives or sends, and the kernel and other programs
+    /// keep theirs. Linux offers that to Verbs queues only, so the device needs dv_flow_en=0.
+    void sniff(bool on);
+
     /// From `least` to `most` packets, or none yet. A batch has fewer than `least` only where the next packet cannot
     /// follow it in memory: at a fault, at the end of the ring, or where the card has left a gap.
     StreamBatch read(unsigned least, unsigned most) noexcept { return reader_->read(least, most); }

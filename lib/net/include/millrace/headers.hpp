@@ -84,6 +84,14 @@ struct Ipv6Address {
     bool operator==(const Ipv6Address&) const = default;
 };
 
+/// Where frames to a multicast group go.
+constexpr MacAddress multicast_mac(const Ipv4Address& group) noexcept {
+    return {{0x01, 0x00, 0x5e, static_cast<std::uint8_t>(group.bytes[1] & 0x7f), group.bytes[2], group.bytes[3]}};
+}
+constexpr MacAddress multicast_mac(const Ipv6Address& group) noexcept {
+    return {{0x33, 0x33, group.bytes[12], group.bytes[13], group.bytes[14], group.bytes[15]}};
+}
+
 /// What follows the type ether_type::vlan or ether_type::qinq.
 struct VlanHeader {
     wire16 tag;

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <millrace/log.hpp>
 
@@ -54,9 +55,11 @@ private:
 /// `has_near_match` says that the table offers a likely correction of its own.
 using OptionHint = std::function<std::string(std::string_view name, bool has_near_match)>;
 
-/// Applies the options in `words`, in order. Anything else, a bare word too, throws an Error with a suggestion.
+/// Applies the options in `words`, in order. Anything else throws an Error with a suggestion. So does a bare word,
+/// unless there are `operands` to add it to.
 void parse_options(std::span<const Option> table, std::span<const std::string> words,
-                   const log::Component& notices = log::user, const OptionHint& hint = {});
+                   const log::Component& notices = log::user, const OptionHint& hint = {},
+                   std::vector<std::string>* operands = nullptr);
 
 /// Whether `name`, such as "--allow", is a full spelling in the table.
 bool has_option(std::span<const Option> table, std::string_view name);

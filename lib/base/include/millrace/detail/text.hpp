@@ -17,6 +17,15 @@ std::optional<std::uint64_t> to_number(std::string_view text);
 /// The same, but throws an Error that names `what` (such as "--rxq") and the range.
 std::uint64_t parse_number(std::string_view what, std::string_view text, std::uint64_t min, std::uint64_t max);
 
+/// A number that is not negative, times the scale of the unit behind it: "2.5 Gbps". `units` are in lower case, and
+/// match any.
+std::optional<double> to_quantity(std::string_view text,
+                                  std::initializer_list<std::pair<std::string_view, double>> units);
+/// The same for `unit` behind k, M, G, T or nothing.
+std::optional<double> to_prefixed(std::string_view text, std::string_view unit);
+/// Of bps, bit/s or b/s. Nothing for Bps and B/s, which may be bytes.
+std::optional<double> to_bit_rate(std::string_view text);
+
 /// Empty pieces are kept.
 std::vector<std::string_view> split(std::string_view text, char separator);
 /// The same, but a separator within () or [] does not split; nothing if they are unbalanced.

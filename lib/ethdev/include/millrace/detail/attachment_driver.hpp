@@ -28,6 +28,7 @@ public:
 
     virtual const StreamLayout& layout() const noexcept = 0;
     virtual StreamStats stats() = 0;
+    virtual void sniff(bool on) = 0;
 
     // The reading thread calls these, without the port's lock.
     virtual StreamReader& reader() noexcept = 0;

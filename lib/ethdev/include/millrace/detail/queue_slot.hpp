@@ -23,7 +23,10 @@ private:
 struct QueueSlot;
 class RxQueueDriver;
 class TxQueueDriver;
+class QueueObserver;
 struct QueueCallback;
+
+inline constexpr unsigned most_observers = 9;
 
 using BurstFunction = unsigned (*)(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept;
 
@@ -31,7 +34,7 @@ unsigned stopped_burst(QueueSlot& slot, Mbuf** packets, unsigned count) noexcept
 
 /// Never freed, so that no handle and no Burst can outlast it. Its counts never start again from 0.
 struct alignas(128) QueueSlot {
-    std::atomic<BurstFunction> burst{stopped_burst};  ///< driver_burst, or a wrapper that runs the callbacks too
+    std::atomic<BurstFunction> burst{stopped_burst};  ///< driver_burst, or a wrapper for callbacks and observers
     void* state = nullptr;                            ///< the driver's
     Counter packets;
     Counter bytes;
@@ -47,6 +50,10 @@ struct alignas(128) QueueSlot {
     unsigned descriptors = 0;
     /// Packets that were freed after send() had refused them. A Burst may do that on any thread.
     RefusalCount refused[drop_reasons]{};
+    std::atomic<bool> observed{false};
+    /// Odd while a burst may be using its observers.
+    std::atomic<unsigned> observing{0};
+    std::atomic<QueueObserver*> observers[most_observers]{};
 
     bool running() const noexcept { return driver_burst != stopped_burst; }
     void count_drop(DropReason reason, std::uint64_t count = 1) noexcept {

@@ -1,10 +1,10 @@
-// The endpoints that DPDK's clients expect, under DPDK's names.
+// Ports and their queues.
 #include <millrace/detail/registry.hpp>
 #include <millrace/detail/text.hpp>
-#include <millrace/eal.hpp>
 #include <millrace/port.hpp>
 
 #include "endpoints.hpp"
+#include "load.hpp"
 
 namespace millrace::telemetry {
 
@@ -13,11 +13,6 @@ namespace {
 using detail::Registry;
 
 constexpr std::size_t listed_queues = 16;
-
-template <typename Range>
-Value list_of(const Range& items) {
-    return Value::list({items.begin(), items.end()});
-}
 
 Value per_queue(std::span<const QueueStats> queues, const std::function<std::uint64_t(const QueueStats&)>& count) {
     std::vector<Value> counts(listed_queues, 0);
@@ -93,7 +88,7 @@ Value info_of(const Port& port) {
                           {"scattered_rx", int{has(rx_offloads, RxOffload::scatter)}},
                           {"all_multicast", int{filter.all_multicast}},
                           {"dev_started", int{port.started()}},
-                          {"lro", 0},
+                          {"lro", int{has(rx_offloads, RxOffload::tcp_lro)}},
                           {"dev_configured", int{config.has_value()}},
                           {"numa_node", port.info().socket},
                           {"rx_offloads", static_cast<std::uint64_t>(rx_offloads)},
@@ -142,15 +137,12 @@ Value port_xstats(std::string_view parameter) {
     return of_port([hide_zero](const Port& port) { return xstats_of(port, hide_zero); })(parameter);
 }
 
-Value lcore_info(const Eal& eal, std::string_view parameter) {
-    for (const LcoreConfig& lcore : eal.config().lcores) {
-        if (lcore.id != detail::to_number(parameter)) continue;
-        return Value::object({{"lcore_id", lcore.id},
-                              {"socket", eal.socket_of(lcore.id)},
-                              {"role", "RTE"},
-                              {"cpuset", list_of(lcore.cpus)}});
-    }
-    return {};
+Endpoint::Handler of_queue(LoadMeter& meter, Direction direction) {
+    return [&meter, direction](std::string_view parameter) {
+        const auto words = detail::split(parameter, ',');
+        const auto port = detail::to_number(words[0]), queue = detail::to_number(words.size() == 1 ? "0" : words[1]);
+        return port && queue && (*port | *queue) <= UINT16_MAX ? meter.describe(*port, direction, *queue) : Value{};
+    };
 }
 
 Value port_list(std::string_view /*unused*/) {
@@ -160,50 +152,9 @@ Value port_list(std::string_view /*unused*/) {
     return list_of(ids);
 }
 
-Value pool_list(std::string_view /*unused*/) {
-    std::vector<Value> names;
-    Registry<Mempool>::instance().visit([&](const Mempool& pool) { names.emplace_back(pool.name()); });
-    return Value::list(names);
-}
-
-Value pool_info(std::string_view name) {
-    Value reply;
-    Registry<Mempool>::instance().visit([&](const Mempool& pool) {
-        if (pool.name() != name) return;
-        const std::size_t available = std::min(pool.available(), pool.size());
-        reply = Value::object({{"name", pool.name()},
-                               {"socket_id", pool.arena().socket()},
-                               {"size", pool.max_size()},
-                               {"cache_size", pool.cache_size()},
-                               {"populated_size", pool.size()},
-                               {"avail_count", available},
-                               {"in_use_count", pool.size() - available},
-                               {"mz_len", pool.arena().size()},
-                               {"mz_socket_id", pool.arena().socket()}});
-    });
-    return reply;
-}
-
 }  // namespace
 
-std::list<Endpoint> standard_endpoints(const Eal& eal) {
-    const EalConfig& config = eal.config();
-    std::vector<Value> lcores;
-    for (const LcoreConfig& lcore : config.lcores) lcores.emplace_back(lcore.id);
-    const Value none = Value::list({});
-    const auto constant = [](const Value& value) { return [value](std::string_view) { return value; }; };
-    std::list<Endpoint> all;
-    all.emplace_back("/eal/params", "The command line before --", constant(list_of(config.eal_arguments)));
-    all.emplace_back("/eal/app_params", "The command line after --", constant(list_of(config.app_arguments)));
-    all.emplace_back("/eal/lcore/list", "The ids of the lcores", constant(Value::list(lcores)));
-    all.emplace_back("/eal/lcore/info", "An lcore's node and CPUs. Parameter: its id",
-                     [&eal](std::string_view id) { return lcore_info(eal, id); });
-    // DPDK's reply for an application that reports no cycles.
-    all.emplace_back("/eal/lcore/usage", "The lcores that report their busy cycles: none does",
-                     constant(Value::object(
-                         {{"lcore_ids", none}, {"total_cycles", none}, {"busy_cycles", none}, {"usage_ratio", none}})));
-    all.emplace_back("/mempool/list", "The names of the pools", pool_list);
-    all.emplace_back("/mempool/info", "A pool's size and use. Parameter: its name", pool_info);
+void add_port_endpoints(std::list<Endpoint>& all, LoadMeter& meter) {
     all.emplace_back("/ethdev/list", "The numbers of the open ports", port_list);
     all.emplace_back("/ethdev/stats", "A port's counters. Parameter: its number", of_port(stats_of));
     all.emplace_back("/ethdev/xstats", "A port's extended counters. Parameters: its number[,hide_zero=true]",
@@ -213,7 +164,10 @@ std::list<Endpoint> standard_endpoints(const Eal& eal) {
     all.emplace_back("/ethdev/macs", "A port's addresses, its own first. Parameter: its number", of_port(addresses_of));
     all.emplace_back("/ethdev/flow_ctrl", "A port's pause settings. Parameter: its number", of_port(pause_of));
     all.emplace_back("/ethdev/rss_info", "A port's hash types and key. Parameter: its number", of_port(rss_of));
-    return all;
+    all.emplace_back("/ethdev/rx_queue",
+                     "A receive queue's ring and counts. Parameters: its port's number, and its own",
+                     of_queue(meter, Direction::rx));
+    all.emplace_back("/ethdev/tx_queue", "The same of a send queue", of_queue(meter, Direction::tx));
 }
 
 }  // namespace millrace::telemetry
