@@ -4,6 +4,7 @@
 #include <sys/un.h>
 
 #include <cstring>
+#include <filesystem>
 
 #include <millrace/detail/dump.hpp>
 #include <millrace/error.hpp>
@@ -14,6 +15,16 @@ namespace {
 
 constexpr timeval patience{10, 0};
 constexpr std::size_t longest_reply = 65536;
+
+std::string cure_for_absent(const std::filesystem::path& socket) {
+    std::string others;
+    std::error_code absent;
+    for (const auto& folder : std::filesystem::directory_iterator{socket.parent_path().parent_path(), absent}) {
+        if (folder.path() != socket.parent_path() && is_socket(folder.path() / socket.filename(), absent))
+            others += format("{} --file-prefix {}", others.empty() ? "try" : " or", folder.path().filename().string());
+    }
+    return others.empty() ? "start one without --no-telemetry, or give its --socket" : others;
+}
 
 }  // namespace
 
@@ -38,9 +49,7 @@ TelemetryClient::TelemetryClient(const Target& target)
     if (connect(socket(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
         const int error = errno;
         throw Error::from_errno(error, format("reaching an application at {}", path_),
-                                error == EACCES
-                                    ? "run this as its user, or as root"
-                                    : "start one without --no-telemetry, or give its --file-prefix or --socket");
+                                error == EACCES ? "run this as its user, or as root" : cure_for_absent(path_));
     }
     ucred peer{};
     socklen_t size = sizeof peer;

@@ -27,8 +27,9 @@ PacketPoolConfig pool_for(const DeviceInfo& info, unsigned lanes, const SendingP
 }  // namespace
 
 Link wait_for_link(Port& port) {
-    for (const double end = now() + link_seconds; now() < end && !app::interrupted();) {
+    for (const double end = now() + link_seconds; now() < end;) {
         if (const Link link = port.link(); link.up) return link;
+        if (app::interrupted()) break;
         std::this_thread::sleep_for(std::chrono::milliseconds{10});
     }
     throw Error{ENETDOWN, format("the link of port {} ({}) is down", port.id(), port.info().name),

@@ -60,6 +60,13 @@ std::string why_rings_overflow(const PortReading& port, const Reading& reading) 
         return format("nothing reads receive queue {}. Give it a core, or see what holds up the one that it has",
                       number_of(unread));
 
+    for (const auto& [id, each] : reading.ports) {
+        const auto full = std::ranges::find_if(each.tx, [](const auto& queue) { return queue.full_calls.rate != 0; });
+        if (full == each.tx.end() || each.rate_of("tx_dropped_queue_full") != 0) continue;
+        return format(
+            "the application waits, as send queue {} of port {} is full. Send less than its link and its rate allow",
+            full - each.tx.begin(), id);
+    }
     const auto busiest =
         std::ranges::max_element(port.rx, {}, [](const QueueReading& each) { return each.packets.rate; });
     double all = 0;

@@ -29,7 +29,8 @@ std::vector<QueueReading> read_queues(app::TelemetryClient& application, const c
         const auto count_of = [&](const char* key) { return Count{queue.value(key, std::uint64_t{0})}; };
         queues.push_back({queue.value("queue_state", 0) != 0, queue.value("nb_desc", 0U), queue.value("used_count", 0U),
                           queue.contains("lcore_id") ? std::optional{queue.value("lcore_id", 0U)} : std::nullopt,
-                          text_in(queue, "mempool_name"), count_of("packets"), count_of("bytes"), count_of("calls")});
+                          text_in(queue, "mempool_name"), count_of("packets"), count_of("bytes"), count_of("calls"),
+                          count_of("full_calls")});
     }
     return queues;
 }
@@ -56,7 +57,8 @@ void find_rates(PortReading& port, const PortReading& before, double seconds) {
         compare(count, before.counters.contains(name) ? before.counters.at(name) : Count{});
     for (const auto queues : {&PortReading::rx, &PortReading::tx}) {
         for (std::size_t i = 0; i < std::min((port.*queues).size(), (before.*queues).size()); ++i) {
-            for (const auto count : {&QueueReading::packets, &QueueReading::bytes, &QueueReading::calls})
+            for (const auto count :
+                 {&QueueReading::packets, &QueueReading::bytes, &QueueReading::calls, &QueueReading::full_calls})
                 compare((port.*queues)[i].*count, (before.*queues)[i].*count);
         }
     }

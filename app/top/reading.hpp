@@ -19,7 +19,7 @@ struct QueueReading {
     unsigned descriptors = 0, used = 0;
     std::optional<unsigned> lcore{};
     std::string pool{};
-    Count packets{}, bytes{}, calls{};
+    Count packets{}, bytes{}, calls{}, full_calls{};
 };
 
 struct PortReading {

@@ -26,7 +26,9 @@ public:
     void received(std::span<Mbuf* const> packets) noexcept override {
         if (note(!packets.empty())) used_.store(packets.size() + slot_->rx->waiting(), std::memory_order_relaxed);
     }
+    void offered(std::span<Mbuf* const> packets) noexcept override { offered_ = packets.size(); }
     void taken(unsigned count) noexcept override {
+        if (count < offered_) full_calls_.add(1);
         if (note(count != 0)) used_.store(slot_->tx->in_flight(), std::memory_order_relaxed);
     }
 
@@ -38,7 +40,8 @@ public:
                                {"used_count", std::min(used_.load(), descriptors_)},
                                {"packets", slot_->packets.get()},
                                {"bytes", slot_->bytes.get()},
-                               {"calls", calls_.get()}};
+                               {"calls", calls_.get()},
+                               {"full_calls", full_calls_.get()}};
         if (const unsigned lcore = lcore_; lcore != no_lcore) members.emplace_back("lcore_id", lcore);
         return Value::object(members);
     }
@@ -67,8 +70,8 @@ private:
     const detail::QueueSlot* slot_ = nullptr;
     std::string pool_name_;
     unsigned descriptors_ = 0;
-    std::uint64_t next_sample_ = 0;
-    detail::Counter calls_;
+    std::uint64_t next_sample_ = 0, offered_ = 0;
+    detail::Counter calls_, full_calls_;
     std::atomic<unsigned> used_{0}, lcore_{no_lcore};
 };
 

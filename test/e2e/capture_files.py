@@ -58,3 +58,14 @@ MIXED_LINKS = pcapng(FRAMES[:5]) + interface(link_type=113) + packets(FRAMES[:3]
 
 def compressed(program):
     return subprocess.check_output([need(program), "-c"], input=pcap(FRAMES))
+
+
+def timed_frames(path):
+    """(nanoseconds, frame) for each record of a little-endian pcap."""
+    content, at, records = path.read_bytes(), 24, []
+    unit = 1 if content[:4] == struct.pack("<I", 0xa1b23c4d) else 1000
+    while at < len(content):
+        seconds, part, length = struct.unpack_from("<3I", content, at)
+        records.append((seconds * 10 ** 9 + part * unit, content[at + 16:at + 16 + length]))
+        at += 16 + length
+    return records

@@ -8,6 +8,7 @@ import card_client  # noqa: E402
 import console  # noqa: E402
 import harness  # noqa: E402
 import port_guest  # noqa: E402
+from terminal import Terminal  # noqa: E402
 
 # A shell starts a background job with Ctrl-C ignored, and nohup ignores hang-ups. Programs would inherit that, but
 # they do not inherit a handler.
@@ -87,6 +88,13 @@ def runtime_folder(monkeypatch):
     with tempfile.TemporaryDirectory() as folder:
         monkeypatch.setenv("RUNTIME_DIRECTORY", folder)
         yield folder
+
+
+@pytest.fixture
+def terminal(runtime_folder):
+    made = Terminal(runtime_folder)
+    yield made
+    made.control("kill-server")
 
 
 @pytest.fixture

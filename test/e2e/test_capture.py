@@ -218,9 +218,9 @@ def test_what_cannot_be_followed_is_counted(tmp_path):
     assert "4096 senders" in report and "3 packets were not followed" in report and "1 packets were too short" in report
 
 
-def test_repeated_addresses_and_ports_are_all_taken(capture, tap, out):
+def test_repeated_addresses_and_ports_can_be_merged(capture, tap, out):
     run = capture("--mode", "strip", "--ip", "239.1.2.3", "--ip", "239.1.2.4", "--ip", "239.1.2.3", "--udp-port", 7,
-                  "--source", "10.0.0.1", "--source", "10.0.0.9", "--count", 4)
+                  "--source", "10.0.0.1", "--source", "10.0.0.9", "--count", 4, "--merge")
     with run.network():
         assert {"239.1.2.3", "239.1.2.4"} <= set(ip("maddress", "show", "dev", "sim0").split())
     wanted = [(to, port) for to in ("239.1.2.3", "239.1.2.4") for port in (9999, 7)]
@@ -371,6 +371,10 @@ def test_a_refusal_leaves_the_files_as_they_were(sim, tmp_path, out, existing, o
     ("--udp-port 9 --mode raw --vlan 1 --vlan 2", "'1' and as '2'"),
     ("--udp-port 9 --mode raw --sequence-offset 0 --sequence-bytes 1 --sequence-step 65", "quarter"),
     ("--udp-port 9 --mode raw --sequence-bytes 2", "--sequence-offset"),
+    ("--udp-port 1-257 --mode raw", "more than 256"), ("--udp-port 9-8 --mode raw", "--udp-port"),
+    ("--udp-port 9 --mode strip --fill", "--sequence-offset"), ("--udp-port 9 --mode raw --filter udp", "--mode pcap"),
+    ("--mode pcap --filter port", "syntax error"), ("--mode pcap --ip 10.0.0.1", "--filter"),
+    ("--mode pcap --max-files 3", "--rotate-mb"),
     ("--udp-port 9 --mode raw --payload-bytes 10 --sequence-offset 7", "past the end")])
 def test_bad_options_are_refused_by_name(out, options, words):
     done = subprocess.run([*CAPTURE, "--no-pci", "--", "--out", out, *options.split()], text=True, capture_output=True,

@@ -5,8 +5,10 @@ import signal
 import socket
 import stat
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 from unittest.mock import ANY
+from urllib.request import ProxyHandler, URLError, build_opener
 
 import pytest
 from scapy.layers.inet import IP, UDP
@@ -14,7 +16,7 @@ from scapy.layers.l2 import Ether
 
 from applications import build
 from console import Console
-from harness import BUILD, DEADLINE, installed, mac, need, numbered_frame, pci, wait_for
+from harness import BUILD, DEADLINE, installed, mac, need, numbered_frame, pci, private_network, wait_for
 
 CPU = min(os.sched_getaffinity(0))
 
@@ -42,7 +44,8 @@ def test_dpdks_client_reads_every_endpoint(interactive):
     requests = ["/", "/info", "/help,/ethdev/stats", "/eal/params", "/eal/app_params", "/mempool/list",
                 "/mempool/info,mb_pool_0", "/ethdev/list", "/ethdev/stats,0", "/ethdev/xstats,1", "/ethdev/info,1",
                 "/ethdev/link_status,0", "/eal/lcore/list", "/eal/lcore/info,0", "/eal/lcore/usage", "/ethdev/macs,0",
-                "/ethdev/flow_ctrl,0", "/ethdev/rss_info,0"]
+                "/ethdev/flow_ctrl,0", "/ethdev/rss_info,0", "/ethdev/rx_queue,0,0", "/ethdev/tx_queue,1,0",
+                "/eal/memzone_list", "/eal/memzone_info,0"]
     output = subprocess.run(["/usr/bin/python3", need("dpdk-telemetry.py"), "-f", "other"], input="\n".join(requests),
                             check=True, text=True, capture_output=True, timeout=DEADLINE).stdout
     replies = {name: value for line in output.splitlines() for name, value in json.loads(line).items()}
@@ -68,7 +71,8 @@ def test_lcores_settings_and_counters_that_are_not_zero(sim, path):
     def value(request):
         return ask(client, request.encode())[request.partition(",")[0]]
     assert value("/eal/lcore/list") == [2, 7] and value("/eal/lcore/info,3") is None
-    assert value("/eal/lcore/info,7") == {"lcore_id": 7, "socket": ANY, "role": "RTE", "cpuset": [CPU]}
+    assert value("/eal/lcore/info,2") == {"lcore_id": 2, "socket": ANY, "role": "RTE", "cpuset": [CPU]}
+    wait_for(lambda: "busy_cycles" in value("/eal/lcore/info,7"), "the polling lcore to be measured")
     assert value("/ethdev/macs,0") == [mac(0), "02:00:00:00:00:99"]
     assert value("/ethdev/flow_ctrl,0") == {"rx_pause": "on", "tx_pause": "off", "autoneg": "off"}
     assert value("/ethdev/rss_info,0")["rss_hf"] == hex(value("/ethdev/info,0")["ethdev_rss_hf"])
@@ -97,6 +101,69 @@ def test_a_c_program_lists_its_rings(sim, path, tmp_path):
     expected = dict(size=16, mask="0xf", capacity=15, used_count=1, producer_type="MP", consumer_type="SC")
     assert ask(client, b"/ring/info,work")["/ring/info"].items() >= expected.items()
     running.finish()
+
+
+def test_a_c_program_adds_endpoints(sim, path, tmp_path):
+    (tmp_path / "own.c").write_text(r"""
+        #include <rte_eal.h>
+        #include <rte_telemetry.h>
+        static int answer(const char* command, const char* parameter, struct rte_tel_data* reply) {
+            if (parameter == NULL) return -1;
+            struct rte_tel_data* list = rte_tel_data_alloc();
+            rte_tel_data_start_array(list, RTE_TEL_UINT_VAL);
+            rte_tel_data_add_array_uint(list, UINT64_MAX);
+            rte_tel_data_start_dict(reply);
+            rte_tel_data_add_dict_int(reply, "wrong_kind", rte_tel_data_add_array_string(list, "x"));
+            rte_tel_data_add_dict_string(reply, "command", command);
+            rte_tel_data_add_dict_string(reply, "parameter", parameter);
+            rte_tel_data_add_dict_uint_hex(reply, "hex", 255, 16);
+            return rte_tel_data_add_dict_container(reply, "list", list, 0);
+        }
+        int main(int argc, char** argv) {
+            if (rte_telemetry_register_cmd("/app/early", answer, "Before the EAL.") != 0) return 1;
+            if (rte_eal_init(argc, argv) < 0 || rte_telemetry_register_cmd("/app/late", answer, "After.") != 0) return 2;
+            if (rte_telemetry_register_cmd("/no spaces", answer, "") != -EINVAL) return 3;
+            fputs("ready", stderr);
+            getchar();
+            return rte_eal_cleanup();
+        }""")
+    running = sim([], [build(tmp_path / "own.c", tmp_path / "own", "millrace-dpdk"), "--no-huge", "--no-pci"])
+    running.wait_for_output("ready")
+    client, _ = connect(path)
+    for name in "/app/early", "/app/late":
+        assert ask(client, f'{name},a,"b'.encode())[name] == {
+            "wrong_kind": -22, "command": name, "parameter": 'a,"b', "hex": "0x00ff", "list": [2 ** 64 - 1]}
+        assert ask(client, name.encode()) == {name: None}
+    assert ask(client, b"/help,/app/late") == {"/help": {"/app/late": "After."}}
+    running.finish()
+
+
+def test_dpdks_exporter_gives_true_figures(interactive, path):
+    """It came after Debian's DPDK, so it must be on the PATH."""
+    exporter = Path(need("dpdk-telemetry-exporter.py")).resolve()
+    session = interactive(["gen:count=300,size=100", "sink"], "-a")
+    session.wait_for_count(1, "tx_good_packets", 300)
+    command = ["/usr/bin/python3", "-B", exporter, "-s", path, "-o", "prometheus://127.0.0.1:9876",
+               "-p", exporter.parents[1] / "share/dpdk/telemetry-endpoints"]
+
+    def scrape():
+        with suppress(URLError), build_opener(ProxyHandler({})).open("http://127.0.0.1:9876") as reply:
+            text = reply.read().decode()
+            return "busy_cycles{" in text and text
+    with private_network(), subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            lines = wait_for(scrape, "the exporter").splitlines()
+        finally:
+            process.terminate()
+        assert "Traceback" not in process.stderr.read()
+    figures = {name: int(value) for name, value in (line.rsplit(" ", 1) for line in lines if line[0] != "#")}
+
+    def figure(name, label=""):
+        return next(value for key, value in figures.items() if name in key and label in key)
+    assert (figure("rx_packets", pci(0)), figure("tx_bytes", pci(1)), figure("rx_missed", pci(0))) == (300, 30000, 0)
+    assert figure("busy_cycles") < figure("total_cycles") / 2
+    assert 2176 * ask(connect(path)[0], b"/mempool/info,mb_pool_0")["/mempool/info"]["size"] < figure("used_bytes")
+    assert figure("used_bytes") <= figure("total_bytes")
 
 
 def test_stuck_and_garbled_clients_disturb_nothing(interactive, tap, path):

@@ -252,3 +252,36 @@ def test_the_doctor_passes_a_healthy_card(tree):
     found = findings(tree, CARD, within=["unshare", "-m", "sh", "-ec", script, "sh"])
     assert_finding(found, "ok /dev/infiniband/uverbs90 can be opened")
     assert [line for line in found if not line.startswith("ok") and "millrace-hugepages" not in line] == []
+
+
+@pytest.mark.parametrize("control, words", [
+    (0x2930, ["slow 512 bytes", f"setpci -s {CARD} CAP_EXP+8.w=3000:7000"]), (0x5930, ["ok 4096 bytes"]),
+    (None, ["note only root"])])
+def test_the_doctor_finds_the_read_request_size(tree, control, words):
+    put(tree.path(CARD), current_link_width=16, current_link_speed="16.0 GT/s PCIe")
+    space = bytearray(256)
+    space[0x34], space[0x48:0x4a], space[0x60] = 0x48, b"\x03\x60", 0x10
+    space[0x68:0x6a] = (control or 0).to_bytes(2, "little")
+    (tree.path(CARD) / "config").write_bytes(space if control else space[:64])
+    assert_finding(findings(tree, CARD), *words)
+
+
+def test_the_doctor_advises_on_firmware_link_and_mtu(tree):
+    put(tree.path(CARD) / "infiniband/mlx5_0", fw_ver="22.26.4012")
+    put(tree.path(CARD) / "net/cx0", carrier=0, speed=-1, mtu=1500)
+    found = findings(tree, CARD)
+    assert_finding(found, "slow 22.26.4012 is older than 22.27.0090", "mlxfwmanager")
+    assert_finding(found, "note there is no carrier", "ethtool cx0")
+    assert_finding(found, "note 1500", "ip link set cx0 mtu 9000")
+    put(tree.path(CARD) / "infiniband/mlx5_0", fw_ver="22.100.1")
+    put(tree.path(CARD) / "net/cx0", carrier=1, speed=25000, mtu=9000)
+    assert {"ok 22.100.1; ", "ok up at 25 Gb/s; ", "ok 9000; "} <= set(findings(tree, CARD))
+
+
+@pytest.mark.parametrize("card, first, words", [
+    ([], "ethtool -A sim0 rx on", ["DevX          the card allows it", "fix: ethtool -A sim0 rx off tx off"]),
+    (["--deny", "devx"], "ethtool -A sim0 rx off tx off", ["set UCTX_EN=1", "pause frames  they are off"])])
+def test_the_doctor_asks_a_simulated_card_about_devx_and_pause_frames(card, first, words):
+    output = run(installed("millrace-sim"), *card, "--", "sh", "-c", f'{first}; "$0" --check sim0',
+                 installed("millrace-devbind"), PATH=f"{os.environ['PATH']}:/usr/sbin").stdout
+    assert all(each in output for each in words), output

@@ -12,6 +12,7 @@ from typing import Any
 
 from . import binding, doctor, status, tree
 from .cli import Failure, Parser, printable
+from .finding import STOP
 from .pci import Bus, Device
 
 EXAMPLES = """\
@@ -87,7 +88,7 @@ def main(arguments: list[str]) -> int:
         result["findings"] = [
             {"subject": subject, **dataclasses.asdict(each)} for subject in report for each in report[subject]
         ]
-        result["can_start"] = doctor.count(report, doctor.STOP) == 0
+        result["can_start"] = doctor.count(report, STOP) == 0
         show([] if options.json else doctor.as_text(report))
     if options.json:
         print(json.dumps(result, indent=2))

@@ -8,26 +8,17 @@ import re
 import resource
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
-from . import pages, routes, sysfs
+from . import pages, routes, sysfs, tuning
+from .finding import NOTE, OK, SLOW, STOP, Finding
 from .pci import MLX5_DRIVER, Bus, Device
 
-OK, NOTE, SLOW, STOP = "ok", "note", "slow", "stop"
 CAP_NET_ADMIN, CAP_NET_RAW, CAP_IPC_LOCK = 12, 13, 14
 HOSTS_USER_NAMESPACE = "user:[4026531837]"  # fixed by the kernel
 IFF_UP = 1
 SMALL_RUN = 64 << 20
 DEVICE_NODES = Path("/dev/infiniband")
-
-
-@dataclass(frozen=True)
-class Finding:
-    level: str
-    check: str
-    text: str
-    fix: str = ""
 
 
 def in_user_namespace() -> bool:
@@ -151,37 +142,6 @@ def check_port(device: Device) -> Iterator[Finding]:
         yield Finding(NOTE, "routes", text, "use another port, or a virtual function of this one")
 
 
-def check_pcie(device: Device) -> Iterator[Finding]:
-    def figure(name: str) -> float:
-        match = re.match(r"[0-9]+(\.[0-9]+)?", sysfs.read(device.path / name))
-        return float(match[0]) if match else 0
-
-    width, best_width = figure("current_link_width"), figure("max_link_width")
-    speed, best_speed = figure("current_link_speed"), figure("max_link_speed")
-    if not width or not speed:
-        return  # a virtual function has no link of its own
-    text = f"x{width:g} at {speed:g} GT/s"
-    if width >= best_width and speed >= best_speed:
-        yield Finding(OK, "PCIe", text)
-    else:
-        fix = f"move the card to a slot with x{best_width:g} at {best_speed:g} GT/s"
-        yield Finding(SLOW, "PCIe", f"{text}, and the card can do x{best_width:g} at {best_speed:g} GT/s", fix)
-
-
-def check_numa(device: Device) -> Iterator[Finding]:
-    cpu_list = sysfs.read(device.path / "local_cpulist") or sysfs.read(pages.NODES / f"node{device.node}" / "cpulist")
-    if device.node is None or not cpu_list:
-        return
-    ranges = re.findall(r"(\d+)(?:-(\d+))?", cpu_list)
-    near = {cpu for first, last in ranges for cpu in range(int(first), int(last or first) + 1)}
-    ours = os.sched_getaffinity(0)
-    if ours <= near:
-        yield Finding(OK, "NUMA", f"every CPU of this process is on the card's node {device.node}")
-    else:
-        text = f"{len(ours - near)} of this process's {len(ours)} CPUs are off the card's node {device.node}"
-        yield Finding(NOTE if ours & near else SLOW, "NUMA", text, f"give the program lcores from -l {cpu_list}")
-
-
 def examine(bus: Bus, devices: list[Device]) -> dict[str, list[Finding]]:
     """The findings for "host", and for each device by its address."""
     report = {"host": [check_library(), check_capabilities(), check_memlock()]}
@@ -197,8 +157,7 @@ def examine(bus: Bus, devices: list[Device]) -> dict[str, list[Finding]]:
             *check_kernel(bus, device),
             *check_port(device),
             check_hugepages(device.node),
-            *check_pcie(device),
-            *check_numa(device),
+            *tuning.advise(device),
         ]
     return report
 

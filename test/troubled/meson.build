@@ -1,0 +1,1 @@
+executable('troubled', 'troubled.cpp', dependencies: millrace_dep)
