@@ -16,7 +16,9 @@ using detail::repeatable;
 using Value = const detail::OptionValue&;
 
 constexpr unsigned longest_datagram = 65507;
-constexpr std::size_t most_subscriptions = 4096, most_streams = 256;
+constexpr std::size_t most_subscriptions = 4096;
+// Each needs one of the card's 255 queue counters for what it misses, and so do the kernel and other programs.
+constexpr std::size_t most_streams = 200;
 
 bool is_ipv6(std::string_view address) { return address.find(':') != std::string_view::npos; }
 bool is_multicast(const std::string& address) {

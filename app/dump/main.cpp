@@ -71,8 +71,11 @@ public:
     }
 
     std::string summary() const {
-        return format("{} packets captured\n{} packets missed{}\n", captured_, missed_,
-                      missed_ != 0 ? ", as they came faster than this could write; give a filter, -s or -w FILE" : "");
+        const char* const reason = rings_.lacks_a_ring() ? ", as the application has added many queues; attach again"
+                                   : missed_ != 0
+                                       ? ", as they came faster than this could write; give a filter, -s or -w FILE"
+                                       : "";
+        return format("{} packets captured\n{} packets missed{}\n", captured_, missed_, reason);
     }
 
 private:

@@ -24,6 +24,7 @@ public:
     std::span<const Captured> read();
     /// Once the application has stopped writing and all is read: the packets that no record has told of.
     std::uint64_t missed_at_the_end() const;
+    bool lacks_a_ring() const noexcept { return header_->ringless_packets != 0; }
     std::size_t count() const noexcept;
 
 private:

@@ -14,7 +14,8 @@ namespace millrace::telemetry {
 namespace {
 
 constexpr std::uint64_t bytes_for_all_laps = 32 << 20, shortest_lap = 256 << 10;
-constexpr std::uint64_t rings_for_later_queues = 256;
+// In a program that has called mlockall, even the unused ones take memory.
+constexpr std::uint64_t fewest_spare_rings = 14;
 constexpr std::size_t longest_burst = 1024;
 
 // libpcap's own check passes loops, and instructions at which its interpreter aborts. The kernel's passes neither.
@@ -183,7 +184,7 @@ void Dump::share_memory() {
     });
     observation_.reset();
     lap_bytes_ = std::max(std::bit_floor(bytes_for_all_laps / std::max<std::uint64_t>(queues, 8)), shortest_lap);
-    most_rings_ = queues + rings_for_later_queues;
+    most_rings_ = queues + std::max(queues, fewest_spare_rings);
     const std::size_t bytes = DumpHeader::offset_of(most_rings_, lap_bytes_);
     const auto require = [](bool done) {
         if (!done)

@@ -371,7 +371,7 @@ def test_a_refusal_leaves_the_files_as_they_were(sim, tmp_path, out, existing, o
     ("--udp-port 9 --mode raw --vlan 1 --vlan 2", "'1' and as '2'"),
     ("--udp-port 9 --mode raw --sequence-offset 0 --sequence-bytes 1 --sequence-step 65", "quarter"),
     ("--udp-port 9 --mode raw --sequence-bytes 2", "--sequence-offset"),
-    ("--udp-port 1-257 --mode raw", "more than 256"), ("--udp-port 9-8 --mode raw", "--udp-port"),
+    ("--udp-port 1-201 --mode raw", "more than 200"), ("--udp-port 9-8 --mode raw", "--udp-port"),
     ("--udp-port 9 --mode strip --fill", "--sequence-offset"), ("--udp-port 9 --mode raw --filter udp", "--mode pcap"),
     ("--mode pcap --filter port", "syntax error"), ("--mode pcap --ip 10.0.0.1", "--filter"),
     ("--mode pcap --max-files 3", "--rotate-mb"),

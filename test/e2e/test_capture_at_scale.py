@@ -32,8 +32,8 @@ def datagram(number, stream=0):
     return struct.pack(">Q", number) + payload(number, stream)
 
 
-FILL = ["--mode", "strip", "--header-bytes", 8, "--payload-bytes", PAYLOAD, "--sequence-offset", 0, "--sequence-bytes", 8,
-        "--fill"]
+FILL = ["--mode", "strip", "--header-bytes", 8, "--payload-bytes", PAYLOAD, "--sequence-offset", 0,
+        "--sequence-bytes", 8, "--fill"]
 
 
 def missing_in(path, first=0):
@@ -47,8 +47,8 @@ def missing_in(path, first=0):
 
 def test_32_streams_with_loss_and_reordering_give_32_right_files(sim, tap, tmp_path):
     streams = [(f"239.1.1.{host}", port) for host in range(1, 5) for port in range(9000, 9008)]
-    running = sim(["--port", tap.wire], capturing("--ip", "239.1.1.1-239.1.1.4", "--udp-port", "9000-9006", "--udp-port",
-                                                  9007, *FILL, "--out", tmp_path / "beam.raw", lcores=4))
+    running = sim(["--port", tap.wire], capturing("--ip", "239.1.1.1-239.1.1.4", "--udp-port", "9000-9006",
+                                                  "--udp-port", 9007, *FILL, "--out", tmp_path / "beam.raw", lcores=4))
     assert "31 more, on 3 lcores" in running.wait_for_output("packets")
     chance, timed, arrived = random.Random(32), [], []
     for stream, (to, port) in enumerate(streams):
@@ -121,7 +121,8 @@ def test_a_long_run_fills_neither_memory_nor_the_page_cache(sim, tmp_path):
             "--udp-port", 9, "--mode", "raw", "--count", count, "--out", tmp_path / "out", "--overwrite")])
         running.finish()
         peaks.append(int(re.search(r"peak (\d+)", running.output)[1]))
-    cached, size = map(int, subprocess.check_output([need("fincore"), "-bn", "-o", "RES,SIZE", tmp_path / "out"]).split())
+    figures = subprocess.check_output([need("fincore"), "-bn", "-o", "RES,SIZE", tmp_path / "out"])
+    cached, size = map(int, figures.split())
     assert size == 1400 * 100000 and cached < size / 20 and peaks[1] - peaks[0] < 20000
 
 
@@ -143,3 +144,21 @@ def test_a_port_with_no_sniffer_rule_is_refused(sim, tmp_path):
                        "--out", tmp_path / "out"])
     running.finish(1)
     assert "millrace-dump" in running.output and not (tmp_path / "out").exists()
+
+
+@pytest.mark.linux
+def test_linuxs_sniffer_rule_copies_both_ways_and_takes_from_no_program(sim, tmp_path):
+    capture, gen = (f"{installed('millrace-' + name)} --no-huge --no-telemetry -m 64" for name in ("capture", "gen"))
+    script = f"""
+        {capture} -a 10000:00:00.0 -- --mode pcap --filter udp --ring-mb 2 --count 8 --out all >first &
+        {capture} -a 10000:00:00.0 -- --mode pcap --udp-port 7 --ring-mb 2 --count 5 --out some >second &
+        until grep -q Listening first && grep -q Listening second; do sleep 0.1; done
+        {gen} -a 10000:00:00.1 -- send --rate max --count 5 --to 10.0.0.1:7 --to-mac {mac(0)}
+        {gen} -a 10000:00:00.0 -- send --rate max --count 3 --to 10.0.0.2:8 --to-mac {mac(1)}
+        wait"""
+    running = sim(["--linux"], ["sh", "-ec", script])
+    for _ in range(2):
+        running.wait_for_output("Sent")
+    running.finish()
+    assert [Ether(frame).dport for frame in read_pcap(tmp_path / "all")] == [7] * 5 + [8] * 3
+    assert read_pcap(tmp_path / "some") == read_pcap(tmp_path / "all")[:5]

@@ -9,12 +9,13 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
 import capture_files
 from card_client import DROP, ERR, Rq, Sq, ethernet
-from harness import (PREFIX, PacketSocket, bring_up_quietly, installed, ip, mac, need, numbered_frame, padded,
+from harness import (PREFIX, PacketSocket, bring_up_quietly, installed, ip, mac, need, numbered_frame, padded, pci,
                      read_pcap, unsanitized, wait_for, write_pcap)
 
 FRAME = numbered_frame(1)
@@ -34,7 +35,9 @@ def need_interfaces():
 @pytest.mark.parametrize("arguments, words", [
     ("--modle cx5", "--model"), ("--model cx6", "did you mean"), ("--port lop", "did you mean loop"),
     ("--port pair", "no other end"), ("--port sink " * 9, "up to 8"), ("--port gen:size=59", "60"),
-    ("--port gen:sise=64", "size"), ("--port loop:x", "no settings"), ("--port pcap", "in=FILE"),
+    ("--port gen:sise=64", "size"), ("--port sink:x", "no settings"), ("--port pcap", "in=FILE"),
+    ("--port loop:dealy=1ms", "did you mean delay"), ("--port loop:delay=5", "ns, us"),
+    ("--port loop:loss=101%", "100%"), ("--port loop:rate=1Mpps", "1kbps"), ("--port loop:buffer=2MiB", "1MiB"),
     ("--port pcap:in=absent", "No such file"), ("--port tap:", "tap:NAME"), ("--fault rx-error", "KIND@N"),
     ("--fault rx-eror@1", "rx-error"), ("--fault remove@0", "N"), ("--fault remove@1,port=2", "port"),
     ("--deny memlock", "memlock=BYTES"), ("--deny devx=1", "no value"), ("--compress always,warp", "wrap"),
@@ -162,6 +165,15 @@ def test_a_loop_returns_frames_in_the_same_step(card):
     sq = Sq(c, cq=rq.cq)
     assert [cqe.op_own >> 4 for cqe in sq.send(ethernet(FRAME))] == [0, 2]
     assert c.read(rq.buffers[0], 64) == FRAME
+
+
+@pytest.mark.parametrize("cable, arrived, drops", [
+    ("loss=25%", 15, {"cable_loss": 5}), ("repeat=10%", 22, {}), ("rate=1kbps,buffer=840", ANY, {"cable_full": 9})])
+def test_a_cable_counts_what_it_loses(sim, cable, arrived, drops):
+    run = sim(["--port", f"pair:{cable}", "--port", "pair"],
+              [installed("millrace-gen"), "--no-huge", "-a", pci(0), "--", "send", "--rate", "max", "--count", 20])
+    near, far = run.finish()["ports"]
+    assert (near["tx_frames"], near["drops"], far["rx_frames"]) == (20, drops, arrived)
 
 
 def test_eight_ports_are_cabled_in_pairs_and_their_kernel_interfaces_use_the_cables(sim):

@@ -97,7 +97,8 @@ def test_the_file_has_the_wires_frames_with_port_queue_way_and_time(sim, network
 
 
 SHOWN = [
-    (IP(src="10.0.0.1", dst="10.0.0.2") / UDP(sport=5, dport=53) / bytes(30), "IP 10.0.0.1.5 > 10.0.0.2.53: UDP, length 30"),
+    (IP(src="10.0.0.1", dst="10.0.0.2") / UDP(sport=5, dport=53) / bytes(30),
+     "IP 10.0.0.1.5 > 10.0.0.2.53: UDP, length 30"),
     (Dot1Q(vlan=7) / IPv6(src="fd00::1", dst="fd00::2") / TCP(sport=1, dport=80, flags="SA", seq=3, ack=4, window=9),
      "vlan 7, IP6 fd00::1.1 > fd00::2.80: Flags [S.], seq 3, ack 4, win 9, length 0"),
     (IP(src="10.0.0.1", dst="10.0.0.2") / ICMP() / bytes(20), "IP 10.0.0.1 > 10.0.0.2: ICMP echo request, length 20"),
@@ -117,7 +118,8 @@ def test_a_line_for_each_packet_that_the_filter_takes(interactive, tap, dump, op
 
 
 def test_chains_and_stripped_tags_are_as_on_the_wire(interactive, tap, dump, file):
-    interactive([tap.wire], "-a", "--max-pkt-len=9000", "--enable-scatter", "--enable-hw-vlan-strip", "--rxq=4", "--txq=4")
+    interactive([tap.wire], "-a", "--max-pkt-len=9000", "--enable-scatter", "--enable-hw-vlan-strip",
+                "--rxq=4", "--txq=4")
     frames = [bytes(ETHER / Dot1Q(vlan=n) / IP(src=f"10.0.0.{n}", dst="10.0.1.1") / random.Random(n).randbytes(200 * n))
               for n in range(1, 40)]
     process = dump("-w", file, "-Q", "in", "-c", len(frames), "vlan and ip")
@@ -166,6 +168,15 @@ def test_it_follows_restarts_and_ends_with_the_application(interactive, tap, dum
     tap.exchange(FRAMES[10:20])
     session.quit()
     assert ended(process)[1:] == (20, 0) and read_pcap(file) == FRAMES[:20]
+
+
+def test_packets_of_queues_that_came_too_late_for_a_ring_count_as_missed(interactive, tap, dump, file):
+    session = interactive([tap.wire], "--rxd=64", "--txd=64", "--total-num-mbufs=20000")
+    process = dump("-w", file, "-Q", "in")
+    session.ask("port stop 0", "port config all rxq 32", "port config all txq 32", "port start 0", "start")
+    tap.exchange([ETHER / IP(src=f"10.0.0.{n}", dst="10.0.1.1") for n in range(100)], window=16)
+    _, captured, missed = ended(process, True)
+    assert captured + missed == 100 and 0 < missed < 100
 
 
 def holdings(pid):
@@ -252,14 +263,6 @@ def test_the_shared_memory_cannot_be_changed(interactive, runtime_folder):
     client.close()
 
 
-def test_the_ninth_tool_is_refused(interactive, dump):
-    interactive(["sink"], "-a")
-    for _ in range(8):
-        dump()
-    ninth = subprocess.run([DUMP], text=True, capture_output=True, timeout=DEADLINE)
-    assert ninth.returncode == 1 and "8" in ninth.stderr
-
-
 @pytest.mark.parametrize("options, words", [
     ("-i 4", "-D lists"), ("udp prot 53", "udp prot 53"), ("-Q both", "inout"), ("-X", "| tcpdump -r -"),
     ("-W 3 -w x", "add -C or -G"), ("--file-prefix none", "--file-prefix rte"), ("-w /nowhere/x", "/nowhere/x"),
@@ -267,6 +270,6 @@ def test_the_ninth_tool_is_refused(interactive, dump):
 def test_bad_input_is_refused_and_no_file_is_lost(interactive, tmp_path, options, words):
     interactive(["sink"], "-a")
     (tmp_path / "x").write_text("precious")
-    done = subprocess.run([DUMP, *["-w", "x"] * ("-w" not in options), *options.split()], text=True, capture_output=True,
-                          timeout=DEADLINE, cwd=tmp_path)
+    done = subprocess.run([DUMP, *["-w", "x"] * ("-w" not in options), *options.split()], text=True,
+                          capture_output=True, timeout=DEADLINE, cwd=tmp_path)
     assert done.returncode == 1 and words in done.stderr and (tmp_path / "x").read_text() == "precious"

@@ -109,7 +109,8 @@ def test_imix_and_a_range_of_groups(generate, wire):
 @pytest.mark.parametrize("to, hop", [("10.9.0.2", "10.9.0.2"), ("10.8.0.0/24", "10.9.0.254")])
 def test_the_kernel_finds_the_neighbour_and_keeps_its_traffic(sim, tap, to, hop):
     prepare = 'ip address add 10.9.0.1/24 dev sim0 && ip route add 10.8.0.0/16 via 10.9.0.254 && exec "$@"'
-    running = sim(["--port", tap.wire], ["sh", "-c", prepare, "-", *gen("send", "--rate", "max", "--count", 3, "--to", to)])
+    running = sim(["--port", tap.wire],
+                  ["sh", "-c", prepare, "-", *gen("send", "--rate", "max", "--count", 3, "--to", to)])
     while ARP not in (question := Ether(tap.receive())):
         pass
     assert question.pdst == hop
@@ -136,14 +137,14 @@ def test_a_terminal_shows_progress():
     assert re.search(rb"\r\033\[K *\d+%  sending  \d+ frames  [\d.]+ k?pps", os.read(ours, 65536))
 
 
-def recording(path, gaps, nanoseconds=True):
+def recording(path, gaps):
     """Frames that are so many nanoseconds apart. Returns them."""
-    frames, time, records = [numbered_frame(n, 60 + 7 * n % 1400) for n in range(len(gaps) + 1)], 1700000000 * 10 ** 9, []
+    frames = [numbered_frame(n, 60 + 7 * n % 1400) for n in range(len(gaps) + 1)]
+    time, records = 1700000000 * 10 ** 9, []
     for frame, gap in zip(frames, [0, *gaps]):
         time += gap
-        records.append(struct.pack("<4I", time // 10 ** 9, time % 10 ** 9 // (1 if nanoseconds else 1000), len(frame),
-                                   len(frame)) + frame)
-    path.write_bytes(pcap([], magic=0xa1b23c4d if nanoseconds else 0xa1b2c3d4) + b"".join(records))
+        records.append(struct.pack("<4I", time // 10 ** 9, time % 10 ** 9, len(frame), len(frame)) + frame)
+    path.write_bytes(pcap([], magic=0xa1b23c4d) + b"".join(records))
     return frames
 
 
@@ -224,10 +225,10 @@ def test_a_stream_has_numbers_and_a_short_last_payload(generate, wire, tmp_path,
 @pytest.mark.parametrize("size, rate", [(20_000_001, "max"), pytest.param(1 << 30, "400Mbps", marks=pytest.mark.full)])
 def test_a_file_reaches_millrace_capture_unchanged(sim, tmp_path, size, rate):
     receive = [installed("millrace-capture"), *eal(), "-a", pci(1), "--", "--udp-port", "9999", "--mode", "strip",
-               "--header-bytes", "8", "--sequence-offset", "0", "--sequence-bytes", "8", "--count", str(-(-size // 1400)),
-               "--out", str(tmp_path / "out")]
-    send = gen("stream", "-", "--to", "10.0.0.2:9999", "--to-mac", mac(1), "--payload-bytes", 1400, "--sequence-bytes", 8,
-               "--rate", rate)
+               "--header-bytes", "8", "--sequence-offset", "0", "--sequence-bytes", "8",
+               "--count", str(-(-size // 1400)), "--out", str(tmp_path / "out")]
+    send = gen("stream", "-", "--to", "10.0.0.2:9999", "--to-mac", mac(1), "--payload-bytes", 1400,
+               "--sequence-bytes", 8, "--rate", rate)
     running = sim([], ["sh", "-c", f"{shlex.join(receive)} </dev/null & read go; {shlex.join(send)}; wait $!"])
     running.wait_for_output("Listening")
     running.type("go")

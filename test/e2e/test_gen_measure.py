@@ -42,7 +42,8 @@ def test_from_the_links_rate_and_with_loss_allowed(measure):
     assert result["throughput"]["bits_per_second"] == pytest.approx(20e6 / 0.9, rel=0.02)
 
 
-@pytest.mark.parametrize("delay, seconds, model", [("5us", 5e-6, "cx6dx"), ("300us", 3e-4, "cx5"), ("20ms", 0.02, "cx7")])
+@pytest.mark.parametrize("delay, seconds, model", [
+    ("5us", 5e-6, "cx6dx"), ("300us", 3e-4, "cx5"), ("20ms", 0.02, "cx7")])
 def test_it_finds_the_delay(measure, delay, seconds, model):
     result, = measure([f"pair:delay={delay}", "pair"], "--size", 128, "--seconds", 0.2, "--rate", "5kpps",
                       card=["--model", model])
@@ -106,7 +107,8 @@ def test_dpdks_testpmd_is_the_device(sim, tmp_path):
     """The slow cable comes before it, where frames have the exact times that the card gave them."""
     device = dpdk_testpmd("--rxd=4096", "--txd=4096", "--total-num-mbufs=20000", "-i", "-a", ports=0,
                           eal=["-a", pci(1), "-a", pci(2)])
-    tester = measuring("--size", 512, "--seconds", 0.3, "--rate", "60Mbps", "--json", tmp_path / "out.json", ports=(0, 3))
+    tester = measuring("--size", 512, "--seconds", 0.3, "--rate", "60Mbps", "--json", tmp_path / "out.json",
+                       ports=(0, 3))
     running = sim(["--port", "pair:rate=20Mbps,buffer=2KiB", *["--port", "pair"] * 3],
                   ["bash", "-o", "pipefail", "-c", f"{{ read go; {shlex.join(tester)} >&2; }} | {shlex.join(device)}"])
     running.wait_for_output("testpmd> ")

@@ -4,6 +4,7 @@ import re
 import socket
 import struct
 import subprocess
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
@@ -117,6 +118,23 @@ def telemetry_clients(count):
                 client.close()
 
 
+def tool(name, pattern):
+    command = [*ON_CARD, *CAPPED, installed(name), "-l", str(CPU), "--no-huge", "--"]
+    return lambda count: complaints([*command, *pattern(count).split()])
+
+
+def dumps(count):
+    command = [*CAPPED, TESTPMD, "--no-huge", *NULL.split(), "--", "-i"]
+    with ExitStack() as stack, subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as application:
+        while b"testpmd>" not in application.stdout.read1():
+            pass
+        for _ in range(count):
+            dump = subprocess.Popen([installed("millrace-dump")], stderr=subprocess.PIPE, text=True)
+            line = stack.enter_context(dump).stderr.readline()
+        application.communicate()
+    return "" if "listening" in line else line
+
+
 @dataclass
 class Trial:
     most: int
@@ -195,6 +213,13 @@ TRIALS = {
     "Bytes in an endpoint's name": Trial(128, library("endpoint")),
     "Processes with one `--file-prefix`": Trial(1024, processes),
     "Types for `rte_log_register`": Trial(4096, library("log_types")),
+    "Flows of `millrace-gen`": Trial(2**24, tool(
+        "millrace-gen", "send --rate max --count 1 --from 10.0.0.0/8 --flows {}".format)),
+    "Sizes for `millrace-gen`": Trial(256, tool(
+        "millrace-gen", lambda count: "send --rate max --count 1 --size 64" + ",65" * (count - 1))),
+    "Streams of `millrace-capture`": Trial(200, tool(
+        "millrace-capture", "--udp-port 1-{} --mode raw --ring-mb 1 --seconds 0.1 --out /dev/null".format), slow=True),
+    "Dumps attached to an application": Trial(8, dumps),
 }
 
 

@@ -121,7 +121,8 @@ def test_a_c_program_adds_endpoints(sim, path, tmp_path):
         }
         int main(int argc, char** argv) {
             if (rte_telemetry_register_cmd("/app/early", answer, "Before the EAL.") != 0) return 1;
-            if (rte_eal_init(argc, argv) < 0 || rte_telemetry_register_cmd("/app/late", answer, "After.") != 0) return 2;
+            if (rte_eal_init(argc, argv) < 0) return 1;
+            if (rte_telemetry_register_cmd("/app/late", answer, "After.") != 0) return 2;
             if (rte_telemetry_register_cmd("/no spaces", answer, "") != -EINVAL) return 3;
             fputs("ready", stderr);
             getchar();

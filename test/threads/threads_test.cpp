@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <thread>
 
+#include <millrace/detail/dump.hpp>
 #include <millrace/detail/file_descriptor.hpp>
 #include <millrace/devices.hpp>
 #include <millrace/ring.hpp>
@@ -206,6 +207,9 @@ TEST(telemetry_answers_while_ports_pools_and_endpoints_come_and_go) {
                                                             {"/ethdev/stats,1", "stats"},
                                                             {"/ethdev/info,1", "info"},
                                                             {"/ethdev/list", "[0"},
+                                                            {"/ethdev/rx_queue,0,1", "used_count"},
+                                                            {"/ethdev/tx_queue,1,0", "tx_queue"},
+                                                            {"/eal/lcore/usage", "busy_cycles"},
                                                             {"/mempool/list", "shared"},
                                                             {"/mempool/info,shared", "avail"},
                                                             {"/mempool/info,brief", "info"},
@@ -226,4 +230,17 @@ TEST(telemetry_answers_while_ports_pools_and_endpoints_come_and_go) {
             for (unsigned i = 0; i < 2; ++i) CHECK(client.reply().find(word) != std::string::npos);
         }
     });
+}
+
+TEST(dumps_come_and_go_under_traffic_and_restarts) {
+    Traffic traffic;
+    const telemetry::DumpRequest request;
+    traffic.race([&] {
+        const Client client{traffic.folder};
+        client.ask({reinterpret_cast<const char*>(&request), sizeof request});
+        Port port = traffic.devices.start(1, {.pool = traffic.pool});
+        CHECK(client.reply() == std::string(1, '\0'));
+        port.stop();
+    });
+    CHECK(traffic.received[0] != 0);
 }

@@ -202,6 +202,8 @@ void fill_fdb(prm::View<prm::TableCaps> table) {
 void fill_nic_tables(prm::View<prm::FlowTableCaps> page) {
     using Page = prm::FlowTableCaps;
     const auto receive = page.at(Page::nic_receive), send = page.at(Page::nic_transmit);
+    constexpr prm::Flag<Page> allow_sniffer_and_nic_rx_shared_tir{0x02, 1};
+    page.set(allow_sniffer_and_nic_rx_shared_tir, true);
     page.set(Page::nic_rx_multi_path_tirs, true);
     for (const auto& table : {receive, send}) fill_processing(table);
     if (!model().processes_packets) return;
