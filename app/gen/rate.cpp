@@ -11,9 +11,9 @@
 namespace millrace::gen {
 
 Rate Rate::parse(std::string_view text) {
-    const Rate rate{std::string{text},
-                    detail::to_prefixed(text, "pps").value_or(detail::to_prefixed(text, "fps").value_or(0)),
-                    detail::to_bit_rate(text).value_or(0), detail::to_quantity(text, {{"%", 0.01}}).value_or(0)};
+    Rate rate{std::string{text},
+              detail::to_prefixed(text, "pps").value_or(detail::to_prefixed(text, "fps").value_or(0)),
+              detail::to_bit_rate(text).value_or(0), detail::to_quantity(text, {{"%", 0.01}}).value_or(0)};
     const bool in_range =
         rate.share <= 1 && (rate.frames == 0 || rate.frames >= 0.001) && (rate.bits == 0 || rate.bits >= 1);
     if (rate.is_max() ? strcasecmp(rate.text.c_str(), "max") == 0 : in_range) return rate;

@@ -1,5 +1,6 @@
 #include "report.hpp"
 
+#include <cmath>
 #include <filesystem>
 
 #include "common/interrupt.hpp"
@@ -160,7 +161,7 @@ void Report::conclude(const Port& port, Outcome outcome) {
     add("rate", options_.rate ? Json{options_.rate->text} : Json{});
     add("paced_by", outcome.pacing);
     add("frames", sent.packets);
-    add("bytes", static_cast<std::uint64_t>(size * sent.packets + 0.5));
+    add("bytes", std::llround(size * sent.packets));
     add("seconds", outcome.seconds);
     add("frames_per_second", rate);
     add("bits_per_second", rate * bits_on_wire(size));

@@ -72,7 +72,7 @@ public:
     Sender sender;
 
 private:
-    double longest_rest() const noexcept { return std::min(0.002, receive_descriptors / 16 / frames_per_second_); }
+    double longest_rest() const noexcept { return std::min(0.002, receive_descriptors / 16.0 / frames_per_second_); }
 
     // Returns how many of this trial's frames came.
     unsigned receive() {

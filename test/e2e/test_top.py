@@ -1,4 +1,5 @@
 """millrace-top, beside applications that lose packets for known reasons."""
+import os
 import re
 import subprocess
 import threading
@@ -90,6 +91,7 @@ DROP = "flow create 0 {} pattern eth / end actions {} / end"
     ([], [DROP.format("egress", "drop")], flows(4), "a flow rule of the application drops them on send"),
     ([], [DROP.format("ingress", "jump group 1")], flows(4), "a group in which none matches"),
     ([], ["set port 0 queue 0 rate 1"], flows(32, 1000), "send queue 0 of port 0 is full"),
+    ([], ["set fwd txonly", "set txpkts 2000"], [], "sends packets longer than the MTU"),
     ([], ["port 0 rxq 0 stop"], flows(4), "receive queue 0 is stopped"),
     ([], ["set promisc 0 off"], flows(4, to=mac(9)), f"send them to {mac(0)}")], ids=name_of)
 def test_each_other_cause_is_named(sim, tap, card, commands, frames, sentence):
@@ -104,6 +106,24 @@ def test_a_link_that_is_down_is_named(interactive, mode, sentence):
     with session.run.network():
         ip("link", "set", "sim0", "down")
     assert "link down" in shown(sentence)
+
+
+def test_what_a_full_send_queue_drops_is_named(troubled, tap):
+    troubled("floods", 1)
+    with traffic(tap, flows(32, 1000)):
+        shown("a send queue is full")
+
+
+@pytest.mark.parametrize("size, sentence", [
+    (8000, "a stream ring is full"), (100, "shorter than a stream ring expects")])
+def test_a_stream_rings_losses_are_named(sim, tap, tmp_path, size, sentence):
+    os.mkfifo(tmp_path / "stalled")
+    with open(os.open(tmp_path / "stalled", os.O_RDONLY | os.O_NONBLOCK)):
+        sim(["--port", tap.wire], [installed("millrace-capture"), *eal()[:-1], "--", "--udp-port", 53, "--mode",
+                                   "strip", "--payload-bytes", 8000, "--ring-mb", 1, "--out", tmp_path / "stalled"]
+            ).wait_for_output("Listening")
+        with traffic(tap, flows(4, 42 + size)):
+            shown(sentence)
 
 
 @pytest.mark.parametrize("columns", [80, 200])

@@ -2,7 +2,6 @@
 #include <chrono>
 
 #include <millrace/millrace.hpp>
-#include <millrace/telemetry.hpp>
 
 using namespace millrace;
 using namespace std::chrono_literals;
@@ -17,24 +16,22 @@ void work_for(std::chrono::microseconds time) {
 
 int main(int argc, char** argv) {
     Eal eal{argc, argv};
-    const std::string trouble = eal.config().app_arguments.at(0);
+    const std::string_view trouble = eal.config().app_arguments.at(0);
     const unsigned queues = std::stoi(eal.config().app_arguments.at(1));
     PacketPool pool{eal, {.packets = 2047, .name = "only pool"}};
     Devices devices{eal, builtin_drivers()};
     Port port = devices.start(0, {.pool = pool, .queues = queues, .promiscuous = true, .rx_descriptors = 64});
-    const telemetry::Endpoint endpoint{"/app/trouble", "What is wrong.", [&](std::string_view) { return trouble; }};
+    if (trouble == "floods") port.set_send_rate(0, 1'000'000);
     log::user.notice("ready");
-    std::vector<Packet> kept;
     eal.run_workers([&](unsigned /*worker*/, const std::stop_token& stop) {
         while (!stop.stop_requested()) {
             for (unsigned queue = 0; queue < (trouble == "forgets" ? 1 : queues); ++queue) {
-                Mbuf* packets[32];
-                for (Mbuf* packet : std::span{packets, port.rx(queue).receive(packets)}) {
-                    kept.emplace_back(packet);
-                    if (trouble == "slow") work_for(1ms);
-                }
+                Burst<32> burst;
+                port.rx(queue).receive(burst);
+                if (trouble == "slow") work_for(burst.size() * 1ms);
+                if (trouble == "floods") port.tx(queue).send(burst);
+                if (trouble == "keeps") burst.release(burst.size());
             }
-            if (trouble != "keeps") kept.clear();
         }
     });
 }
