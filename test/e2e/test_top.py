@@ -91,7 +91,6 @@ DROP = "flow create 0 {} pattern eth / end actions {} / end"
     ([], [DROP.format("egress", "drop")], flows(4), "a flow rule of the application drops them on send"),
     ([], [DROP.format("ingress", "jump group 1")], flows(4), "a group in which none matches"),
     ([], ["set port 0 queue 0 rate 1"], flows(32, 1000), "send queue 0 of port 0 is full"),
-    ([], ["set fwd txonly", "set txpkts 2000"], [], "sends packets longer than the MTU"),
     ([], ["port 0 rxq 0 stop"], flows(4), "receive queue 0 is stopped"),
     ([], ["set promisc 0 off"], flows(4, to=mac(9)), f"send them to {mac(0)}")], ids=name_of)
 def test_each_other_cause_is_named(sim, tap, card, commands, frames, sentence):
@@ -108,10 +107,11 @@ def test_a_link_that_is_down_is_named(interactive, mode, sentence):
     assert "link down" in shown(sentence)
 
 
-def test_what_a_full_send_queue_drops_is_named(troubled, tap):
-    troubled("floods", 1)
+@pytest.mark.parametrize("trouble, sentence", [("floods", "a send queue is full"), ("pads", "sends packets longer")])
+def test_what_a_send_queue_drops_is_named(troubled, tap, trouble, sentence):
+    troubled(trouble, 1)
     with traffic(tap, flows(32, 1000)):
-        shown("a send queue is full")
+        shown(sentence)
 
 
 @pytest.mark.parametrize("size, sentence", [

@@ -29,7 +29,8 @@ int main(int argc, char** argv) {
                 Burst<32> burst;
                 port.rx(queue).receive(burst);
                 if (trouble == "slow") work_for(burst.size() * 1ms);
-                if (trouble == "floods") port.tx(queue).send(burst);
+                for (Mbuf& packet : burst) std::ignore = packet.append(trouble == "pads" ? 1000 : 0);
+                if (trouble == "floods" || trouble == "pads") port.tx(queue).send(burst);
                 if (trouble == "keeps") burst.release(burst.size());
             }
         }
