@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 from applications import build, eal
 from console import Console, command_line
-from harness import BUILD, DEADLINE, installed, mac, need, numbered_frame, read_pcap, wait_for
+from harness import (BUILD, DEADLINE, capture_frames, installed, mac, need, numbered_frame, read_pcap, wait_for,
+                     write_pcap)
 from scapy.layers.inet import ICMP, IP, TCP, UDP
 from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import ARP, Dot1Q, Ether
@@ -115,6 +116,16 @@ def test_a_line_for_each_packet_that_the_filter_takes(interactive, tap, dump, op
     way = "In " if "in" in options else "Out"
     assert [re.sub(r"^\d\d:\d\d:\d\d\.\d{6} ", "", line) for line in ended(process, True)[0].splitlines()] == [
         f"port 0 queue 0 {way} {SHOWN[each][1]}" for each in wanted]
+
+
+def test_any_frame_cut_anywhere_gets_one_line(sim, dump, tmp_path):
+    whole = [bytes(ETHER / layers) for layers, _ in SHOWN] + capture_frames()[::7]
+    frames = [frame[:length] for frame in whole for length in {*range(14, min(len(frame), 100), 3), len(frame)}]
+    port = f"--vdev=net_pcap0,rx_pcap={write_pcap(tmp_path / 'in', frames)}"
+    session = Console(sim([], command_line("-i", "--forward-mode=rxonly", eal=["--no-pci", port])))
+    process = dump("-c", len(frames))
+    session.ask("start")
+    assert len(ended(process)[0].splitlines()) == len(frames)
 
 
 def test_chains_and_stripped_tags_are_as_on_the_wire(interactive, tap, dump, file):

@@ -6,14 +6,17 @@ import pty
 import random
 import re
 import shlex
+import signal
 import struct
 import subprocess
+import time
 from collections import Counter
 
 import pytest
 from applications import eal
 from capture_files import FRAMES, MIXED_LINKS, PCAPNG_SHAPES, pcap, timed_frames
-from harness import DEADLINE, MODELS, installed, launcher, mac, need, numbered_frame, pci, read_pcap
+from harness import (CAPTURES, DEADLINE, MODELS, installed, launcher, mac, need, numbered_frame, padded, pci, read_pcap,
+                     wait_for)
 from scapy.layers.inet import IP, UDP
 from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import ARP, Dot1Q, Ether
@@ -36,6 +39,10 @@ def generate(sim, wire, tmp_path):
         running.finish(status)
         return json.loads((tmp_path / "out.json").read_text()) | {"output": running.output}
     return run
+
+
+def child_of(process):
+    return int(open(f"/proc/{process.pid}/task/{process.pid}/children").read().split()[0])
 
 
 def is_sound(frame):
@@ -62,15 +69,25 @@ def test_the_count_is_exact_and_every_worker_sends(generate, wire, model, lcores
     ("5kpps", 64, 5000), ("0.005 Mpps", 1518, 5000), ("6.72Mbps", 64, 10000), ("0.05%", 1230, 5000)])
 def test_the_card_spaces_frames_as_asked(generate, wire, rate, size, frames_per_second):
     figures = generate("send", "--rate", rate, "--size", size, "--count", 500)
-    times = [time for time, _ in timed_frames(wire)]
+    times = [at for at, _ in timed_frames(wire)]
     assert (times[-1] - times[0]) / 499 == pytest.approx(1e9 / frames_per_second, rel=0.01)
     assert figures["paced_by"] == "card" and "paced by the card" in figures["output"]
     assert figures["bits_per_second"] == pytest.approx(frames_per_second * (size + 20) * 8, rel=0.01)
 
 
+def test_paced_queues_reach_the_wire_in_order_of_time_though_the_card_is_held_up(sim, wire):
+    running = sim(["--port", f"pcap:out={wire}"], gen("send", "--rate", "6kpps", "--count", 3000, lcores=4))
+    wait_for(lambda: wire.exists() and wire.stat().st_size > 20000, "the first frames")
+    os.kill(child_of(running.process), signal.SIGSTOP)
+    time.sleep(0.05)
+    os.kill(child_of(running.process), signal.SIGCONT)
+    running.finish(None)
+    assert min(gaps_on(wire)[200:]) >= 0
+
+
 def test_the_cpu_paces_where_the_card_cannot(generate, wire):
     figures = generate("send", "--rate", "100pps", "--seconds", 0.5, card=["--model", "cx4lx"], status=None)
-    times = [time for time, _ in timed_frames(wire)]
+    times = [at for at, _ in timed_frames(wire)]
     assert figures["paced_by"] == "CPU" and "paced by the CPU" in figures["output"]
     assert len(times) == figures["frames"] and times[-1] - times[0] > 0.2e9
 
@@ -140,16 +157,16 @@ def test_a_terminal_shows_progress():
 def recording(path, gaps):
     """Frames that are so many nanoseconds apart. Returns them."""
     frames = [numbered_frame(n, 60 + 7 * n % 1400) for n in range(len(gaps) + 1)]
-    time, records = 1700000000 * 10 ** 9, []
+    at, records = 1700000000 * 10 ** 9, []
     for frame, gap in zip(frames, [0, *gaps]):
-        time += gap
-        records.append(struct.pack("<4I", time // 10 ** 9, time % 10 ** 9, len(frame), len(frame)) + frame)
+        at += gap
+        records.append(struct.pack("<4I", at // 10 ** 9, at % 10 ** 9, len(frame), len(frame)) + frame)
     path.write_bytes(pcap([], magic=0xa1b23c4d) + b"".join(records))
     return frames
 
 
 def gaps_on(wire):
-    times = [time for time, _ in timed_frames(wire)]
+    times = [at for at, _ in timed_frames(wire)]
     return [after - before for before, after in zip(times, times[1:])]
 
 
@@ -184,6 +201,16 @@ def test_every_shape_of_pcapng_is_replayed(generate, wire, tmp_path, shape):
     assert read_pcap(wire) == FRAMES
 
 
+@pytest.mark.parametrize("path", sorted(CAPTURES.glob("*.pcap*")), ids=lambda path: path.name)
+def test_public_captures_are_replayed_whole(generate, wire, path):
+    frames = read_pcap(path)
+    fitting = [padded(frame) for frame in frames if 14 <= len(frame) <= 1518]
+    if not frames:
+        pytest.skip("it is not of Ethernet")
+    generate("replay", path, "--rate", "max", status=0 if len(fitting) == len(frames) else 1)
+    assert read_pcap(wire) == fitting
+
+
 @pytest.mark.parametrize("content, sent, words", [
     (pcap(FRAMES)[:-5], FRAMES[:-1], "cut off or damaged"), (MIXED_LINKS, FRAMES, "3 frames were left out"),
     (pcap([bytes(3000), *FRAMES]), FRAMES, "ip link set sim0 mtu 2986")], ids=["cut", "foreign", "jumbo"])
@@ -194,8 +221,7 @@ def test_what_cannot_be_replayed_fails_the_run(generate, wire, tmp_path, content
 
 
 def peak_kilobytes(process):
-    child = open(f"/proc/{process.pid}/task/{process.pid}/children").read().split()[0]
-    return int(re.search(r"VmHWM:\s+(\d+)", open(f"/proc/{child}/status").read())[1])
+    return int(re.search(r"VmHWM:\s+(\d+)", open(f"/proc/{child_of(process)}/status").read())[1])
 
 
 def test_a_replay_holds_little_of_its_input(sim):

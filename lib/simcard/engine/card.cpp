@@ -55,9 +55,7 @@ void Card::step() {
 }
 
 std::int64_t Card::next_due(std::int64_t latest) const {
-    for (const Function* function : functions_) {
-        for (const WorkQueue* queue : function->work_queues) latest = std::min(latest, queue->due().value_or(latest));
-    }
+    for (const Function* function : functions_) latest = std::min(latest, function->next_due());
     for (const Switch& each : switches) latest = std::min(latest, each.intake.due().value_or(latest));
     return latest;
 }

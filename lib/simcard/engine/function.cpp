@@ -114,6 +114,13 @@ bool Function::send_posted(bool for_programs) {
     return busy;
 }
 
+std::int64_t Function::next_due(const WorkQueue* except) const {
+    std::int64_t first = INT64_MAX;
+    for (const WorkQueue* queue : work_queues)
+        first = queue == except ? first : std::min(first, queue->due().value_or(first));
+    return first;
+}
+
 bool Function::has_send_backlog() const {
     return std::ranges::any_of(work_queues, [](const WorkQueue* queue) {
         return queue->kind == Kind::sq && static_cast<const SendQueue*>(queue)->has_backlog();

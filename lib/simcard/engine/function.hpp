@@ -63,6 +63,8 @@ public:
     /// The same, with nothing held back.
     void flush_completions();
     bool has_send_backlog() const;
+    /// When the first queue that is held back may go on.
+    std::int64_t next_due(const WorkQueue* except = nullptr) const;
 
     /// To each EQ that has asked for its type.
     void raise(const Event& event);

@@ -23,7 +23,7 @@ void Pacer::wake() {
 std::optional<std::int64_t> Pacer::admit(std::size_t bytes, std::int64_t present) {
     if (kilobits_per_second_ == 0)
         return std::exchange(has_waited_, false) ? free_at_ : free_at_ = std::max(free_at_, present);
-    if (free_at_ > instant()) {
+    if (free_at_ > std::min(instant(), end_of_turn)) {
         due = free_at_;
         return std::nullopt;
     }

@@ -12,6 +12,7 @@ class Pacer {
 public:
     /// 0 for no limit.
     void set_rate(std::uint32_t kilobits_per_second);
+    bool has_rate() const { return kilobits_per_second_ != 0; }
     /// A queue earns nothing while it is idle, or held up by the wire.
     void wake();
     /// When a frame leaves, which is then charged for; nothing if not yet. One that nothing holds leaves at `present`.
@@ -21,6 +22,8 @@ public:
 
     /// When the last refusal ends, by instant().
     std::optional<std::int64_t> due;
+    /// When another queue is due. A late thread must still put the frames of all queues on the wire in order of time.
+    std::int64_t end_of_turn = INT64_MAX;
 
 private:
     std::uint32_t kilobits_per_second_ = 0;

@@ -186,6 +186,7 @@ bool SendQueue::work() {
     if (halted_ || posted_ == consumed || (due() && (due() > instant()))) return false;
     if (is_programs && function.delays_work()) return true;
     const Port& outlet = function.port_switch.port_for(spec.tis.get());
+    if (reader_.pacer.has_rate()) reader_.pacer.end_of_turn = function.next_due(this);
     unsigned done = 0;
     for (; posted_ != consumed; ++done) {
         if (state_ == QueueState::error ? !wq.flush_in_error : spec.tis && !outlet.can_transmit()) {
