@@ -117,8 +117,9 @@ def test_txonly_sends_no_frame_before_its_time(sim, tmp_path, line):
     wait_for(lambda: sum(late < 0.3 for *_, late in frames()) > 60, "the schedule to catch up with the clock")
     sent = list(frames())
     assert not session.quit()["violations"]
-    assert [frame[:2] for frame in sent] == [(0xBEEFC0DE, n % 4) for n in range(len(sent))]
-    assert all(b[2] - a[2] == (25_000_000 if b[1] == 0 else 5_000_000) for a, b in zip(sent, sent[1:]))
+    schedule = ((0xBEEFC0DE, n % 4, sent[0][2] + n // 4 * 40_000_000 + n % 4 * 5_000_000) for n in range(10**7))
+    # DPDK's txonly drops what a full ring does not take.
+    assert all(frame[:3] == next(schedule) if line is ours else frame[:3] in schedule for frame in sent)
     assert max(late for *_, late in sent) < 7
 
 
