@@ -65,6 +65,12 @@ def test_the_count_is_exact_and_every_worker_sends(generate, wire, model, lcores
     assert figures["sender"]["model"].startswith("ConnectX") and re.fullmatch(r"[\d.]+", figures["sender"]["firmware"])
 
 
+@pytest.mark.parametrize("doorbells", ["fast", "exact"])
+def test_no_two_frames_of_a_burst_leave_at_one_time(generate, wire, doorbells):
+    generate("send", "--rate", "max", "--count", 500, card=["--doorbells", doorbells])
+    assert min(gaps_on(wire)) > 0
+
+
 @pytest.mark.parametrize("rate, size, frames_per_second", [
     ("5kpps", 64, 5000), ("0.005 Mpps", 1518, 5000), ("6.72Mbps", 64, 10000), ("0.05%", 1230, 5000)])
 def test_the_card_spaces_frames_as_asked(generate, wire, rate, size, frames_per_second):

@@ -91,7 +91,9 @@ public:
     bool delays_work() { return settings().awkward && !settings().manual && random(3) != 0; }
     std::int64_t round_start() const { return round_start_; }
     /// For timestamps: the time of this round, but never the same twice unless the clock is held.
-    std::int64_t next_instant() { return instant_ += between_instants_; }
+    std::int64_t next_instant(std::int64_t after = 0) {
+        return instant_ = std::max(instant_, after) + between_instants_;
+    }
 
     Switch& port_switch;
     Port& port;

@@ -13,6 +13,8 @@ public:
     /// 0 for no limit.
     void set_rate(std::uint32_t kilobits_per_second);
     bool has_rate() const { return kilobits_per_second_ != 0; }
+    /// What a frame that no rate holds must come after. It may have been posted since the card's round began.
+    std::int64_t unpaced_since() const { return has_rate() ? 0 : free_at_; }
     /// A queue earns nothing while it is idle, or held up by the wire.
     void wake();
     /// When a frame leaves, which is then charged for; nothing if not yet. One that nothing holds leaves at `present`.

@@ -179,7 +179,7 @@ const Parser& DescriptorReader::parser() const { return queue_.function.port_swi
 
 void DescriptorReader::emit(Bytes frame) {
     if (frames_seen_++ != frames_sent_) return;
-    const auto time = pacer.admit(frame.size(), queue_.function.next_instant());
+    const auto time = pacer.admit(frame.size(), queue_.function.next_instant(pacer.unpaced_since()));
     if (!time) return;
     left_at = *time;
     ++frames_sent_;
