@@ -4,6 +4,8 @@
 
 #include <millrace/detail/text.hpp>
 
+#include "common/counters.hpp"
+
 namespace millrace::capture {
 
 namespace {
@@ -42,12 +44,7 @@ std::uint64_t dropped_by(const Stream& stream) {
 }
 
 // The port drops these before any rule sees them, so they may be another's.
-std::uint64_t oversize_frames(const Port& port) {
-    for (const NamedCounter& counter : port.xstats()) {
-        if (counter.name == "rx_phy_oversize_packets") return counter.value;
-    }
-    return 0;
-}
+std::uint64_t oversize_frames(const Port& port) { return app::counter_of(port, "rx_phy_oversize_packets"); }
 
 const char* cure_for(StreamFault fault) noexcept {
     switch (fault) {

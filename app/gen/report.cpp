@@ -3,6 +3,7 @@
 #include <cmath>
 #include <filesystem>
 
+#include "common/counters.hpp"
 #include "common/interrupt.hpp"
 #include "common/screen.hpp"
 #include "common/words.hpp"
@@ -32,9 +33,7 @@ const char* cure_for(DropReason reason) {
 }
 
 Error lateness(const Options& options, const Port& port, const std::string& reached) {
-    const std::vector<NamedCounter> counters = port.xstats();
-    const bool paused = std::ranges::any_of(
-        counters, [](const auto& each) { return each.name == "rx_pause_frames" && each.value != 0; });
+    const bool paused = app::counter_of(port, "rx_pause_frames") != 0;
     const char* const own_cure =
         options.command == Command::send
             ? "give it more lcores with -l, on CPUs of their own"

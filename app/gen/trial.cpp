@@ -4,6 +4,7 @@
 #include <random>
 
 #include "commands.hpp"
+#include "common/counters.hpp"
 #include "common/interrupt.hpp"
 #include "common/lanes.hpp"
 #include "common/words.hpp"
@@ -21,12 +22,6 @@ constexpr std::uint64_t most_latency_samples = 65536;
 // RFC 2544 waits two seconds for the last frames. A shorter trial waits no longer than it lasted.
 constexpr double shortest_wait = 0.25, longest_wait = 2, wait_for_repeats = 0.01;
 constexpr double probe_rate = 1000, probe_seconds = 0.1;
-
-std::uint64_t counter_of(const Port& port, std::string_view name) {
-    const std::vector<NamedCounter> counters = port.xstats();
-    const auto found = std::ranges::find(counters, name, &NamedCounter::name);
-    return found != counters.end() ? found->value : 0;
-}
 
 std::optional<Latency> summarise(std::vector<double>& samples) {
     if (samples.empty()) return std::nullopt;
@@ -237,15 +232,16 @@ void Tester::count_at_the_ports(Trial& trial) {
         throw Error{EIO, format("port {} could not send all its frames", sender().id()),
                     format("see why: {}", sender().summary())};
     trial.sent = sent.packets;
-    trial.paused = counter_of(sender(), "rx_pause_frames") != 0;
+    trial.paused = app::counter_of(sender(), "rx_pause_frames") != 0;
     std::uint64_t unexplained = trial.sent - std::min(trial.sent, trial.good + trial.corrupt);
     const auto explain = [&](std::uint64_t count) {
         count = std::min(count, unexplained);
         unexplained -= count;
         return count;
     };
-    trial.corrupt += explain(counter_of(receiver(), "rx_phy_crc_errors"));
-    trial.missed_by_us = explain(back.rx_missed + back.rx.errors() + counter_of(receiver(), "rx_phy_discard_packets"));
+    trial.corrupt += explain(app::counter_of(receiver(), "rx_phy_crc_errors"));
+    trial.missed_by_us =
+        explain(back.rx_missed + back.rx.errors() + app::counter_of(receiver(), "rx_phy_discard_packets"));
     trial.lost = unexplained;
 }
 

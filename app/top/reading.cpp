@@ -38,8 +38,8 @@ std::vector<QueueReading> read_queues(app::TelemetryClient& application, const c
 PortReading read_port(app::TelemetryClient& application, unsigned id) {
     const Json info = ask(application, format("/ethdev/info,{}", id)),
                link = ask(application, format("/ethdev/link_status,{}", id));
-    PortReading port{text_in(info, "name"),           text_in(info, "mac_addr"), info.value("dev_started", 0) != 0,
-                     text_in(link, "status") == "UP", link.value("speed", 0U),   info.value("mtu", 0U)};
+    PortReading port{text_in(info, "mac_addr"), info.value("dev_started", 0) != 0, text_in(link, "status") == "UP",
+                     link.value("speed", 0U)};
     const Json counters = ask(application, format("/ethdev/xstats,{},hide_zero=true", id));
     for (const auto& counter : counters.items())
         port.counters[detail::printable(counter.key())].total = counter.value();

@@ -28,9 +28,9 @@ struct PortReading {
         return counters.contains(counter) ? counters.at(counter).rate : 0;
     }
 
-    std::string name, address;
+    std::string address;
     bool started = false, link_up = false;
-    unsigned megabits = 0, mtu = 0;
+    unsigned megabits = 0;
     std::map<std::string, Count> counters;
     std::vector<QueueReading> rx, tx;
 };

@@ -187,10 +187,13 @@ std::vector<MemoryZone> Heap::zones() const {
                         pages.page_size,
                         align_up(pages.populated, pages.page_size) / pages.page_size};
         for (const auto& [start, end] : chunk.blocks) {
-            const auto name = names.find(first_page + start);
-            MemoryZone& zone = name == names.end() ? rest : all.emplace_back(rest);
-            zone.bytes = (&zone == &rest ? rest.bytes : 0) + end - start;
-            if (&zone != &rest) std::tie(zone.start, zone.name) = *name;
+            if (const auto name = names.find(first_page + start); name != names.end()) {
+                MemoryZone& zone = all.emplace_back(rest);
+                std::tie(zone.start, zone.name) = *name;
+                zone.bytes = end - start;
+            } else {
+                rest.bytes += end - start;
+            }
         }
         if (rest.bytes != 0) all.push_back(rest);
     }
